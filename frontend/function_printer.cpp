@@ -101,8 +101,20 @@ class FunctionPrinter {
 
   // Statements.
 
-  void print_nodes(const Block& block) {
-    for (const JitNode* node : block.nodes()) print_node(*node);
+  void print_nodes(const Block& block) { print_until_exit(block.param_node()); }
+
+  /// Prints the nodes after `start`, to the end of their block or of the open `with` block. Returns the node there.
+  const JitNode* print_until_exit(const JitNode* start) {
+    const JitNode* node = start->next();
+    for (; node->next() && !closes_with(*node); node = node->next()) {
+      if (opens_with(*node)) {
+        const std::string manager = variable(node->input());
+        suite(fmt::format("with {} as {}", manager, define(node->output())), [&] { node = print_until_exit(node); });
+      } else {
+        print_node(*node);
+      }
+    }
+    return node;
   }
 
   void print_node(const JitNode& node) {

@@ -222,6 +222,10 @@ void for_each_node(const Block& block, const std::function<void(JitNode*)>& visi
   }
 }
 
+bool opens_with(const JitNode& node) { return node.has_attribute(attr::with) && node.s(attr::name) == "__enter__"; }
+
+bool closes_with(const JitNode& node) { return node.has_attribute(attr::with) && node.s(attr::name) == "__exit__"; }
+
 const IValue* constant_of(const Value* value) {
   static const IValue none;
   const JitNode& node = *value->node();

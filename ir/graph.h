@@ -259,6 +259,11 @@ class Graph {
 /// and those that it adds are not visited.
 void for_each_node(const Block& block, const std::function<void(JitNode*)>& visit);
 
+/// Whether `node` is the call that opens a `with` block, or the one that closes it. Both lie in one block of the graph.
+/// If a node between them raises, `__exit__` must still be called.
+bool opens_with(const JitNode& node);
+bool closes_with(const JitNode& node);
+
 /// Copies the nodes of `source` in front of `position`, reading `inputs` for its inputs. Returns its outputs' copies.
 /// `adjust`, if given, sees each new node. `source` must use no values from outside itself.
 Values splice_copy(const Block& source, const Values& inputs, JitNode* position,

@@ -62,6 +62,7 @@ const Symbol attr::reason("attr::reason");
 const Symbol attr::strides("attr::strides");
 const Symbol attr::type("attr::type");
 const Symbol attr::value("attr::value");
+const Symbol attr::with("attr::with");
 const Symbol attr::written("attr::written");
 
 }  // namespace relight

@@ -69,6 +69,7 @@ extern const Symbol reason;  ///< On an unresolved call: why no operator fits.
 extern const Symbol strides;
 extern const Symbol type;
 extern const Symbol value;
+extern const Symbol with;     ///< On a call of `__enter__` or `__exit__`: it opens or closes a `with` block.
 extern const Symbol written;  ///< On a constant: some method writes to it, so it is state.
 }  // namespace attr
 

@@ -223,11 +223,16 @@ bool is_mutable(const Type& type) { return may_be_tensor(type) || may_be_contain
 
 bool has_side_effects(const JitNode& node) {
   const Operator* op = operator_of(node);
+  return (op && op->traits.has_effects) || has_lasting_effects(node);
+}
+
+bool has_lasting_effects(const JitNode& node) {
+  const Operator* op = operator_of(node);
   if (!op) return node.is_a(prim::set_attr) || is_call(node) || node.is_unresolved();
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     if (writes_input(node, *op, i)) return true;
   }
-  return op->traits.has_effects || op->traits.is_random;
+  return (op->traits.has_effects && op->traits.ends_region) || op->traits.is_random;
 }
 
 }  // namespace relight

@@ -42,5 +42,7 @@ bool is_mutable(const Type& type);
 /// Whether running `node`, not counting its blocks, does more than give its outputs: it writes, raises, draws random
 /// numbers, or calls code that might.
 bool has_side_effects(const JitNode& node);
+/// The same without raising, warning and switching modes, of which nothing is left when a call ends.
+bool has_lasting_effects(const JitNode& node);
 
 }  // namespace relight

@@ -6,15 +6,28 @@
 #include "ir/attribute_path.h"
 #include "ir/budget.h"
 #include "ir/module.h"
+#include "passes/alias_analysis.h"
 
 namespace relight {
 namespace {
+
+/// Whether it would show, after the call has failed, if the `__exit__` of a class had not run. Modes do not outlast a
+/// call, so that of `no_grad`, for one, need not run.
+bool must_exit(const ClassType& manager) {
+  const Function* exit = manager.find_method("__exit__");
+  bool lasts = exit == nullptr;
+  if (exit)
+    for_each_node(exit->graph().block(), [&](const JitNode* node) { lasts = lasts || has_lasting_effects(*node); });
+  return lasts;
+}
 
 /// Null unless it takes the call's arguments: a class may have an interface's methods with other signatures.
 const Function* callee_of(const JitNode& node) {
   const Function* callee = node.is_a(prim::call_function) ? node.input()->type()->callee() : nullptr;
   if (callee || !node.is_a(prim::call_method) || !node.input()->type()->is(TypeKind::Class)) return callee;
-  callee = node.input()->type()->as_class()->find_method(node.s(attr::name));
+  const ClassType& owner = *node.input()->type()->as_class();
+  if (node.has_attribute(attr::with) && must_exit(owner)) return nullptr;
+  callee = owner.find_method(node.s(attr::name));
   return callee && callee->graph().inputs().size() == node.inputs().size() ? callee : nullptr;
 }
 

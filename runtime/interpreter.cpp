@@ -1,6 +1,7 @@
 #include "runtime/interpreter.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/attribute_path.h"
 #include "ir/budget.h"
@@ -206,6 +207,16 @@ class Execution {
     frame_.release(instruction);
   }
 
+  /// Calls `__exit__` for the `with` blocks that an error is leaving.
+  void exit_open_blocks() {
+    for (const IValue& manager : std::views::reverse(managers_)) {
+      try {
+        interpreter_->run(manager.to_object()->type->method("__exit__").graph(), std::array<IValue, 4>{manager});
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): as in PyTorch, the first error is the one to report.
+      }
+    }
+  }
+
   Arguments read(const Registers& registers) const {
     Arguments values;
     for (const Register id : registers) values.push_back(frame_.read(id));
@@ -250,11 +261,7 @@ class Execution {
 
   IValue apply(const Instruction& instruction, const Arguments& inputs) {
     try {
-      if (instruction.opcode == Opcode::CallMethod) {
-        const MethodCall call(*instruction.node);
-        return interpreter_->run(inputs[0].to_object()->type->method(instruction.node->s(attr::name)).graph(),
-                                 span_of(inputs));
-      }
+      if (instruction.opcode == Opcode::CallMethod) return call_method(*instruction.node, span_of(inputs));
       if (instruction.opcode != Opcode::CallFunction) return evaluate(instruction, span_of(inputs));
       const Type& callee = *instruction.node->input()->type();
       check(callee.callee() != nullptr, "the function {} is not defined", callee.name());
@@ -267,6 +274,14 @@ class Execution {
     }
   }
 
+  IValue call_method(const JitNode& node, Args inputs) {
+    const MethodCall call(node);
+    if (closes_with(node) && !managers_.empty()) managers_.pop_back();
+    IValue result = interpreter_->run(inputs[0].to_object()->type->method(node.s(attr::name)).graph(), inputs);
+    if (opens_with(node)) managers_.push_back(inputs[0]);
+    return result;
+  }
+
   static bool ends_region(const Instruction& instruction) {
     return instruction.op ? instruction.op->traits.ends_region : instruction.opcode >= Opcode::ContainerIndex;
   }
@@ -275,6 +290,7 @@ class Execution {
   Interpreter* interpreter_;
   Regions* regions_;
   Observer* observer_;
+  std::vector<IValue> managers_;  ///< Those of the `with` blocks that are open, from the outermost.
   bool caps_memory_ = BudgetScope::caps_memory();
 };
 
@@ -321,7 +337,12 @@ IValue Interpreter::run(Program& program, Args inputs) {
   Frame frame(program.code);
   Execution execution(frame, this, program.regions.get());
   execution.write(body.inputs, inputs);
-  execution.run(body);
+  try {
+    execution.run(body);
+  } catch (...) {
+    execution.exit_open_blocks();
+    throw;
+  }
   const Arguments outputs = execution.read(body.outputs);
   return outputs.size() == 1 ? outputs[0] : IValue::tuple({outputs.begin(), outputs.end()});
 }
