@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/budget.h"
 #include "runtime/dispatcher.h"
 #include "runtime/ops/functional.h"
 
@@ -13,6 +14,8 @@ thread_local Capture* current_capture = nullptr;
 
 constexpr int64_t most_known_floats = 256;
 constexpr int64_t most_known_integers = int64_t{1} << 16;
+/// What one call takes at the peak of planning: its nodes in all passes, its kernel's description, and its step.
+constexpr int64_t planning_bytes_per_call = 8 << 10;
 
 /// Whether a result is better computed now than by the plan. Floats count as small if they are no larger than an
 /// argument, since that holds or fails for all input sizes alike, and so does not multiply the kernels.
@@ -126,10 +129,15 @@ Tensor Capture::overwrite(const Tensor& base, const Tensor& part, const Geometry
     copy_(result.view(window), part);
     return result;
   }
-  ++size_;
+  count_call();
   JitNode* node = builder_.node(prim::overwrite, {value_of(base), value_of(part)});
   node->is_(attr::strides, {window.strides.begin(), window.strides.end()})->i_(attr::offset, window.offset);
   return bind(node->add_output(IValue(base).type()));
+}
+
+void Capture::count_call() {
+  checkpoint();
+  BudgetScope::require_memory(static_cast<int64_t>(++size_) * planning_bytes_per_call);
 }
 
 IValue Capture::record(const Operator& op, Args args) {
@@ -158,7 +166,7 @@ IValue Capture::record(const Operator& op, Args args) {
 }
 
 IValue Capture::emit(const Operator& op, Args args, const IValue& shapes) {
-  ++size_;
+  count_call();
   Values inputs;
   for (const IValue& argument : args) inputs.push_back(value_of(argument));
   JitNode* node = builder_.node(op.schema.name, inputs);

@@ -49,6 +49,8 @@ class Capture {
     Value* last_view = nullptr;  ///< A composite often reads one view several times in a row.
   };
 
+  /// Throws if this thread's budgets cannot afford to plan one more call. The interpreter then runs the region.
+  void count_call();
   IValue record(const Operator& op, Args args);
   IValue emit(const Operator& op, Args args, const IValue& shapes);
   Value* value_of(const IValue& argument);
