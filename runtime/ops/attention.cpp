@@ -1,17 +1,21 @@
 #include <cmath>
 
 #include "runtime/autograd/backward.h"
-#include "runtime/ops/functional.h"
+#include "runtime/ops/spatial.h"
 
 namespace relight {
 namespace {
 
-/// All have the same batch dimensions, and so have the bias and the mask.
-Tensor attention_shape(const Tensor& query, const Tensor& key, const Tensor& value) {
+void check_operands(const Tensor& query, const Tensor& key, const Tensor& value) {
   check(is_floating(query.dtype()) && key.dtype() == query.dtype() && value.dtype() == query.dtype(),
         "the query, key and value must have one floating-point dtype, but are {}, {} and {}", query, key, value);
   check(query.dim() >= 2 && key.dim() >= 2 && value.dim() >= 2,
         "the query, key and value need at least 2 dimensions, but are {}, {} and {}", query, key, value);
+}
+
+/// All have the same batch dimensions, and so have the bias and the mask.
+Tensor attention_shape(const Tensor& query, const Tensor& key, const Tensor& value) {
+  check_operands(query, key, value);
   check(query.size(-1) == key.size(-1) && key.size(-2) == value.size(-2),
         "the key {} does not fit the query {} and the value {}", key, query, value);
   Dims sizes = query.sizes();
@@ -30,7 +34,7 @@ Tensor attention_weights(const Tensor& query, const Tensor& key, const Tensor& b
   const Tensor peak = amax(detach(scores), {-1});
   const Tensor weights = exp(scores - where(peak == -HUGE_VAL, 0, peak));
   const Tensor total = sum(weights, {-1});
-  return weights * where(total == 0, vacant, 1 / total);
+  return weights * where(total == 0, vacant, 1 / where(total == 0, 1, total));  // Keeps the gradient finite.
 }
 
 Tensor attention_reference(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias,
@@ -53,13 +57,63 @@ Tensor repeat_heads(const Tensor& matrices, int64_t count) {
   return call<"aten::flatten.using_ints">(expand(unsqueeze(matrices, -3), sizes), -4, -3);
 }
 
+/// Whether all have four dimensions, the same batch, and heads that pair up.
+bool have_matching_heads(const Tensor& query, const Tensor& key, const Tensor& value, bool is_grouped) {
+  if (query.dim() != 4 || key.dim() != 4 || value.dim() != 4) return false;
+  return key.size(0) == query.size(0) && value.size(0) == query.size(0) && key.size(1) == value.size(1) &&
+         (is_grouped || key.size(1) == query.size(1));
+}
+
+/// Whether PyTorch takes its fused kernel, given that the heads match. That shows in the result: it is laid out as the
+/// query is, and a causal mask replaces scores, where the plain form adds -inf to them and so keeps their NaN.
+bool is_fused_in_pytorch(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask) {
+  const auto has_dense_rows = [](const Tensor& matrices) { return matrices.stride(-1) == 1; };
+  return has_dense_rows(query) && has_dense_rows(key) && has_dense_rows(value) && value.size(-1) == query.size(-1) &&
+         (!mask.defined() || mask.dim() == 2 || mask.dim() == 4);
+}
+
+/// True where a key comes after its query.
+Tensor later_keys(int64_t first_query, int64_t queries, int64_t keys) {
+  return iota(keys) > unsqueeze(iota(queries) + first_query, 1);
+}
+
+/// Attention in which no query sees a later key. As in PyTorch's fused kernel, queries are taken in blocks, and a block
+/// reads no key or value beyond its end.
+Tensor causal_attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias, double scale) {
+  constexpr int64_t block_size = 512;
+  Tensors blocks;
+  for (int64_t first = 0; first < query.size(-2); first += block_size) {
+    const int64_t queries = std::min(block_size, query.size(-2) - first);
+    const int64_t keys = std::min(first + block_size, key.size(-2));
+    const Tensor is_later = later_keys(first, queries, keys);
+    const Tensor visible =
+        bias.defined() ? narrow(narrow(bias, -2, first, queries), -1, 0, keys) : full(Dims{}, 0, query.dtype());
+    const Dims scores = with_last_sizes(query, 2, {queries, keys});
+    blocks.push_back(call<"relight::attention">(
+        narrow(query, -2, first, queries), narrow(key, -2, 0, keys), narrow(value, -2, 0, keys),
+        expand(where(is_later, -HUGE_VAL, visible), scores), expand(is_later, scores), scale, 0.0));
+  }
+  return blocks.size() == 1 ? blocks[0] : cat(blocks, -2);
+}
+
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value, Tensor mask,
                                     double dropout, bool is_causal, std::optional<double> scale, bool is_grouped) {
-  const DType dtype = attention_shape(query, key, value).dtype();
+  check_operands(query, key, value);
+  const DType dtype = query.dtype();
+  check(!mask.defined() || mask.dtype() == DType::Bool || mask.dtype() == DType::Float || mask.dtype() == dtype,
+        "the mask must be Bool, Float or of the query's type {}, but is {}", dtype, mask.defined() ? mask : query);
+  if (const Dims sizes = with_last_sizes(query, 1, {value.size(-1)}); numel(sizes) == 0 || value.numel() == 0)
+    return full(sizes, 0, dtype);
+  attention_shape(query, key, value);
+  const bool could_fuse = dropout == 0 && have_matching_heads(query, key, value, is_grouped);
+  check(!could_fuse || !mask.defined() || mask.dim() >= 2,
+        "the mask needs a dimension for the queries and one for the keys");
+  const bool is_fused = could_fuse && is_fused_in_pytorch(query, key, value, mask);
+
   Tensors parts{widen(query), widen(key), widen(value)};
-  if (is_causal) {
+  if (is_causal && !is_fused) {
     check(!mask.defined(), "a mask cannot be given when is_causal is set");
-    mask = iota(key.size(-2)) <= unsqueeze(iota(query.size(-2)), 1);
+    mask = call<"aten::logical_not">(later_keys(0, query.size(-2), key.size(-2)));
   }
   if (mask.defined()) mask = cast(mask.dtype() == DType::Bool ? where(mask, 0.0, -HUGE_VAL) : mask, parts[0].dtype());
 
@@ -82,12 +136,17 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   if (mask.defined()) mask = expand(mask, batch);
 
   const double factor = scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1))));
-  const Tensor result =
-      dropout == 0
-          ? call<"relight::attention">(parts[0], parts[1], parts[2], mask, Tensor(), factor, 0.0)
-          : matmul(call<"aten::dropout">(attention_weights(parts[0], parts[1], mask, {}, factor, 0), dropout, true),
-                   parts[2]);
-  return cast(shares_heads ? call<"aten::flatten.using_ints">(result, -4, -3) : result, dtype);
+  Tensor result;
+  if (is_causal && is_fused) {
+    result = causal_attention(parts[0], parts[1], parts[2], mask, factor);
+  } else if (dropout == 0) {
+    result = call<"relight::attention">(parts[0], parts[1], parts[2], mask, Tensor(), factor, 0.0);
+  } else {
+    const Tensor weights = attention_weights(parts[0], parts[1], mask, {}, factor, 0);
+    result = matmul(call<"aten::dropout">(weights, dropout, true), parts[2]);
+  }
+  if (shares_heads) result = call<"aten::flatten.using_ints">(result, -4, -3);
+  return is_fused ? copy_as(result, dtype, layout_for(query).strides) : cast(result, dtype);
 }
 
 const Family family("attention", [](Library& library) {
