@@ -9,7 +9,6 @@
 #include "api/plan_compiler.h"
 #include "backends/executable_memory.h"
 #include "frontend/archive.h"
-#include "frontend/file.h"
 #include "ir/graph_builder.h"
 #include "ir/reach.h"
 #include "passes/optimize_for_inference.h"
@@ -54,21 +53,20 @@ auto reporting_exhaustion(Action action) {
   }
 }
 
-std::shared_ptr<const Model> read_model(const std::shared_ptr<Storage>& bytes, const Options& options) {
+std::shared_ptr<const Model> read_model(const Input& input, const Options& options) {
   const auto run = [](const Function& method, Args arguments) { Interpreter().run(method.graph(), arguments); };
-  Archive archive = read_archive(bytes, options.schemas ? *options.schemas : Dispatcher::instance(), run);
+  Archive archive = read_archive(input, options.schemas ? *options.schemas : Dispatcher::instance(), run);
   auto metadata =
       std::make_shared<const Metadata>(Metadata{archive.version, std::move(archive.records), std::move(archive.code),
                                                 std::move(archive.extra_files), std::move(archive.traced_inputs)});
   return std::make_shared<const Model>(std::move(archive.module), std::move(metadata), options);
 }
 
-std::shared_ptr<const Model> load_storage(const std::shared_ptr<Storage>& bytes, const std::string& name,
-                                          const Options& options) {
+std::shared_ptr<const Model> load_input(const Input& input, const std::string& name, const Options& options) {
   check_options(options);
   const LimitScope limits(options.limits);
   try {
-    return reporting_exhaustion([&] { return read_model(bytes, options); });
+    return reporting_exhaustion([&] { return read_model(input, options); });
   } catch (const Error& error) {
     fail(error.kind() == ErrorKind::Model ? ErrorKind::File : error.kind(), "cannot load {}: {}", name, error.what());
   }
@@ -208,11 +206,11 @@ struct Model::Engine {
 };
 
 std::shared_ptr<const Model> Model::load(const std::filesystem::path& path, const Options& options) {
-  return load_storage(map_file(path), path.string(), options);
+  return load_input(Input::open(path), path.string(), options);
 }
 
 std::shared_ptr<const Model> Model::load_bytes(std::string_view bytes, const Options& options) {
-  return load_storage(copy_bytes(bytes), "the model", options);
+  return load_input(Input(bytes), "the model", options);
 }
 
 Model::Model(Module module, std::shared_ptr<const Metadata> metadata, Options options,

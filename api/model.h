@@ -69,9 +69,9 @@ inline constexpr std::string_view gradient_entry = "<gradient>";
 /// A model's weights and code. It is immutable, and any number of threads and `Session`s may share it.
 class Model {
  public:
-  /// Throws an `Error` of kind File, Unsupported or Usage.
+  /// Throws an `Error` of kind File, Unsupported or Usage. Once it returns, nothing done to the file matters.
   static std::shared_ptr<const Model> load(const std::filesystem::path& path, const Options& options = {});
-  /// Copies `bytes`.
+  /// The model does not refer to `bytes`.
   static std::shared_ptr<const Model> load_bytes(std::string_view bytes, const Options& options = {});
 
   /// `inner_methods` are those of submodules that will be called from outside, besides the root's own.

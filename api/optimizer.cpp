@@ -22,19 +22,20 @@
 namespace relight {
 namespace {
 
-/// The graphs in `text`, or nothing if it looks like neither IR text nor GraphML.
-std::optional<std::vector<NamedGraph>> read_graphs(std::string_view text, const std::filesystem::path& path) {
-  if (is_zip(text)) return std::nullopt;
-  constexpr size_t longest_preamble = 4096;
-  if (path.extension() == ".graphml" || text.substr(0, longest_preamble).find("<graphml") != std::string_view::npos) {
+/// The graphs in `input`, or nothing if it looks like neither IR text nor GraphML.
+std::optional<std::vector<NamedGraph>> read_graphs(const Input& input, const std::filesystem::path& path) {
+  const std::string head = input.head();
+  if (is_zip(head)) return std::nullopt;
+  const std::string text = input.text();
+  if (path.extension() == ".graphml" || head.find("<graphml") != std::string::npos) {
     try {
       return parse_graphml(text, Dispatcher::instance());
     } catch (const Error& error) {
       fail(ErrorKind::File, "cannot read {}: {}", path.string(), error.what());
     }
   }
-  if (path.extension() != ".ir" && text.find("graph(") == std::string_view::npos) return std::nullopt;
-  return parse_graphs(std::string(text), Dispatcher::instance(), path.string());
+  if (path.extension() != ".ir" && text.find("graph(") == std::string::npos) return std::nullopt;
+  return parse_graphs(text, Dispatcher::instance(), path.string());
 }
 
 std::vector<std::string> choose_methods(const Module& module, const Optimizer::Settings& settings) {
@@ -109,12 +110,11 @@ std::vector<std::string> Optimizer::pass_names() { return PassCatalog().names();
 Optimizer::Optimizer(const std::filesystem::path& path, Settings settings)
     : settings_(std::move(settings)), subject_(std::make_unique<Subject>()) {
   const LimitScope limits(settings_.options.limits);
-  const std::shared_ptr<Storage> bytes =
-      path == "-" ? copy_bytes(std::string(std::istreambuf_iterator(std::cin), {})) : map_file(path);
-  std::optional<std::vector<NamedGraph>> graphs = read_graphs(text_of(*bytes), path == "-" ? "<stdin>.ir" : path);
+  const std::string piped = path == "-" ? std::string(std::istreambuf_iterator(std::cin), {}) : "";
+  const Input input = path == "-" ? Input(piped) : Input::open(path);
+  std::optional<std::vector<NamedGraph>> graphs = read_graphs(input, path == "-" ? "<stdin>.ir" : path);
   if (!graphs) {
-    const auto model =
-        path == "-" ? Model::load_bytes(text_of(*bytes), {.opt_level = 0}) : Model::load(path, {.opt_level = 0});
+    const auto model = path == "-" ? Model::load_bytes(piped, {.opt_level = 0}) : Model::load(path, {.opt_level = 0});
     adopt(*model, model->module());
     return;
   }

@@ -269,7 +269,7 @@ IValue Session::attribute(const MemberPath& path) const {
     const IValue& value = owner.slots[*slot];
     return value.is(IValue::Kind::Object)
                ? std::make_shared<Object>(value.to_object()->type)
-               : deep_copy(value, [](const Tensor& tensor) { return copy_on_host(dequantize(tensor)); });
+               : deep_copy(value, [](const Tensor& tensor) { return copy_on_host(dequantize(tensor.peeked())); });
   }
   const std::optional<size_t> constant = owner.type->find_member(path.back());
   if (!constant) fail(ErrorKind::Usage, "the model has no attribute '{}'", path.back());
@@ -278,7 +278,7 @@ IValue Session::attribute(const MemberPath& path) const {
 
 Module Session::snapshot(const MemberPath& path) const {
   const std::shared_lock lock(mutex_);
-  const std::shared_ptr<Object> self = model_->copy_state(self_);
+  const std::shared_ptr<Object> self = deep_copy(model_->copy_state(self_), &Tensor::peeked).to_object();
   return {{self, &owner_of(*self, path)}, model_->module().units};
 }
 

@@ -10,23 +10,23 @@
 namespace relight {
 namespace {
 
-NamedValues read_bytes(const std::shared_ptr<Storage>& bytes) {
-  const std::string_view text = text_of(*bytes);
-  refuse_failed_download(text);
-  if (text.starts_with('\x80'))
+NamedValues read_input(const Input& input) {
+  const std::string head = input.head();
+  refuse_failed_download(head);
+  if (head.starts_with('\x80'))
     fail(ErrorKind::File, "it is a pickle, or in torch.save's old format; save it again with torch.save's defaults");
-  if (!is_zip(text)) return {{"", read_npy(text)}};
-  const NamedTensors arrays = read_npz(bytes);
-  if (arrays.empty()) return {{"", Container(bytes).read_pickle("data")}};
+  if (!is_zip(head)) return {{"", read_npy(input.text())}};
+  const NamedTensors arrays = read_npz(input);
+  if (arrays.empty()) return {{"", Container(input).read_pickle("data")}};
   return {arrays.begin(), arrays.end()};
 }
 
 }  // namespace
 
 NamedValues read_values(const std::filesystem::path& path) {
-  const std::shared_ptr<Storage> bytes = map_file(path);
+  const Input input = Input::open(path);
   try {
-    return read_bytes(bytes);
+    return read_input(input);
   } catch (const Error& error) {
     fail(ErrorKind::File, "cannot read {}: {}", path.string(), error.what());
   }

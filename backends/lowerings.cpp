@@ -6,6 +6,13 @@
 
 namespace relight {
 
+WeightCache cache_in(Workspace& workspace) {
+  return [&workspace](const Tensor& source, const std::string& format, const WeightConverter& convert) {
+    const LocalKeys at_once({});
+    return workspace.converted(source, format, convert);
+  };
+}
+
 Tensor lower_as_floats(const Operator& contraction, Args args) {
   std::vector<IValue> widened;
   for (const IValue& argument : args) widened.push_back(map_tensors(argument, widen));
@@ -13,15 +20,9 @@ Tensor lower_as_floats(const Operator& contraction, Args args) {
 }
 
 IValue lower_transposed(const Operator& op, Args args, Workspace& workspace) {
-  const Tensor& weight = args[1].to_tensor();
-  const Dims stride = args[2].to_dims();
-  const int64_t groups = args[6].to_int();
-  if (!weight.has_data() || args[5].to_dims() != Dims(stride.size(), 1)) return op.body(args);
-  return convolve_phases(args,
-                         workspace.converted(weight, fmt::format("phases of {} in {} groups", stride, groups), [&] {
-                           const LocalKeys at_once({});
-                           return phase_filters(weight, stride, groups);
-                         }));
+  const std::optional<Tensor> result =
+      args[1].to_tensor().has_data() ? convolve_phases(args, cache_in(workspace)) : std::nullopt;
+  return result ? IValue(*result) : op.body(args);
 }
 
 Tensor lower_padding(Args args) {

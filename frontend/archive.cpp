@@ -67,9 +67,6 @@ PickleContext pickle_context(Importer& importer, const MethodRunner& run, Budget
       .run =
           [&](const Function& method, Args arguments) {
             importer.compile_pending();
-            for_each_value(arguments.back(), [](const IValue& part) {
-              if (part.is_tensor()) part.to_tensor().storage()->is_mapped = false;  // Its pages may get written.
-            });
             const BudgetScope scope(&setup);
             run(method, arguments);
           },
@@ -78,8 +75,8 @@ PickleContext pickle_context(Importer& importer, const MethodRunner& run, Budget
 
 }  // namespace
 
-Archive read_archive(const std::shared_ptr<Storage>& bytes, const SchemaTable& schemas, const MethodRunner& run) {
-  const Container container(bytes);
+Archive read_archive(const Input& input, const SchemaTable& schemas, const MethodRunner& run) {
+  const Container container(input);
   if (!container.has("constants.pkl")) {
     fail(ErrorKind::File, "it is a torch.save checkpoint, which has no code; save the model with torch.jit.save");
   }
@@ -92,7 +89,7 @@ Archive read_archive(const std::shared_ptr<Storage>& bytes, const SchemaTable& s
     return source;
   };
   Importer importer(find_source, schemas, archive.version);
-  Budget setup(setup_terms(bytes->bytes()));
+  Budget setup(setup_terms(input.size()));
   PickleContext context = pickle_context(importer, run, setup);
 
   importer.set_constants(container.read_pickle("constants", context).items());

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "frontend/input.h"
 #include "ir/module.h"
 
 namespace relight {
@@ -23,8 +24,8 @@ struct Archive {
 /// Runs a method on `self` and its arguments.
 using MethodRunner = std::function<void(const Function&, Args)>;
 
-/// Reads an archive, compiling its code against `schemas`. Its tensors view `bytes` where they can.
+/// Reads an archive, compiling its code against `schemas`. The result does not refer to `input`.
 /// `run` runs `__setstate__`. Throws an `ErrorKind::File` error, or `ErrorKind::Unsupported`.
-Archive read_archive(const std::shared_ptr<Storage>& bytes, const SchemaTable& schemas, const MethodRunner& run);
+Archive read_archive(const Input& input, const SchemaTable& schemas, const MethodRunner& run);
 
 }  // namespace relight

@@ -6,14 +6,14 @@
 namespace relight {
 namespace {
 
-const std::shared_ptr<Storage>& unless_other_format(const std::shared_ptr<Storage>& bytes) {
-  refuse_other_formats(text_of(*bytes));
-  return bytes;
+const Input& unless_other_format(const Input& input) {
+  refuse_other_formats(input.head());
+  return input;
 }
 
 }  // namespace
 
-Container::Container(const std::shared_ptr<Storage>& bytes) : zip_(unless_other_format(bytes)) {
+Container::Container(const Input& input) : zip_(unless_other_format(input)) {
   constexpr std::string_view marker = "data.pkl";
   std::optional<std::string> shortest;
   for (const std::string& name : zip_.names()) {
@@ -44,7 +44,9 @@ std::map<std::string, std::string> Container::read_folder(const std::string& fol
 }
 
 IValue Container::read_pickle(const std::string& name, PickleContext context) const {
-  context.record = [&](const std::string& key) { return zip_.map(fmt::format("{}{}/{}", root_, name, key)); };
+  context.record = [&](const std::string& key) {
+    return Storage::stowable(zip_.read(fmt::format("{}{}/{}", root_, name, key)));
+  };
   return unpickle(text_of(*zip_.read(root_ + name + ".pkl")), context);
 }
 

@@ -13,8 +13,8 @@ namespace relight {
 /// under one folder of any name. Names here are relative to that folder.
 class Container {
  public:
-  /// Throws an `ErrorKind::File` error that says what kind of file `bytes` is, if it is of another.
-  explicit Container(const std::shared_ptr<Storage>& bytes);
+  /// Throws an `ErrorKind::File` error that says what kind of file `input` is, if it is of another.
+  explicit Container(const Input& input);
 
   bool has(const std::string& name) const { return zip_.has(root_ + name); }
   /// In the file's order.
@@ -24,7 +24,7 @@ class Container {
   std::string read(const std::string& name) const;
   /// The members under `folder`, which ends in a slash, by their names within it.
   std::map<std::string, std::string> read_folder(const std::string& folder) const;
-  /// The value in `name.pkl`, whose tensor records lie under `name/`.
+  /// The value in `name.pkl`, whose tensor records lie under `name/`. Their storages are stowable.
   IValue read_pickle(const std::string& name, PickleContext context = {}) const;
 
  private:

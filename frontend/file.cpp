@@ -1,10 +1,8 @@
 #include "frontend/file.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstdio>
 #include <fstream>
@@ -20,40 +18,12 @@ using File = std::unique_ptr<FILE, int (*)(FILE*)>;
   fail(ErrorKind::File, "cannot {} {}: {}", verb, path.string(), std::generic_category().message(errno));
 }
 
-std::shared_ptr<Storage> read_to_end(FILE* file, const std::filesystem::path& path) {
-  std::string bytes;
-  std::array<char, BUFSIZ> buffer{};
-  while (std::feof(file) == 0 && std::ferror(file) == 0)
-    bytes.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), file));
-  if (std::ferror(file) != 0) fail_with_errno("read", path);
-  return copy_bytes(bytes);
-}
-
 bool flush_to_disk(const std::filesystem::path& path) {
   const File file(std::fopen(path.c_str(), "rbe"), std::fclose);
   return file && fsync(fileno(file.get())) == 0;
 }
 
 }  // namespace
-
-std::shared_ptr<Storage> map_file(const std::filesystem::path& path) {
-  const File file(std::fopen(path.c_str(), "rbe"), std::fclose);
-  if (!file) fail_with_errno("open", path);
-  std::error_code problem;
-  if (std::filesystem::is_fifo(path, problem)) return read_to_end(file.get(), path);
-  if (std::filesystem::is_directory(path, problem))
-    fail(ErrorKind::File, "cannot read {}: it is a folder; if it is an unpacked archive, zip it again", path.string());
-  const size_t size = std::filesystem::file_size(path, problem);
-  if (problem) fail(ErrorKind::File, "cannot read {}: it is not a regular file", path.string());
-  if (size == 0) return Storage::allocate(0);
-
-  void* const data = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fileno(file.get()), 0);
-  if (data == MAP_FAILED) fail_with_errno("map", path);
-  const std::shared_ptr<void> mapping(data, [size](void* begin) { munmap(begin, size); });
-  auto storage = std::make_shared<Storage>(static_cast<std::byte*>(data), size, mapping);
-  storage->is_mapped = true;
-  return storage;
-}
 
 std::shared_ptr<Storage> copy_bytes(std::string_view bytes) {
   std::shared_ptr<Storage> storage = Storage::allocate(std::ssize(bytes));

@@ -9,9 +9,6 @@
 
 namespace relight {
 
-/// Maps a file privately: writes to the storage never reach the file. A pipe is read to its end.
-std::shared_ptr<Storage> map_file(const std::filesystem::path& path);
-
 /// A storage with a copy of `bytes`.
 std::shared_ptr<Storage> copy_bytes(std::string_view bytes);
 
@@ -19,8 +16,8 @@ inline std::string_view text_of(const Storage& storage) {
   return {reinterpret_cast<const char*>(storage.data()), static_cast<size_t>(storage.bytes())};
 }
 
-/// Has `write` make a temporary file, and renames that to `path`, so that a failure leaves `path` as it was and a
-/// mapping of the old file stays valid. A link is followed. `write` fails by throwing, or by returning false with
+/// Has `write` make a temporary file, and renames that to `path`, so that a failure leaves `path` as it was.
+/// A link is followed. `write` fails by throwing, or by returning false with
 /// `errno` set.
 void replace_file(const std::filesystem::path& path, const std::function<bool(const std::filesystem::path&)>& write);
 

@@ -64,8 +64,8 @@ Tensor read_npy(std::string_view bytes) {
   return {storage, dtype, geometry};
 }
 
-NamedTensors read_npz(const std::shared_ptr<Storage>& bytes) {
-  const ZipReader zip(bytes);
+NamedTensors read_npz(const Input& input) {
+  const ZipReader zip(input);
   NamedTensors tensors;
   for (const std::string& name : zip.names()) {
     if (name.ends_with(extension)) {

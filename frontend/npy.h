@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "frontend/input.h"
 #include "ir/tensor.h"
 
 namespace relight {
@@ -14,7 +15,7 @@ using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 /// Reads NumPy's `.npy` format: any version, byte order and memory order. Throws an `ErrorKind::File` error.
 Tensor read_npy(std::string_view bytes);
 /// The arrays of an `.npz` file, in its order.
-NamedTensors read_npz(const std::shared_ptr<Storage>& bytes);
+NamedTensors read_npz(const Input& input);
 
 /// NumPy has no bfloat16, so that is written as float32, which holds it exactly.
 std::string to_npy(const Tensor& tensor);

@@ -8,15 +8,16 @@
 #include <string>
 #include <vector>
 
+#include "frontend/input.h"
 #include "ir/storage.h"
 
 namespace relight {
 
-/// The members of a zip file that lies in memory. Safe to use from several threads.
+/// The members of a zip file. Safe to use from several threads.
 class ZipReader {
  public:
-  /// Throws if `bytes` is no zip file, if members share a name or bytes, or if they pass `Limits::inflated_bytes`.
-  explicit ZipReader(std::shared_ptr<Storage> bytes);
+  /// Throws if `input` is no zip file, if members share a name or bytes, or if they pass `Limits::inflated_bytes`.
+  explicit ZipReader(Input input);
   ZipReader(const ZipReader&) = delete;
   ZipReader& operator=(const ZipReader&) = delete;
   ~ZipReader();
@@ -27,10 +28,8 @@ class ZipReader {
   /// Of the member once it is inflated.
   int64_t size(const std::string& name) const { return member(name).size; }
 
-  /// A copy of the member, with its checksum verified.
+  /// A copy of the member. Its checksum is verified, unless that is zero, as PyTorch writes it with checksums off.
   std::shared_ptr<Storage> read(const std::string& name) const;
-  /// A view into the file if the member is large, stored and aligned, so that its pages load on demand; else a copy.
-  std::shared_ptr<Storage> map(const std::string& name) const;
 
  private:
   struct Handle;
@@ -41,7 +40,6 @@ class ZipReader {
   };
 
   const Member& member(const std::string& name) const;
-  std::shared_ptr<Storage> extract(const std::string& name, bool may_view) const;
 
   std::unique_ptr<Handle> handle_;
   mutable std::mutex mutex_;

@@ -4,9 +4,7 @@
 #include <zip.h>
 
 #include <algorithm>
-#include <cstring>
 
-#include "frontend/file.h"
 #include "frontend/file_kinds.h"
 #include "frontend/zip.h"
 #include "ir/budget.h"
@@ -19,27 +17,24 @@ constexpr int64_t largest_transfer = 1 << 24;  // Between two checkpoints.
 constexpr uint64_t highest_deflate_ratio = 1032;
 constexpr int64_t ordinary_deflate_ratio = 10;
 constexpr uint64_t largest_member = uint64_t{1} << 60;
-/// Smaller members share their pages with others, which could then never be released.
-constexpr int64_t least_viewed_bytes = 1 << 16;
-constexpr uintptr_t widest_element = 16;
 
-/// Memory, as a source for libzip. Its position tells where a member's bytes lie, which libzip itself does not.
+/// An input, as a source for libzip. Its position tells where a member's bytes lie, which libzip itself does not.
 struct Stream {
-  std::shared_ptr<Storage> bytes;
+  Input input;
   uint64_t position = 0;
 
-  uint64_t size() const { return bytes->bytes(); }
+  uint64_t size() const { return input.size(); }
 
   static zip_int64_t serve(void* opaque, void* data, zip_uint64_t length, zip_source_cmd_t command) {
     Stream& self = *static_cast<Stream*>(opaque);
     switch (command) {
       case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_SEEKABLE;
       case ZIP_SOURCE_TELL: return static_cast<int64_t>(self.position);
-      case ZIP_SOURCE_READ:
-        length = std::min(length, self.size() - self.position);
-        std::memcpy(data, self.bytes->data() + self.position, length);
-        self.position += length;
-        return static_cast<int64_t>(length);
+      case ZIP_SOURCE_READ: {
+        const int64_t count = self.input.read(self.position, {static_cast<std::byte*>(data), length});
+        self.position += std::max<int64_t>(count, 0);
+        return count;
+      }
       case ZIP_SOURCE_SEEK: {
         const int64_t place = zip_source_seek_compute_offset(self.position, self.size(), data, length, nullptr);
         if (place < 0) return -1;
@@ -101,20 +96,20 @@ struct ZipReader::Handle {
   std::unique_ptr<zip_t, decltype(&zip_discard)> zip{nullptr, zip_discard};
 };
 
-ZipReader::ZipReader(std::shared_ptr<Storage> bytes) : handle_(std::make_unique<Handle>(Handle{{std::move(bytes)}})) {
+ZipReader::ZipReader(Input input) : handle_(std::make_unique<Handle>(Handle{{std::move(input)}})) {
   Stream& stream = handle_->stream;
   zip_source_t* const source = zip_source_function_create(Stream::serve, &stream, nullptr);
   handle_->zip.reset(zip_open_from_source(source, ZIP_RDONLY, nullptr));
   zip_t* const zip = handle_->zip.get();
   if (!zip) {
     zip_source_free(source);
-    if (is_zip(text_of(*stream.bytes)))
+    if (is_zip(stream.input.head()))
       fail(ErrorKind::File, "it is a truncated or damaged zip file; download or copy it again");
     fail(ErrorKind::File, "it is not a zip file, as PyTorch writes them, or it is truncated");
   }
 
   std::vector<Extent> extents;
-  int64_t excess = -ordinary_deflate_ratio * stream.bytes->bytes();
+  int64_t excess = -ordinary_deflate_ratio * stream.input.size();
   for (uint64_t index = 0, count = zip_get_num_entries(zip, 0); index < count; ++index) {
     zip_stat_t info{};
     if (zip_stat_index(zip, index, ZIP_FL_ENC_RAW, &info) != 0 || info.comp_size > stream.size() ||
@@ -135,17 +130,13 @@ ZipReader::ZipReader(std::shared_ptr<Storage> bytes) : handle_(std::make_unique<
 
 ZipReader::~ZipReader() = default;
 
-std::shared_ptr<Storage> ZipReader::read(const std::string& name) const { return extract(name, false); }
-
-std::shared_ptr<Storage> ZipReader::map(const std::string& name) const { return extract(name, true); }
-
 const ZipReader::Member& ZipReader::member(const std::string& name) const {
   const auto found = members_.find(name);
   if (found == members_.end()) fail(ErrorKind::File, "the member {} is missing", name);
   return found->second;
 }
 
-std::shared_ptr<Storage> ZipReader::extract(const std::string& name, bool may_view) const {
+std::shared_ptr<Storage> ZipReader::read(const std::string& name) const {
   const auto [index, size, begin] = member(name);
   const std::scoped_lock lock(mutex_);
   zip_stat_t info{};
@@ -158,13 +149,6 @@ std::shared_ptr<Storage> ZipReader::extract(const std::string& name, bool may_vi
       info.size > info.comp_size * (is_stored ? 1 : highest_deflate_ratio))
     fail_as_damaged(name);
 
-  const std::shared_ptr<Storage>& file = handle_->stream.bytes;
-  std::byte* const data = file->data() + *begin;
-  if (may_view && is_stored && size >= least_viewed_bytes && reinterpret_cast<uintptr_t>(data) % widest_element == 0) {
-    auto view = std::make_shared<Storage>(data, size, file);
-    view->is_mapped = file->is_mapped;
-    return view;
-  }
   const OpenMember opened = handle_->open(index, 0);
   if (!opened) fail_as_damaged(name);
   std::shared_ptr<Storage> copy = Storage::allocate(size);
@@ -174,7 +158,8 @@ std::shared_ptr<Storage> ZipReader::extract(const std::string& name, bool may_vi
     done += count;
   }
   char beyond = 0;
-  if (zip_fread(opened.get(), &beyond, 1) != 0) fail_as_damaged(name);  // Reaching the end verifies the checksum.
+  // Reaching the end verifies the checksum.
+  if (info.crc != 0 && zip_fread(opened.get(), &beyond, 1) != 0) fail_as_damaged(name);
   return copy;
 }
 

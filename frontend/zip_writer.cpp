@@ -36,8 +36,9 @@ bool write_zip(const std::filesystem::path& path, const ZipMembers& members) {
     is_good = is_good &&
               zipOpenNewFileInZip4_64(zip, name.c_str(), &epoch, padding.data(), padding.size(), nullptr, 0, nullptr, 0,
                                       0, 0, 0, 0, 0, nullptr, 0, 0, utf8_names, is_large ? 1 : 0) == ZIP_OK;
+    const std::shared_ptr<Storage> source = peek(contents);
     for (int64_t done = 0; is_good && done < size; done += largest_transfer)
-      is_good = zipWriteInFileInZip(zip, contents->data() + done, std::min(size - done, largest_transfer)) == ZIP_OK;
+      is_good = zipWriteInFileInZip(zip, source->data() + done, std::min(size - done, largest_transfer)) == ZIP_OK;
   }
   return zipClose(zip, nullptr) == ZIP_OK && is_good;
 }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -15,6 +16,9 @@ struct NeedsData : std::exception {
 };
 
 /// A stretch of memory that tensors view. Under capture and shape inference it has a size but no data.
+///
+/// A *stowable* storage lets go of its memory once other forms of its bytes, such as packed weights, cover all of it.
+/// Callers need not know: asking for its address brings the bytes back, and they then stay for as long as it lives.
 class Storage {
  public:
   /// Of memory that Relight allocates: a cache line, and the widest vector.
@@ -22,6 +26,8 @@ class Storage {
 
   static std::shared_ptr<Storage> allocate(int64_t bytes);
   static std::shared_ptr<Storage> without_data(int64_t bytes);
+  /// A stowable storage that takes over `contents`, which lies on the host and must not be used any more.
+  static std::shared_ptr<Storage> stowable(std::shared_ptr<Storage> contents);
 
   /// Views `data`, which stays valid as long as `owner` lives; the owner's deleter frees it.
   /// `device` is the CPU, or the GPU in whose memory `data` lies.
@@ -30,39 +36,44 @@ class Storage {
 
   bool has_data() const { return has_data_; }
   /// Whether the data has no owner, and so is valid only during the call that it was passed to.
-  bool is_borrowed() const { return has_data_ && !owner_; }
+  bool is_borrowed() const { return has_data_ && !owner_ && !stowage_; }
   int64_t bytes() const { return bytes_; }
   Device device() const { return device_; }
   bool is_on_gpu() const { return device_.type == DeviceType::CUDA; }
   /// Where the data lies, which may be on a GPU.
-  std::byte* address() const {
-    if (!has_data_) throw NeedsData();
-    return data_;
-  }
+  std::byte* address() const { return data_ ? data_ : find_address(); }
   /// The same for code that reads or writes it on the host.
   std::byte* data() const {
     if (is_on_gpu()) refuse_host_access();
     return address();
   }
 
-  /// For pages of a mapped file that were never written: gives them back. They are read again when touched.
-  void release_pages(const std::byte* begin, int64_t bytes) const;
+  /// Writes some bytes of a storage again, given the address of the first. It must not throw.
+  using Restorer = std::function<void(std::byte*)>;
+  /// Tells a stowable storage how to get `bytes` bytes from `offset` on back. Any other storage ignores this.
+  void stow(int64_t offset, int64_t bytes, Restorer restore) const;
+  /// The bytes of `storage`, for reading. A stowable one holds them only for as long as the result lives.
+  friend std::shared_ptr<Storage> peek(const std::shared_ptr<Storage>& storage);
 
   /// Where a model holds it, such as `self.head.weight`, for messages.
   std::string label;
-  /// The data lies in a private mapping of a file.
-  bool is_mapped = false;
   /// Optimized code has assumed that the data never changes, so it must not reach a caller.
   bool is_frozen = false;
   /// For a copy on a GPU: something has written to it since this was last cleared.
   bool is_dirty = false;
 
  private:
+  class Stowage;
+
+  /// `charge` lives as long as the memory does.
+  static std::shared_ptr<Storage> allocate(int64_t bytes, std::shared_ptr<void> charge);
+  std::byte* find_address() const;
   [[noreturn]] void refuse_host_access() const;
 
   std::byte* data_;
   int64_t bytes_;
   std::shared_ptr<void> owner_;
+  std::shared_ptr<Stowage> stowage_;
   Device device_;
   bool has_data_ = true;
 };

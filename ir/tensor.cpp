@@ -127,6 +127,13 @@ Tensor Tensor::with_quantizer(std::shared_ptr<const Quantizer> quantizer) const 
   return result;
 }
 
+Tensor Tensor::peeked() const {
+  Tensor result;
+  result.impl_ = std::make_shared<Impl>(*impl_);
+  result.impl_->storage = peek(storage());
+  return result;
+}
+
 void Tensor::rebind(const Tensor& other) const {
   impl_->quantizer = other.quantizer();
   impl_->storage = other.storage();

@@ -87,6 +87,9 @@ class Tensor {
   /// The same integers under another quantizer, or under none.
   Tensor with_quantizer(std::shared_ptr<const Quantizer> quantizer) const;
 
+  /// The same tensor over `peek` of its storage: for reading a weight without making it stay in memory.
+  Tensor peeked() const;
+
   /// Makes this tensor, through all of its handles, view what `other` does.
   void rebind(const Tensor& other) const;
   /// Marks this tensor as a leaf, to which gradients flow. A change of the mark starts a lineage.

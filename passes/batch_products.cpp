@@ -54,7 +54,7 @@ bool merge(std::vector<JitNode*> products) {
 
 bool batch_products(Graph& graph) {
   static const Symbol matmul("relight::matmul");
-  using Key = std::tuple<size_t, const std::byte*, Dims, Dims>;  // The left operand's base, and the weights.
+  using Key = std::tuple<size_t, const Storage*, int64_t, Dims, Dims>;  // The left operand's base, and the weights.
   std::map<Key, size_t> positions;
   std::vector<std::vector<JitNode*>> groups;
   for (JitNode* node : graph.block().nodes()) {
@@ -63,8 +63,8 @@ bool batch_products(Graph& graph) {
     const Placement left = placement_of(node->input());
     if (left.geometry.rank() != 2 || left.geometry.sizes[0] > most_rows) continue;
     const Tensor& matrix = weights->to_tensor();
-    const auto [entry, is_new] =
-        positions.try_emplace({left.base->id(), matrix.bytes(), matrix.sizes(), matrix.strides()}, groups.size());
+    const auto [entry, is_new] = positions.try_emplace(
+        {left.base->id(), matrix.storage().get(), matrix.offset(), matrix.sizes(), matrix.strides()}, groups.size());
     (is_new ? groups.emplace_back() : groups[entry->second]).push_back(node);
   }
   bool has_changed = false;

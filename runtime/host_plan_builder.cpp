@@ -97,7 +97,7 @@ class HostPlanBuilder {
   }
 
   Address address_of(const Tensor& constant) {
-    const Tensor& held = plan_.constants_.emplace_back(plan_.workspace_.resident(constant));
+    const Tensor& held = plan_.constants_.emplace_back(constant);
     if (!held.storage()->is_frozen) plan_.bytes_ += held.storage()->bytes();
     return {0, reinterpret_cast<intptr_t>(held.bytes())};
   }

@@ -1,7 +1,5 @@
 #include "runtime/workspace.h"
 
-#include <cstring>
-
 namespace relight {
 namespace {
 
@@ -35,19 +33,20 @@ Workspace::Arena::~Arena() {
   owner_.idle_arenas_.push_back(std::move(storage_));
 }
 
-Tensor Workspace::converted(const Tensor& source, const std::string& format, const std::function<Tensor()>& convert) {
-  if (!source.storage()->is_frozen) return convert();
+Tensor Workspace::converted(const Tensor& source, const std::string& format, const WeightConverter& convert) {
+  if (!source.storage()->is_frozen) return convert(source);
   const auto key = key_of(source, format);
   const std::scoped_lock lock(conversion_mutex_);
   if (const auto known = conversions_.find(key); known != conversions_.end()) {
     if (auto storage = known->second.storage.lock())
       return {std::move(storage), known->second.dtype, known->second.geometry};
   }
-  const Tensor result = convert();
+  Tensor result = convert(source.peeked());
+  if (result.is_on_host()) result = Tensor(Storage::stowable(result.storage()), result.dtype(), result.geometry());
   result.storage()->is_frozen = true;
-  source.storage()->release_pages(source.bytes(), source.geometry().span() * size_of(source.dtype()));
   std::erase_if(conversions_, [](const auto& entry) { return entry.second.storage.expired(); });
-  conversions_[key] = {source.storage(), result.storage(), result.dtype(), result.geometry()};
+  conversions_[key] = {source.storage(), result.storage(), result.dim() == 0 ? result.storage() : nullptr,
+                       result.dtype(), result.geometry()};
   return result;
 }
 
@@ -55,18 +54,6 @@ bool Workspace::has_converted(const Tensor& source, const std::string& format) {
   const std::scoped_lock lock(conversion_mutex_);
   const auto known = conversions_.find(key_of(source, format));
   return known != conversions_.end() && !known->second.storage.expired();
-}
-
-Tensor Workspace::resident(const Tensor& source) {
-  const std::shared_ptr<Storage>& storage = source.storage();
-  if (!storage->is_mapped) return source;
-  const Tensor bytes(storage, DType::Byte, Geometry::contiguous({storage->bytes()}));
-  const Tensor copy = converted(bytes, "copy", [&] {
-    const Tensor result = Tensor::empty(DType::Byte, bytes.sizes());
-    std::memcpy(result.bytes(), bytes.bytes(), bytes.numel());
-    return result;
-  });
-  return {copy.storage(), source.dtype(), source.geometry()};
 }
 
 }  // namespace relight

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "runtime/weight_cache.h"
 
 namespace relight {
 
@@ -33,17 +33,16 @@ class Workspace {
     std::shared_ptr<Storage> storage_;
   };
 
-  /// The constant `source` in another `format`, which `convert` makes. If `source` is a frozen weight, the result is
-  /// shared for as long as any plan holds it, and the mapped pages of the weight are released.
-  Tensor converted(const Tensor& source, const std::string& format, const std::function<Tensor()>& convert);
+  /// The constant `source` in another `format`, which `convert` makes of a peek at it. If `source` is a frozen weight,
+  /// the result is frozen and stowable too, and is shared for as long as any plan holds it.
+  Tensor converted(const Tensor& source, const std::string& format, const WeightConverter& convert);
   bool has_converted(const Tensor& source, const std::string& format);
-  /// The constant `source`, in memory that a change to the model's file cannot touch.
-  Tensor resident(const Tensor& source);
 
  private:
   struct Conversion {
     std::shared_ptr<Storage> source;  ///< Held so that its address, which is in the key, stays unique.
     std::weak_ptr<Storage> storage;
+    std::shared_ptr<Storage> kept;  ///< The same if it is a single number, which planning reads but no plan holds.
     DType dtype;
     Geometry geometry;
   };

@@ -1,6 +1,7 @@
 #include "backends/cpu/convolution.h"
 
 #include "backends/cpu/packing.h"
+#include "backends/cpu/winograd_filters.h"
 #include "runtime/ops/functional.h"
 
 namespace relight::cpu {
@@ -23,7 +24,7 @@ const WinogradScheme* choose_scheme(const Convolution& convolution, const Dims& 
     if (cycles < least_cycles) best = &scheme;
     least_cycles = std::min(least_cycles, cycles);
   }
-  return best;
+  return best && tolerates_winograd(weight.peeked()) ? best : nullptr;
 }
 
 }  // namespace
@@ -54,7 +55,12 @@ std::vector<Dims> Convolution::taps() const {
   return all;
 }
 
-Tensor Convolution::filters() const {
+Tensor Convolution::packed_filters(const std::string& format, const Tile& tile, const Context& context) const {
+  return packed_weight(
+      weight, format, [&](const Tensor& source) { return filters_as_matrices(source, groups); }, tile, context);
+}
+
+Tensor filters_as_matrices(const Tensor& weight, int64_t groups) {
   return permute(reshape(weight, {groups, weight.size(0) / groups, weight.size(1), -1}), {0, 3, 2, 1});
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/contractions.h"
+#include "backends/cpu/tile.h"
 #include "backends/cpu/winograd_scheme.h"
 
 /// The three kernels for convolutions, among which `make_convolution_kernel` chooses.
@@ -27,9 +28,12 @@ struct Convolution {
   bool is_padded() const;
   /// For each tap, in the weight's order: how far it lies from its window's start in each dimension.
   std::vector<Dims> taps() const;
-  /// `[groups, taps, channels of a group, filters of a group]`.
-  Tensor filters() const;
+  /// The weight as panels with a batch for each group and a term for each tap, under the name `format`.
+  Tensor packed_filters(const std::string& format, const Tile& tile, const Context& context) const;
 };
+
+/// A convolution's weight as `[groups, taps, channels of a group, filters of a group]`.
+Tensor filters_as_matrices(const Tensor& weight, int64_t groups);
 
 /// Kernels count pixels in 32 bits.
 inline constexpr int64_t most_pixels = int64_t{1} << 30;

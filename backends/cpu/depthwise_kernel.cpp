@@ -48,8 +48,8 @@ class DepthwiseKernel final : public KernelCode {
     const Tensor& weight = convolution.weight;
     const int64_t padded_channels = round_up(result[1], vector_.lanes);
     turns_ = structural(weight.size(1));
-    weights_ = add_operand({.tensor = context.workspace.converted(weight, "depthwise", [&] {
-      return constant_pad(cast(filters_by_turn(weight), sums()), {0, padded_channels - result[1]}, 0);
+    weights_ = add_operand({.tensor = context.workspace.converted(weight, "depthwise", [&](const Tensor& filters) {
+      return constant_pad(cast(filters_by_turn(filters), sums()), {0, padded_channels - result[1]}, 0);
     })});
     input_ = add_operand({convolution.input});
     zeros_ = add_operand({.tensor = full(Dims{result[1]}, convolution.fill, operands_)});

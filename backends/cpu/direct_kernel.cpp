@@ -18,9 +18,7 @@ class DirectKernel final : public TiledKernel {
                const Context& context)
       : TiledKernel("convolution", std::move(form), 1, convolution.depth() / per_word(tile.operands()), tile, context) {
     const Geometry& image = convolution.image;
-    use_packed(context.workspace.converted(convolution.weight, direct_format(convolution),
-                                           [&] { return pack_panels(convolution.filters(), tile, context); }),
-               {true}, context);
+    use_packed(convolution.packed_filters(direct_format(convolution), tile, context), {true}, context);
     input_ = add_operand({convolution.input});
     channels_ = variable(convolution.weight.size(1) / per_word(tile.operands()));
     group_stride_ = variable(convolution.weight.size(1) * image.strides[1]);

@@ -15,7 +15,7 @@ using Source = LoopForm::Source;
 constexpr int64_t least_outer_rank = 3;
 /// A task's share of a long row, in elements.
 constexpr int64_t block_elements = 8192;
-/// Sums are gathered in runs of this many steps, which keeps the rounding error of a long one small.
+/// Sums are gathered in runs of this many steps, and those in doubles, which keeps the error of a long one small.
 constexpr int64_t steps_per_partial_sum = 256;
 /// A window, such as a pooling's, is unrolled up to this size in each dimension.
 constexpr int64_t largest_unrolled = 3;
@@ -258,7 +258,7 @@ class LoopKernel::Emission {
         broadcast(emit_scalar(identity_of(source.reduction, dtype), dtype), is_vector ? kernel_.lanes_ : 1);
     const auto fold = [&](Val a, Val b) { return combine(source.reduction, a, b); };
     const Variable partial(identity);
-    const Variable total(identity);
+    const Variable total(constant({Element::F64, identity.lanes()}, 0));
     const Body accumulate = [&] {
       const Val element = elements_.value(operand);
       partial.set(
@@ -266,13 +266,13 @@ class LoopKernel::Emission {
     };
     const Body carry = [&] {
       const Val so_far = total.get();
-      total.set(fold(so_far, partial.get()));
+      total.set(so_far + convert(partial.get(), Element::F64));
       partial.set(identity);
     };
     const bool is_float_sum = source.reduction == ReductionKind::Sum && is_floating(dtype);
     over_reduced(kernel_.nest_.column + 1, accumulate, is_float_sum ? carry : nullptr);
     if (is_float_sum) carry();
-    const Val result = (is_float_sum ? total : partial).get();
+    const Val result = is_float_sum ? convert(total.get(), identity.shape().element) : partial.get();
     return has_lanes ? fold_lanes(result, fold) : result;
   }
 

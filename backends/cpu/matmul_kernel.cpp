@@ -45,12 +45,10 @@ class MatmulKernel final : public TiledKernel {
       varying.push_back(weights.stride(dim) != 0);
       if (!varying.back()) weights = narrow(weights, dim, 0, 1);
     }
-    use_packed(context.workspace.converted(
-                   weights, tile().key(),
-                   [&] {
-                     return pack_panels(reshape(weights, {-1, 1, weights.size(-2), weights.size(-1)}), tile(), context);
-                   }),
-               varying, context);
+    const auto as_matrices = [](const Tensor& source) {
+      return reshape(source, {-1, 1, source.size(-2), source.size(-1)});
+    };
+    use_packed(packed_weight(weights, tile().key(), as_matrices, tile(), context), varying, context);
   }
 
   Group emit_group(std::span<const Val> batch, Val first_column, Val count) const override {

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/widening.h"
 #include "runtime/fused_kernel.h"
+#include "runtime/ops/functional.h"
 #include "runtime/thread_pool.h"
 
 namespace relight::cpu {
@@ -13,25 +14,69 @@ using namespace emit;
 
 enum PackerArgument : uint8_t { Panel, Matrix, Stride, Depth, Columns };
 
-template <class T>
-void pack_panel(const Tensor& weights, int64_t batch, int64_t first_column, int64_t width, T* panel) {
-  constexpr int64_t depth_block = 32;  // Keeps both the rows that are read and those that are written in the cache.
-  const int64_t terms = weights.sizes()[1];
-  const int64_t depth = weights.sizes()[2];
-  const Dims& strides = weights.strides();
-  const int64_t columns = std::min(width, weights.sizes()[3] - first_column);
-  if (columns < width) std::fill_n(panel, terms * depth * width, T{0});
-  for (int64_t begin = 0; begin < depth; begin += depth_block) {
-    const int64_t end = std::min(begin + depth_block, depth);
-    for (int64_t term = 0; term < terms; ++term) {
-      for (int64_t column = 0; column < columns; ++column) {
-        const T* from =
-            weights.data<T>() + (batch * strides[0]) + (term * strides[1]) + ((first_column + column) * strides[3]);
-        T* to = panel + (term * depth * width) + column;
-        for (int64_t k = begin, stride = strides[2]; k < end; ++k) to[k * width] = from[k * stride];
+/// Where each element of `[batch, terms, depth, columns]` matrices lies among their panels.
+struct PanelLayout {
+  int64_t panels() const { return ceil_div(matrices.sizes[3], width); }
+  int64_t panel_count() const { return matrices.sizes[0] * panels(); }
+  int64_t panel_elements() const { return matrices.sizes[1] * matrices.sizes[2] * width; }
+
+  /// Calls `move` with the place in the matrices and the place in the panels of each element of one panel.
+  template <class Move>
+  void for_each_element(int64_t panel, Move move) const {
+    constexpr int64_t depth_block = 32;  // Keeps both the rows that are read and those that are written in the cache.
+    const Dims& strides = matrices.strides;
+    const int64_t depth = matrices.sizes[2];
+    const int64_t first_column = panel % panels() * width;
+    const int64_t columns = std::min(width, matrices.sizes[3] - first_column);
+    for (int64_t begin = 0; begin < depth; begin += depth_block) {
+      const int64_t end = std::min(begin + depth_block, depth);
+      for (int64_t term = 0; term < matrices.sizes[1]; ++term) {
+        for (int64_t column = 0; column < columns; ++column) {
+          const int64_t plain =
+              (panel / panels() * strides[0]) + (term * strides[1]) + ((first_column + column) * strides[3]);
+          const int64_t packed = (panel * panel_elements()) + (term * depth * width) + (column * word);
+          for (int64_t part = 0; part < word; ++part) {
+            for (int64_t k = begin, stride = strides[2]; k < end; k += word)
+              move(plain + ((k + part) * stride), packed + (k * width) + part);
+          }
+        }
       }
     }
   }
+
+  Geometry matrices;
+  int64_t width;
+  int64_t word;  ///< How many elements that follow each other along the depth lie side by side.
+};
+
+/// Calls `action` with an integer of the size of `dtype`, as which elements move without a change of their bits.
+template <class Action>
+void with_bits_of(DType dtype, Action action) {
+  switch (size_of(dtype)) {
+    case sizeof(int8_t): action(int8_t{}); break;
+    case sizeof(int16_t): action(int16_t{}); break;
+    case sizeof(int32_t): action(int32_t{}); break;
+    default: action(int64_t{});
+  }
+}
+
+/// The type in which a tile reads weights. Bytes are multiplied by signed ones.
+DType weight_type(const Tile& tile) { return tile.operands() == DType::Byte ? DType::Char : tile.operands(); }
+
+PanelLayout layout_of(const Tensor& matrices, const Tile& tile) {
+  return {matrices.geometry(), tile.width(), per_word(tile.operands())};
+}
+
+/// Undoes `pack_panels`.
+Storage::Restorer unpacker(const Tensor& packed, const PanelLayout& layout, DType dtype) {
+  return [=](std::byte* first) {
+    with_bits_of(dtype, [&]<class T>(T) {
+      const auto move = [to = reinterpret_cast<T*>(first), from = packed.data<T>()](int64_t plain, int64_t in_panels) {
+        to[plain] = from[in_panels];
+      };
+      for (int64_t panel = 0; panel < layout.panel_count(); ++panel) layout.for_each_element(panel, move);
+    });
+  };
 }
 
 /// By swapping ever smaller blocks across the diagonal.
@@ -60,21 +105,38 @@ bool has_unit_stride(const Value& value, int64_t dim) {
 
 }  // namespace
 
-Tensor pack_panels(Tensor weights, const Tile& tile, const Context& context) {
-  if (tile.operands() != tile.dtype()) weights = as_words(weights, tile.operands());
-  const int64_t width = tile.width();
-  const int64_t panels = ceil_div(weights.size(3), width);
-  const Tensor packed =
-      Tensor::empty(weights.dtype(), Dims{weights.size(0), panels, weights.size(1), weights.size(2), width});
-  Workers(context.threads()).run(weights.size(0) * panels, 1, [&](int64_t begin, int64_t end, int /*thread*/) {
-    for (int64_t i = begin; i < end; ++i) {
-      const auto pack = [&]<class T>(T) {
-        pack_panel(weights, i / panels, i % panels * width, width, packed.data<T>() + (i * packed.stride(1)));
-      };
-      size_of(weights.dtype()) == sizeof(int32_t) ? pack(int32_t{}) : pack(int64_t{});
-    }
+Tensor pack_panels(const Tensor& matrices, const Tile& tile, const Context& context) {
+  const Tensor source = cast(matrices, weight_type(tile));
+  const PanelLayout layout = layout_of(source, tile);
+  const Tensor packed = Tensor::empty(
+      tile.dtype(), Dims{source.size(0), layout.panels(), source.size(1), source.size(2) / layout.word, layout.width});
+  with_bits_of(source.dtype(), [&]<class T>(T) {
+    const T* const from = source.data<T>();
+    T* const to = packed.data<T>();
+    Workers(context.threads()).run(layout.panel_count(), 1, [&](int64_t begin, int64_t end, int /*thread*/) {
+      for (int64_t panel = begin; panel < end; ++panel) {
+        const bool is_padded = (panel % layout.panels() + 1) * layout.width > source.size(3);
+        if (is_padded) std::fill_n(to + (panel * layout.panel_elements()), layout.panel_elements(), T{0});
+        layout.for_each_element(panel, [=](int64_t plain, int64_t in_panels) { to[in_panels] = from[plain]; });
+      }
+    });
   });
   return packed;
+}
+
+Tensor packed_weight(const Tensor& weight, const std::string& format, const WeightConverter& as_matrices,
+                     const Tile& tile, const Context& context) {
+  return context.workspace.converted(weight, format, [&](const Tensor& source) {
+    const Tensor matrices = as_matrices(source);
+    Tensor packed = pack_panels(matrices, tile, context);
+    if (matrices.storage() == source.storage() && matrices.dtype() == weight_type(tile) &&
+        matrices.geometry().is_dense()) {
+      const int64_t bytes = size_of(matrices.dtype());
+      weight.storage()->stow(matrices.offset() * bytes, matrices.numel() * bytes,
+                             unpacker(packed, layout_of(matrices, tile), matrices.dtype()));
+    }
+    return packed;
+  });
 }
 
 PanelPacker::PanelPacker(const Tile& tile, bool is_transposed)

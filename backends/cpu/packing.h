@@ -5,8 +5,13 @@
 namespace relight::cpu {
 
 /// Constant `[batch, terms, depth, columns]` weights as `[batch, panels, terms, depth, tile.width()]`, padded with
-/// zeros. It runs on all threads.
-Tensor pack_panels(Tensor weights, const Tile& tile, const Context& context);
+/// zeros. If the tile takes words, the result counts its depth in those. It runs on all threads.
+Tensor pack_panels(const Tensor& matrices, const Tile& tile, const Context& context);
+
+/// `pack_panels` of what `as_matrices` makes of `weight`, which the workspace shares under the name `format`.
+/// Packing that only moves elements can be undone, so `weight` is then stowed.
+Tensor packed_weight(const Tensor& weight, const std::string& format, const WeightConverter& as_matrices,
+                     const Tile& tile, const Context& context);
 
 /// Packs one panel while a kernel runs, from a matrix that is no constant.
 class PanelPacker final : public Routine {

@@ -28,6 +28,8 @@ constexpr int64_t pointer_bytes = 8;
 constexpr int64_t cache_line = 64;
 /// The rows of a panel that one round of the inner loop takes.
 constexpr int round_depth = 4;
+/// A long sum is gathered in runs of this many products, which keeps its rounding error small.
+constexpr int run_depth = 1024;
 /// With this few sums, each multiply-add would wait for the one before.
 constexpr int few_sums = 4;
 
@@ -147,6 +149,25 @@ void Tile::emit_panel(int rows, Val index, const Variable& ahead) const {
   std::vector<Variable> sums;
   for (int i = 0; i < sets * count; ++i) sums.emplace_back(constant(vector(), 0));
 
+  // Moves the sums to the result. The first time sets it, and later ones add to it.
+  const Variable has_result(constant(Element::Bit, 0));
+  const auto unload = [&] {
+    const auto place = [&](int i) {
+      const Val row = offset(argument(Result), (argument(ResultStride) * (i / vectors_)) + (index * width()), bytes);
+      return offset(row, i % vectors_ * lanes_, bytes);
+    };
+    when(has_result.get(), [&] {
+      for (int i = 0; i < count; ++i) sums[i].set(sums[i].get() + load(vector(), place(i)));
+    });
+    for (int i = 0; i < count; ++i) {
+      Val total = sums[i].get();
+      for (int set = 1; set < sets; ++set) total = total + sums[(set * count) + i].get();
+      store(total, place(i));
+    }
+    for (const Variable& sum : sums) sum.set(constant(vector(), 0));
+    has_result.set(constant(Element::Bit, 1));
+  };
+
   loop(argument(TermCount), [&](Val term_index) {
     const Val term = offset(argument(Terms), term_index, term_bytes);
     const auto pointer = [&](int slot) { return load(Element::Pointer, offset(term, slot, pointer_bytes)); };
@@ -169,24 +190,21 @@ void Tile::emit_panel(int rows, Val index, const Variable& ahead) const {
       }
     };
     const Val whole_rounds = argument(Depth) & -round_depth;
-    loop(0, whole_rounds, round_depth, [&](Val first) {
-      for (int k = 0; k < round_depth; ++k) {
-        if (k < prefetches_per_round()) {
-          prefetch(ahead.get());
-          ahead.set(offset(ahead.get(), argument(AheadStep), 1));
+    loop(0, whole_rounds, run_depth, [&](Val begin) {
+      when(begin > 0, unload);
+      loop(begin, min(begin + run_depth, whole_rounds), round_depth, [&](Val first) {
+        for (int k = 0; k < round_depth; ++k) {
+          if (k < prefetches_per_round()) {
+            prefetch(ahead.get());
+            ahead.set(offset(ahead.get(), argument(AheadStep), 1));
+          }
+          accumulate(first + k, k % sets);
         }
-        accumulate(first + k, k % sets);
-      }
+      });
     });
     loop(whole_rounds, argument(Depth), 1, [&](Val k) { accumulate(k, 0); });
   });
-
-  for (int i = 0; i < count; ++i) {
-    Val total = sums[i].get();
-    for (int set = 1; set < sets; ++set) total = total + sums[(set * count) + i].get();
-    const Val row = offset(argument(Result), (argument(ResultStride) * (i / vectors_)) + (index * width()), bytes);
-    store(total, offset(row, i % vectors_ * lanes_, bytes));
-  }
+  unload();
 }
 
 }  // namespace relight::cpu

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/contractions.h"
 #include "backends/cpu/convolution.h"
+#include "backends/lowerings.h"
 #include "runtime/dispatcher.h"
 #include "runtime/modes.h"
 #include "runtime/ops/functional.h"
@@ -14,15 +15,6 @@ namespace {
 const Symbol matmul_symbol("relight::widening_matmul");
 const Symbol convolution_symbol("relight::widening_convolution");
 const Symbol int8_symbol("relight::int8_matmul");
-
-WeightCache cache_in(Workspace& workspace) {
-  return [&workspace](const Tensor& source, const std::string& format, const std::function<Tensor()>& make) {
-    return workspace.converted(source, format, [&] {
-      const LocalKeys at_once({});
-      return make();
-    });
-  };
-}
 
 /// The same contraction in floats, which need not round the weights.
 IValue in_floats(const Operator& op, Args args) {
@@ -50,8 +42,8 @@ std::optional<IValue> with_whole_words(const Operator& op, Args args, int64_t we
   if (more == 0) return std::nullopt;
   std::vector<IValue> padded(args.begin(), args.end());
   padded[0] = lengthened(input, 1, more);
-  padded[1] =
-      cache_in(workspace)(weight, fmt::format("{} deeper", more), [&] { return lengthened(weight, weight_dim, more); });
+  padded[1] = cache_in(workspace)(weight, fmt::format("{} deeper", more),
+                                  [&](const Tensor& source) { return lengthened(source, weight_dim, more); });
   return op.call(padded);
 }
 
@@ -60,6 +52,8 @@ bool suits_pixel_words(Args convolution) {
   const Tensor& input = convolution[0].to_tensor();
   const Tensor& weight = convolution[1].to_tensor();
   const int64_t word = per_word(input.dtype());
+  // A tap of zero that fills up a word meets a pixel outside the window, which must not be infinite.
+  if (is_floating(input.dtype()) && weight.size(-1) % word != 0) return false;
   return input.dim() <= 4 && input.stride(-1) == 1 && input.size(1) % word != 0 && convolution[6].to_int() == 1 &&
          convolution[5].to_dims().back() == 1 &&
          input.size(1) * round_up(weight.size(-1), word) <= round_up(input.size(1), word) * weight.size(-1);
@@ -77,9 +71,9 @@ Tensor with_pixel_words(Args convolution, Workspace& workspace) {
   const auto words_of = [&](const Tensor& planes, int64_t step) {
     return movedim(unfold(contiguous(planes), -1, word, step), -1, 1);
   };
-  const Tensor filters = cache_in(workspace)(weight, fmt::format("words of {} pixels", word), [&] {
-    return clone(words_of(lengthened(weight, weight.dim() - 1, more), word));
-  });
+  const Tensor filters = cache_in(workspace)(
+      weight, fmt::format("words of {} pixels", word),
+      [&](const Tensor& source) { return clone(words_of(lengthened(source, source.dim() - 1, more), word)); });
   Dims stride = convolution[2].to_dims();
   Dims dilation = convolution[5].to_dims();
   dilation.back() = word;
@@ -119,12 +113,6 @@ std::optional<IValue> lower_convolution(const Operator& op, Args args, Workspace
 }
 
 }  // namespace
-
-Tensor as_words(const Tensor& weights, DType operands) {
-  const Tensor columns = packed(cast(transpose(weights, -1, -2), operands == DType::Byte ? DType::Char : operands));
-  const Dims sizes = with_last_sizes(columns, 1, {columns.size(-1) / per_word(operands)});
-  return transpose(Tensor(columns.storage(), sum_type(operands), Geometry::contiguous(sizes)), -1, -2);
-}
 
 bool is_widening(const Operator& op) {
   return op.schema.name == matmul_symbol || op.schema.name == convolution_symbol || op.schema.name == int8_symbol;

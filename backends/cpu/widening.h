@@ -11,9 +11,6 @@ namespace relight::cpu {
 /// How many elements of `dtype` a tile takes at once.
 inline int64_t per_word(DType dtype) { return size_of(sum_type(dtype)) / size_of(dtype); }
 
-/// Constant `[..., depth, columns]` weights as words, for a product with `operands`.
-Tensor as_words(const Tensor& weights, DType operands);
-
 /// Whether `op` is one of the contractions in runtime/ops/widening_products.h.
 bool is_widening(const Operator& op);
 

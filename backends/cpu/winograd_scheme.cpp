@@ -44,7 +44,8 @@ std::span<const WinogradScheme> winograd_schemes() {
                                                  {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}},
                                                  inputs_for_two,
                                                  two_outputs,
-                                                 70},
+                                                 70,
+                                                 {1}},
                                   WinogradScheme{"winograd_4x4",
                                                  4,
                                                  {{1.F / 4, 0, 0},
@@ -55,7 +56,8 @@ std::span<const WinogradScheme> winograd_schemes() {
                                                   {0, 0, 1}},
                                                  inputs_for_four,
                                                  four_outputs,
-                                                 200}};
+                                                 200,
+                                                 {2, 3}}};
   return schemes;
 }
 

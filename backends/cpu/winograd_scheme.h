@@ -22,7 +22,8 @@ struct WinogradScheme {
   std::vector<std::array<float, 3>> filter_matrix;
   Transform transform_inputs;
   Transform transform_products;
-  int64_t cycles_per_transform;  ///< Of one patch of vectors.
+  int64_t cycles_per_transform;  ///< What one patch of vectors takes.
+  std::vector<int> probes;       ///< Rows of a patch, of which the window of each output holds one.
 };
 
 /// F(2 x 2) has 2.25 times fewer multiplications than the direct algorithm, and 1.8 times the weights. For F(4 x 4),

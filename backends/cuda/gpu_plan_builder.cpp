@@ -46,9 +46,9 @@ class GpuPlanBuilder {
   using Address = GpuPlan::Address;
 
   /// `arrange` gives the elements of `source` as they are to lie on the GPU, which `format` names.
-  Address upload(const Tensor& source, const std::string& format, const std::function<Tensor()>& arrange) {
-    const Tensor& copy = plan_.constants_.emplace_back(
-        workspace_.converted(source, format, [&] { return plan_.gpu_.copy_of(arrange()); }));
+  Address upload(const Tensor& source, const std::string& format, const WeightConverter& arrange) {
+    const Tensor& copy = plan_.constants_.emplace_back(workspace_.converted(
+        source, format, [&](const Tensor& weight) { return plan_.gpu_.copy_of(arrange(weight)); }));
     if (!copy.storage()->is_frozen) plan_.bytes_ += copy.storage()->bytes();
     return {true, plan_.constants_.size() - 1, 0};
   }
@@ -60,7 +60,7 @@ class GpuPlanBuilder {
     if (place.kind != Kind::Constant)
       return {false, 1 + (place.kind == Kind::Result ? graph_.inputs().size() : 0) + place.index, place.offset};
     const auto [known, is_new] = uploads_.try_emplace(place.constant);
-    if (is_new) known->second = upload(*place.constant, "uploaded", [&] { return *place.constant; }).index;
+    if (is_new) known->second = upload(*place.constant, "uploaded", std::identity()).index;
     return {true, known->second, place.offset};
   }
 
@@ -70,7 +70,7 @@ class GpuPlanBuilder {
       const Tensor source = constant_tensor(operand.value);
       const Dims strides = Geometry::dense(source.sizes(), *operand.constant_order).strides;
       address = upload(source, fmt::format("uploaded with {}", strides),
-                       [&] { return copy_as(source, source.dtype(), strides); });
+                       [&](const Tensor& weight) { return copy_as(weight, weight.dtype(), strides); });
     } else if (operand.value) {
       address = address_of(*operand.value);
     }

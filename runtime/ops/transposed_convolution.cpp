@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/extents.h"
+#include "runtime/ops/indexing.h"
 #include "runtime/ops/spatial.h"
 
 namespace relight {
@@ -27,30 +28,34 @@ Tensor transposed_shape(const Tensor& input, const Tensor& weight, const Dims& s
   return Tensor::meta(input.dtype(), Geometry::channels_last(sizes));
 }
 
-/// The gradient of a convolution is itself one: of the input with zeros between its pixels, and the mirrored filters.
+/// Each pixel of the input times each tap, added to the output pixel that it lands on.
 Tensor transposed_reference(const Tensor& input, const Tensor& weight, const Dims& stride, const Dims& padding,
                             const Dims& output_padding, const Dims& dilation, int64_t groups) {
-  transposed_shape(input, weight, stride, padding, output_padding, dilation, groups);
+  const Tensor shape = transposed_shape(input, weight, stride, padding, output_padding, dilation, groups);
+  if (shape.numel() == 0 || input.numel() == 0) return full(shape.geometry(), 0, input.dtype());
   const int64_t rank = std::ssize(stride);
-  Tensor filters = transpose(unflatten(weight, 0, {groups, weight.size(0) / groups}), 1, 2);
-  Dims spread_sizes = input.sizes();
-  Dims before;
-  Dims after;
+  const int64_t channels = weight.size(0) / groups;
+  const int64_t taps = numel(last_sizes(weight, rank));
+
+  // From [groups, batch * pixels, taps * filters] to a row of all filters for each pixel and tap.
+  const Tensor pixels = transpose(reshape(movedim(widen(input), 1, -1), {-1, groups, channels}), 0, 1);
+  const Tensor filters = reshape(movedim(widen(weight), 1, -1), {groups, channels, -1});
+  const Tensor products = movedim(unflatten(matmul(pixels, filters), 2, {taps, weight.size(1)}), 0, 2);
+
+  // The number of the pixel that each of `[batch, pixels..., taps...]` lands on, before the padding is cropped.
+  Dims uncropped{input.size(0)};
+  Tensor landing = with_unit_dims(iota(input.size(0)), 1, 2 * rank);
   for (int64_t dim = 0; dim < rank; ++dim) {
-    const int64_t taps = weight.size(dim + 2);
-    filters = index_select(filters, dim + 3, (taps - 1) - iota(taps));
-    spread_sizes[dim + 2] = ((input.size(dim + 2) - 1) * stride[dim]) + 1;
-    before.push_back(((taps - 1) * dilation[dim]) - padding[dim]);
-    after.push_back(before.back() + output_padding[dim]);
+    uncropped.push_back(shape.size(dim + 2) + (2 * padding[dim]));
+    landing = (landing * uncropped.back()) +
+              with_unit_dims(iota(input.size(dim + 2)) * stride[dim], 1, (2 * rank) - dim - 1) +
+              with_unit_dims(iota(weight.size(dim + 2)) * dilation[dim], 1, rank - dim - 1);
   }
-  const Tensor spread = full(Geometry::channels_last(spread_sizes), 0, input.dtype());
-  Tensor pixels = spread;
-  for (int64_t dim = 0; dim < rank; ++dim) pixels = slice(pixels, dim + 2, 0, std::nullopt, stride[dim]);
-  copy_(pixels, input);
-  const Dims zeros(rank, 0);
-  return call<"relight::convolution">(constant_pad(spread, pad_list(before, after), 0),
-                                      call<"aten::flatten.using_ints">(filters, 0, 1), Dims(rank, 1), zeros, zeros,
-                                      dilation, groups);
+  const Tensor sums = scatter(full(Dims{numel(uncropped), shape.size(1)}, 0, products.dtype()), {as_vector(landing)},
+                              reshape(products, {-1, shape.size(1)}), Combine::Add);
+  Tensor result = movedim(unflatten(sums, 0, uncropped), -1, 1);
+  for (int64_t dim = 0; dim < rank; ++dim) result = narrow(result, dim + 2, padding[dim], shape.size(dim + 2));
+  return copy_as(result, input.dtype(), shape.strides());
 }
 
 const Family family("transposed_convolution", [](Library& library) {
@@ -60,59 +65,108 @@ const Family family("transposed_convolution", [](Library& library) {
       transposed_shape, transposed_reference);
 });
 
-}  // namespace
+/// Neighbouring phases that meet equally many taps, with one entry for each dimension.
+struct Phases {
+  Dims first;
+  Dims count;
+  Dims taps;
+};
 
-Tensor phase_filters(const Tensor& weight, const Dims& stride, int64_t groups) {
-  const int64_t rank = std::ssize(stride);
-  Dims missing;
-  Dims sizes{numel({groups, numel(stride), weight.size(1)}), weight.size(0) / groups};
-  for (int64_t dim = 0; dim < rank; ++dim) {
-    sizes.push_back(ceil_div(weight.size(dim + 2), stride[dim]));
-    missing.push_back((sizes.back() * stride[dim]) - weight.size(dim + 2));
+/// Where a stride does not divide the kernel's size, the first phases of that dimension meet one tap more.
+std::vector<Phases> group_phases(const Dims& kernel, const Dims& stride) {
+  std::vector<Phases> all{{}};
+  for (size_t dim = 0; dim < stride.size(); ++dim) {
+    const int64_t longer = kernel[dim] % stride[dim];
+    for (const Phases& outer : std::exchange(all, {})) {
+      const auto add = [&](int64_t first, int64_t count, int64_t taps) {
+        if (count == 0) return;
+        Phases& phases = all.emplace_back(outer);
+        phases.first.push_back(first);
+        phases.count.push_back(count);
+        phases.taps.push_back(taps);
+      };
+      add(0, longer, (kernel[dim] / stride[dim]) + 1);
+      add(longer, stride[dim] - longer, kernel[dim] / stride[dim]);
+    }
   }
-  // To [groups, phases..., outputs, inputs, mirrored taps...].
-  Tensor filters = constant_pad(weight, pad_list(Dims(rank, 0), missing), 0);
-  filters = transpose(unflatten(filters, 0, {groups, sizes[1]}), 1, 2);
-  for (int64_t dim = 0; dim < rank; ++dim)
-    filters = movedim(unflatten(filters, dim - rank, {sizes[dim + 2], stride[dim]}), dim - rank, 1 + dim);
-  return reshape(call<"aten::flip">(filters, last_dims(rank)), sizes);
+  return all;
 }
 
-Tensor convolve_phases(Args args, const Tensor& filters) {
+/// `[groups * phases... * outputs, inputs, mirrored taps...]`.
+Tensor filters_for(const Phases& phases, const Tensor& weight, const Dims& stride, int64_t groups) {
+  const int64_t rank = std::ssize(stride);
+  Tensor filters = transpose(unflatten(weight, 0, {groups, weight.size(0) / groups}), 1, 2);
+  for (int64_t dim = 0; dim < rank; ++dim) {
+    const Tensor taps = slice(filters, dim - rank, phases.first[dim], std::nullopt);
+    filters =
+        movedim(narrow(unfold(taps, dim - rank, phases.count[dim], stride[dim]), dim - rank - 1, 0, phases.taps[dim]),
+                -1, 1 + dim);
+  }
+  Dims sizes{numel({groups, numel(phases.count), weight.size(1)}), weight.size(0) / groups};
+  sizes.insert(sizes.end(), phases.taps.begin(), phases.taps.end());
+  return packed(reshape(call<"aten::flip">(filters, last_dims(rank)), sizes));
+}
+
+Tensor all_finite(const Tensor& weight) { return call<"aten::all">(call<"aten::isfinite">(weight)); }
+
+}  // namespace
+
+std::optional<Tensor> convolve_phases(Args args, const WeightCache& cache) {
   const Tensor& input = args[0].to_tensor();
+  const Tensor& weight = args[1].to_tensor();
   const Dims stride = args[2].to_dims();
   const Dims padding = args[3].to_dims();
+  const Dims dilation = args[5].to_dims();
   const int64_t groups = args[6].to_int();
-  const Dims sizes =
-      transposed_shape(input, args[1].to_tensor(), stride, padding, args[4].to_dims(), args[5].to_dims(), groups)
-          .sizes();
+  const Tensor shape = transposed_shape(input, weight, stride, padding, args[4].to_dims(), dilation, groups);
   const int64_t rank = std::ssize(stride);
+  for (int64_t dim = 0; dim < rank; ++dim) {
+    if (stride[dim] > 1 && dilation[dim] > 1) return std::nullopt;
+  }
+  if (!item(cache(weight, "whether it is finite", all_finite)).to_bool()) return std::nullopt;
 
   // Whole steps of the padding are not computed. The rest of it is cropped.
-  Dims before;
+  const std::vector<Phases> all_phases = group_phases(last_sizes(weight, rank), stride);
+  Dims skipped;
   Dims after;
-  Dims cropped;
+  Dims interleaved{shape.size(0)};  // [batch, step, phase, step, phase, ..., groups, outputs]
   for (int64_t dim = 0; dim < rank; ++dim) {
-    const int64_t skipped = std::min(padding[dim] / stride[dim], filters.size(dim + 2) - 1);
-    before.push_back(filters.size(dim + 2) - 1 - skipped);
-    after.push_back(std::max<int64_t>(ceil_div(padding[dim] + sizes[dim + 2], stride[dim]) - input.size(dim + 2), 0));
-    cropped.push_back(padding[dim] - (skipped * stride[dim]));
+    const int64_t fewest_taps = std::max<int64_t>(all_phases.back().taps[dim], 1);
+    skipped.push_back(std::min(padding[dim] / stride[dim], (fewest_taps - 1) * dilation[dim]));
+    after.push_back(
+        std::max<int64_t>(ceil_div(padding[dim] + shape.size(dim + 2), stride[dim]) - input.size(dim + 2), 0));
+    interleaved.insert(interleaved.end(), {input.size(dim + 2) + after[dim] - skipped[dim], stride[dim]});
   }
-  const Dims ones(rank, 1);
-  Tensor result = call<"relight::convolution">(input, filters, ones, before, after, ones, groups);
+  interleaved.insert(interleaved.end(), {groups, weight.size(1)});
 
-  // From [batch, steps..., groups, phases..., outputs] to [batch, step, phase, step, phase, ..., groups, outputs].
-  Dims channels = stride;
-  channels.insert(channels.begin(), groups);
-  channels.push_back(sizes[1] / groups);
-  Dims interleaved{sizes[0]};
-  for (int64_t dim = 0; dim < rank; ++dim) interleaved.push_back(result.size(dim + 2) * stride[dim]);
-  interleaved.push_back(sizes[1]);
-  result = unflatten(movedim(result, 1, -1), -1, channels);
-  for (int64_t dim = 0; dim < rank; ++dim) result = movedim(result, dim - rank - 1, 2 + (2 * dim));
-  result = movedim(reshape(result, interleaved), -1, 1);
-  for (int64_t dim = 0; dim < rank; ++dim) result = narrow(result, dim + 2, cropped[dim], sizes[dim + 2]);
-  return copy_as(result, result.dtype(), Geometry::channels_last(sizes).strides);
+  const auto convolve = [&](const Phases& phases) {
+    if (numel(phases.taps) == 0) return full(Dims{}, 0, input.dtype());
+    Dims before;
+    for (int64_t dim = 0; dim < rank; ++dim) before.push_back(((phases.taps[dim] - 1) * dilation[dim]) - skipped[dim]);
+    const Tensor filters = cache(weight, fmt::format("phases from {} of {} in {} groups", phases.first, stride, groups),
+                                 [&](const Tensor& source) { return filters_for(phases, source, stride, groups); });
+    Dims channels = phases.count;
+    channels.insert(channels.begin(), groups);
+    channels.push_back(weight.size(1));
+    Tensor result = call<"relight::convolution">(input, filters, Dims(rank, 1), before, after, dilation, groups);
+    result = unflatten(movedim(result, 1, -1), -1, channels);
+    for (int64_t dim = 0; dim < rank; ++dim) result = movedim(result, dim - rank - 1, 2 + (2 * dim));
+    return result;
+  };
+  Tensor result = empty(interleaved, input.dtype());
+  for (const Phases& phases : all_phases) {
+    Tensor place = result;
+    for (int64_t dim = 0; dim < rank; ++dim) place = narrow(place, 2 + (2 * dim), phases.first[dim], phases.count[dim]);
+    copy_(place, convolve(phases));
+  }
+
+  Dims pixels{shape.size(0)};
+  for (int64_t dim = 0; dim < rank; ++dim) pixels.push_back(interleaved[1 + (2 * dim)] * stride[dim]);
+  pixels.push_back(shape.size(1));
+  result = movedim(view(result, pixels), -1, 1);
+  for (int64_t dim = 0; dim < rank; ++dim)
+    result = narrow(result, dim + 2, padding[dim] - (skipped[dim] * stride[dim]), shape.size(dim + 2));
+  return copy_as(result, result.dtype(), shape.strides());
 }
 
 }  // namespace relight

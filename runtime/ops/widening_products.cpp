@@ -65,7 +65,7 @@ const Family family("widening_products", [](Library& library) {
       [](Args args) { return find_operator("relight::matmul").shape_rule(args); },
       [](const Tensor& a, const Tensor& b) {
         return multiply_as_int8(
-            a, b, [](const auto& /*source*/, const auto& /*format*/, const auto& make) { return make(); });
+            a, b, [](const auto& source, const auto& /*format*/, const auto& make) { return make(source); });
       });
 });
 
@@ -73,9 +73,12 @@ const Family family("widening_products", [](Library& library) {
 
 Tensor multiply_as_int8(const Tensor& a, const Tensor& b, const WeightCache& cache) {
   constexpr int64_t middle = 128;  // The machine multiplies unsigned bytes by signed ones.
-  const Tensor column_scales = cache(b, "int8 scales", [&] { return symmetric_scales(b, 0); });
-  const Tensor columns = cache(b, "int8", [&] { return saturate(b / column_scales, QuantizedType::QInt8, 0); });
-  const Tensor excess = cache(columns, "int8 excess", [&] { return sum(cast(columns, DType::Int), {0}) * middle; });
+  const Tensor column_scales =
+      cache(b, "int8 scales", [](const Tensor& weight) { return symmetric_scales(weight, 0); });
+  const Tensor columns =
+      cache(b, "int8", [&](const Tensor& weight) { return saturate(weight / column_scales, QuantizedType::QInt8, 0); });
+  const Tensor excess =
+      cache(columns, "int8 excess", [&](const Tensor& bytes) { return sum(cast(bytes, DType::Int), {0}) * middle; });
   const Tensor row_scales = symmetric_scales(a, 1);
   const Tensor rows = saturate(a * (1 / row_scales), QuantizedType::QUInt8, middle);
   return cast(call<"relight::widening_matmul">(rows, columns) - excess, DType::Float) * column_scales * row_scales;

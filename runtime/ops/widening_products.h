@@ -1,9 +1,6 @@
 #pragma once
 
-#include <functional>
-#include <string>
-
-#include "ir/tensor.h"
+#include "runtime/weight_cache.h"
 
 /// Contractions whose sums are wider than their operands:
 ///
@@ -18,10 +15,6 @@ inline DType sum_type(DType operands) {
   if (operands == DType::Byte) return DType::Int;
   return operands == DType::BFloat16 ? DType::Float : operands;
 }
-
-/// Gives what `make` makes of the weight `source`. It may remember that under the name `format`.
-using WeightCache =
-    std::function<Tensor(const Tensor& source, const std::string& format, const std::function<Tensor()>& make)>;
 
 /// The definition of `relight::int8_matmul`. Each row of `a` and each column of `b` gets its own scale, so a row's
 /// result does not depend on the others.

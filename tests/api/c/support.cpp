@@ -105,7 +105,7 @@ std::string archive(const std::string& code, const std::map<std::string, std::st
   for (const auto& [name, contents] : extra_files) members.emplace_back("net/extra/" + name, copy_bytes(contents));
   const std::filesystem::path path = fmt::format("{}relight-c-api-{}.pt", testing::TempDir(), getpid());
   if (!relight::write_zip(path, members)) throw std::runtime_error("cannot write " + path.string());
-  std::string bytes(relight::text_of(*relight::map_file(path)));
+  std::string bytes = relight::Input::open(path).text();
   std::filesystem::remove(path);
   return bytes;
 }

@@ -7,7 +7,7 @@
 /// An `.npz` takes it through the zip reader too.
 void relight::fuzz(std::string_view input) {
   if (is_zip(input)) {
-    read_npz(copy_bytes(input));
+    read_npz(Input(input));
   } else {
     to_npy(read_npy(input));
   }
