@@ -1,3 +1,4 @@
+#include "runtime/ops/named_arguments.h"
 #include "runtime/ops/packed_sequences.h"
 #include "runtime/ops/quantization.h"
 
@@ -168,10 +169,6 @@ class Network {
   std::vector<Weights> weights_;
 };
 
-IValue as_results(const Tensors& tensors) {
-  return tensors.size() == 1 ? IValue(tensors[0]) : IValue::tuple({tensors.begin(), tensors.end()});
-}
-
 IValue run_padded(const Cell& cell, Args args) {
   const Tensor& input = args[0].to_tensor();
   constexpr size_t batch_first = 8;
@@ -210,7 +207,44 @@ void define_cell(Library& library, const Cell& cell) {
                     [&cell](Args args) { return run_packed(cell, args); });
 }
 
-/// The same with packed layers, which quantize their inputs dynamically and hold the biases.
+/// The step that PyTorch takes on a GPU, after the two products. The workspace that it also returns is empty here.
+void define_fused_step(Library& library, const Cell& cell) {
+  library.composite(fmt::format("aten::_thnn_fused_{}_cell(Tensor input_gates, Tensor hidden_gates, Tensor {}, Tensor? "
+                                "input_bias=None, Tensor? hidden_bias=None) -> (Tensor, Tensor{})",
+                                cell.name, cell.state_size == 1 ? "hx" : "cx", cell.state_size == 1 ? "" : ", Tensor"),
+                    [&cell](const Tensor& from_input, const Tensor& from_hidden, const Tensor& units,
+                            const Tensor& input_bias, const Tensor& hidden_bias) {
+                      const auto biased = [](const Tensor& gates, const Tensor& bias) {
+                        return bias.defined() ? gates + bias : gates;
+                      };
+                      State results =
+                          cell.step(biased(from_input, input_bias), State(cell.state_size, units),
+                                    {.from_hidden = [&](const Tensor&) { return biased(from_hidden, hidden_bias); }});
+                      results.push_back(empty(Dims{0}, units.dtype()));
+                      return as_results(results);
+                    });
+}
+
+/// A cell of the former `torch.jit.quantized`, whose arguments come in pairs: for the input, and for the hidden state.
+void define_fbgemm_cell(Library& library, const Cell& cell) {
+  library.composite(
+      fmt::format(
+          "aten::quantized_{}_cell(Tensor input, Tensor{} hx, Tensor w_ih, Tensor w_hh, Tensor b_ih, Tensor b_hh, "
+          "Tensor packed_ih, Tensor packed_hh, Tensor col_offsets_ih, Tensor col_offsets_hh, Scalar scale_ih, "
+          "Scalar scale_hh, Scalar zero_point_ih, Scalar zero_point_hh) -> (Tensor{})",
+          cell.name, cell.state_size == 1 ? "" : "[]", cell.state_size == 1 ? "" : ", Tensor"),
+      [&cell](Args args) {
+        const auto layer = [](Args own) -> Layer {
+          return [own](const Tensor& input) {
+            return call<"aten::fbgemm_linear_int8_weight">(input, own[0], own[4], own[6], own[8], own[10], own[2]);
+          };
+        };
+        return as_results(cell.step(layer(args.subspan(2))(args[0].to_tensor()), cell.state_from(args[1]),
+                                    {.from_hidden = layer(args.subspan(3))}));
+      });
+}
+
+/// A cell and a network with packed layers, which quantize their inputs dynamically and hold the biases.
 void define_quantized(Library& library, const Cell& cell) {
   const std::string_view state = cell.state_size == 1 ? "Tensor" : "Tensor[]";
   const std::string_view state_results = cell.state_size == 1 ? "Tensor" : "Tensor, Tensor";
@@ -248,8 +282,12 @@ void define_packing(Library& library) {
 }
 
 const Family family("recurrent", [](Library& library) {
-  for (const Cell& cell : cells) define_cell(library, cell);
-  for (const Cell& cell : cells) define_quantized(library, cell);
+  for (const Cell& cell : cells) {
+    define_cell(library, cell);
+    if (cell.gates > 1) define_fused_step(library, cell);
+    define_fbgemm_cell(library, cell);
+    define_quantized(library, cell);
+  }
   define_packing(library);
 });
 
