@@ -44,24 +44,26 @@ Pair qr(const Tensor& a, const std::string& mode) {
         "the mode must be 'reduced', 'complete' or 'r', not '{}'", mode);
   const auto [reflectors, tau] = call<"aten::geqrf", Pair>(a);
   const int64_t width = mode == "complete" ? a.size(-2) : diagonal_length(a);
-  return {mode == "r" ? empty(Dims{0}, a.dtype()) : reflect(reflectors, tau, identities(a, a.size(-2), width)),
-          upper_triangle(reflectors, width)};
+  return {
+      mode == "r" ? empty(Dims{0}, a.dtype()) : in_columns(reflect(reflectors, tau, identities(a, a.size(-2), width))),
+      in_columns(upper_triangle(reflectors, width))};
 }
 
 Tensor householder_product(const Tensor& reflectors, const Tensor& tau) {
   check(reflectors.size(-2) >= reflectors.size(-1), "the input must not be wider than tall, but is {}", reflectors);
-  return reflect(reflectors, tau, identities(reflectors, reflectors.size(-2), reflectors.size(-1)));
+  return in_columns(reflect(reflectors, tau, identities(reflectors, reflectors.size(-2), reflectors.size(-1))));
 }
 
 Tensor ormqr(const Tensor& reflectors, const Tensor& tau, const Tensor& other, bool left, bool transposed) {
   const Tensor q = reflect(reflectors, tau, identities(reflectors, reflectors.size(-2), reflectors.size(-2)));
   const Tensor factor = transposed ? adjoint(q) : q;
-  return left ? matmul(factor, other) : matmul(other, factor);
+  return in_columns(left ? matmul(factor, other) : matmul(other, factor));
 }
 
 Triple lu_factor(const Tensor& a, bool pivot, bool check_errors) {
   check(pivot, "LU without pivoting is not supported");
-  return call<"relight::lu", Triple>(a, check_errors);
+  const auto [factors, pivots, status] = call<"relight::lu", Triple>(a, check_errors);
+  return {in_columns(factors), pivots, status};
 }
 
 Triple lu_unpack(const Tensor& factors, const Tensor& pivots, bool wants_factors, bool wants_permutation) {
@@ -80,13 +82,14 @@ Triple lu_unpack(const Tensor& factors, const Tensor& pivots, bool wants_factors
 Pair cholesky(const Tensor& a, bool upper, bool check_errors) {
   const auto [factors, status] = call<"relight::cholesky", Pair>(upper ? adjoint(a) : a, check_errors);
   const Tensor lower = call<"aten::tril">(factors);
-  return {upper ? adjoint(lower) : lower, status};
+  return {in_columns(upper ? adjoint(lower) : lower), status};
 }
 
 Pair eigh(const Tensor& a, const std::string& triangle) {
   const bool is_upper = triangle == "U" || triangle == "u";
   check(is_upper || triangle == "L" || triangle == "l", "UPLO must be 'L' or 'U', not '{}'", triangle);
-  return call<"relight::eigh", Pair>(is_upper ? adjoint(a) : a);
+  const auto [values, vectors] = call<"relight::eigh", Pair>(is_upper ? adjoint(a) : a);
+  return {values, in_columns(vectors)};
 }
 
 /// Gives `v` rather than its adjoint, and zeros for vectors that are not wanted.
@@ -154,14 +157,14 @@ Triple svd(const Tensor& a, bool full) {
   const int64_t columns = a.size(-1);
   if (rows < columns) {
     const auto [v, values, uh] = svd(adjoint(a), full);
-    return {adjoint(uh), values, adjoint(v)};
+    return {in_columns(adjoint(uh)), values, in_columns(adjoint(v))};
   }
   // A tall matrix is `q r`, where `r` is square.
   const auto [reflectors, tau] = call<"aten::geqrf", Pair>(a);
   const auto [u, values, v] = call<"relight::square_svd", Triple>(upper_triangle(reflectors, columns), true);
   const Tensor extended = identities(a, rows, full ? rows : columns);
   copy_(narrow(narrow(extended, -2, 0, columns), -1, 0, columns), u);
-  return {reflect(reflectors, tau, extended), values, adjoint(v)};
+  return {in_columns(reflect(reflectors, tau, extended)), values, adjoint(v)};
 }
 
 Tensor singular_values(const Tensor& a) {

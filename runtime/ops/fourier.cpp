@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -115,6 +116,27 @@ Tensor transform_last(const Tensor& self, int64_t length, RealSide side, bool in
   return side == RealSide::Output ? real_part(result) : result;
 }
 
+/// The order of dimensions in which PyTorch lays out a transform of `self`: those of the batch and then the transformed
+/// ones, each by falling strides, and last one with a real side. An input that must be padded counts as contiguous.
+Dims result_order(const Tensor& self, const Dims& lengths, const Dims& dims, RealSide side) {
+  Dims strides = self.strides();
+  for (size_t i = 0; i < dims.size(); ++i) {
+    const bool is_half = side == RealSide::Output && i + 1 == dims.size();
+    if ((is_half ? (lengths[i] / 2) + 1 : lengths[i]) > self.size(dims[i]))
+      strides = Geometry::contiguous(self.sizes()).strides;
+  }
+
+  const int64_t last = wrap_dim(dims.back(), self.dim());
+  const Dims transformed = wrap_dims(dims, self.dim());
+  const auto rank = [&](int64_t dim) {
+    const bool is_real = side != RealSide::Neither && dim == last;
+    return std::tuple(is_real, std::ranges::count(transformed, dim), -strides[dim], dim);
+  };
+  Dims order = identity_order(self.dim());
+  std::ranges::sort(order, {}, rank);
+  return order;
+}
+
 /// `lengths` may hold -1 for the default. Only the last of `dims` has a real side.
 Tensor transform(Tensor self, const Dims& lengths, const Dims& dims, RealSide side, bool inverse, const Norm& norm) {
   check(lengths.size() == dims.size(), "the sizes {} and the dimensions {} must be equally many", lengths, dims);
@@ -122,13 +144,41 @@ Tensor transform(Tensor self, const Dims& lengths, const Dims& dims, RealSide si
   check(side != RealSide::Input || !is_complex(self.dtype()), "it needs a real input, but got {}", self.dtype());
   check(side == RealSide::Neither || !dims.empty(), "it must transform at least one dimension");
   if (dims.empty()) return clone(cast(self, promote_types(self.dtype(), DType::ComplexFloat)));
+  const Dims order = result_order(self, lengths, dims, side);
   for (size_t i = 0; i < dims.size(); ++i) {
     const RealSide here = i + 1 == dims.size() ? side : RealSide::Neither;
     const int64_t usual = here == RealSide::Output ? 2 * (self.size(dims[i]) - 1) : self.size(dims[i]);
     const int64_t length = lengths[i] == -1 ? usual : lengths[i];
     self = movedim(transform_last(movedim(self, dims[i], -1), length, here, inverse, norm), -1, dims[i]);
   }
-  return self;
+  return packed(permute(self, order)).view(Geometry::dense(self.sizes(), order));
+}
+
+/// The transform as PyTorch's kernels take it. `scaling` is 0 for none, 1 for the root of the length, and 2 for the
+/// length.
+Tensor kernel_transform(const Tensor& self, const Dims& dims, int64_t scaling, RealSide side, bool inverse,
+                        int64_t last_length = -1) {
+  constexpr std::array forward_norms{"backward", "ortho", "forward"};
+  check(scaling >= 0 && scaling <= 2, "there is no normalization numbered {}", scaling);
+  Dims lengths(dims.size(), -1);
+  if (!lengths.empty()) lengths.back() = last_length;
+  return transform(self, lengths, dims, side, inverse, forward_norms.at(inverse ? 2 - scaling : scaling));
+}
+
+void define_kernel_forms(Library& library) {
+  library.composite("aten::_fft_c2c(Tensor self, SymInt[] dim, int normalization, bool forward) -> Tensor",
+                    [](const Tensor& self, const Dims& dims, int64_t scaling, bool is_forward) {
+                      return kernel_transform(self, dims, scaling, RealSide::Neither, !is_forward);
+                    });
+  library.composite("aten::_fft_r2c(Tensor self, int[] dim, int normalization, bool onesided) -> Tensor",
+                    [](const Tensor& self, const Dims& dims, int64_t scaling, bool is_onesided) {
+                      return kernel_transform(self, dims, scaling, is_onesided ? RealSide::Input : RealSide::Neither,
+                                              false);
+                    });
+  library.composite("aten::_fft_c2r(Tensor self, int[] dim, int normalization, SymInt last_dim_size) -> Tensor",
+                    [](const Tensor& self, const Dims& dims, int64_t scaling, int64_t length) {
+                      return kernel_transform(self, dims, scaling, RealSide::Output, true, length);
+                    });
 }
 
 void define_transforms(Library& library, std::string_view name, RealSide side, bool inverse) {
@@ -244,6 +294,7 @@ Tensor istft(const Tensor& self, int64_t n_fft, OptionalInt hop, OptionalInt win
 
 const Family family("fourier", [](Library& library) {
   library.opaque("relight::fft(Tensor self, bool inverse, float scale) -> Tensor", fft_shape, fft_kernel);
+  define_kernel_forms(library);
   define_transforms(library, "fft", RealSide::Neither, false);
   define_transforms(library, "ifft", RealSide::Neither, true);
   define_transforms(library, "rfft", RealSide::Input, false);

@@ -23,6 +23,8 @@ Pair in_one_batch(const Tensor& a, const Tensor& b);
 inline int64_t diagonal_length(const Tensor& a) { return std::min(a.size(-2), a.size(-1)); }
 inline Tensor conjugate(const Tensor& a) { return is_complex(a.dtype()) ? call<"aten::conj_physical">(a) : a; }
 inline Tensor adjoint(const Tensor& a) { return transpose(conjugate(a), -2, -1); }
+/// A fresh `a` with each matrix in columns, which is how PyTorch lays out what LAPACK computes.
+inline Tensor in_columns(const Tensor& a) { return transpose(packed(transpose(a, -2, -1)), -2, -1); }
 /// A `rows` by `columns` identity matrix for each matrix of `like`.
 Tensor identities(const Tensor& like, int64_t rows, int64_t columns);
 

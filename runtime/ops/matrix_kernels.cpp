@@ -1,45 +1,15 @@
-#include <Eigen/Core>
 #include <Eigen/Eigenvalues>
 #include <Eigen/SVD>
 #include <numeric>
 
-#include "runtime/ops/elements.h"
 #include "runtime/ops/matrices.h"
+#include "runtime/ops/matrix_batch.h"
 #include "runtime/ops/matrix_derivatives.h"
 
 /// The primitives of linear algebra. They compute in double precision, and store factors as LAPACK does, since models
 /// can pass those from one operator to another.
 namespace relight::matrices {
 namespace {
-
-template <class T>
-using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-
-/// A copy of a batch of matrices, to work on in place.
-template <class T>
-class Batch {
- public:
-  explicit Batch(const Tensor& source)
-      : elements_(source), dtype_(source.dtype()), rows_(source.size(-2)), columns_(source.size(-1)) {}
-
-  /// Zero if the matrices are empty, since there is then nothing to do.
-  int64_t count() const { return elements_.empty() ? 0 : std::ssize(elements_) / (rows_ * columns_); }
-  Eigen::Map<Matrix<T>> operator[](int64_t i) const {
-    return {elements_.data() + (i * rows_ * columns_), rows_, columns_};
-  }
-  Tensor tensor() const { return cast(elements_.tensor(), dtype_); }
-
- private:
-  Elements<T> elements_;
-  DType dtype_;
-  int64_t rows_;
-  int64_t columns_;
-};
-
-template <class Visit>
-auto with_field(const Tensor& a, Visit visit) {
-  return is_complex(a.dtype()) ? visit(Complex()) : visit(double());
-}
 
 // Shape rules.
 

@@ -15,17 +15,18 @@ namespace {
 // Square systems. Unless `left`, they are `x a = b`.
 
 Tensor solve_triangular_on(const Tensor& a, const Tensor& b, bool upper, bool left, bool unit) {
-  return left ? solve_triangular(a, b, upper, unit) : adjoint(solve_triangular(adjoint(a), adjoint(b), !upper, unit));
+  return in_columns(left ? solve_triangular(a, b, upper, unit)
+                         : adjoint(solve_triangular(adjoint(a), adjoint(b), !upper, unit)));
 }
 
 Pair legacy_solve_triangular(const Tensor& b, const Tensor& a, bool upper, bool transposed, bool unit) {
-  return {solve_triangular(transposed ? transpose(a, -2, -1) : a, b, upper != transposed, unit),
-          clone(in_one_batch(a, b).first)};
+  return {in_columns(solve_triangular(transposed ? transpose(a, -2, -1) : a, b, upper != transposed, unit)),
+          in_columns(clone(in_one_batch(a, b).first))};
 }
 
 Tensor cholesky_solve(const Tensor& b, const Tensor& factor, bool upper) {
   const Tensor lower = upper ? adjoint(factor) : factor;
-  return solve_triangular(adjoint(lower), solve_triangular(lower, b, false, false), true, false);
+  return in_columns(solve_triangular(adjoint(lower), solve_triangular(lower, b, false, false), true, false));
 }
 
 /// Row `i` of the result is row `order[i]` of `a`.
@@ -37,15 +38,17 @@ Tensor lu_solve(const Tensor& lu, const Tensor& pivots, const Tensor& b, bool le
   if (!left) return adjoint(lu_solve(lu, pivots, adjoint(b), true, !is_adjoint));
   check(b.size(-2) == lu.size(-1), "the matrices {} and {} do not fit together", lu, b);
   const Tensor order = call<"relight::row_order">(pivots, lu.size(-2));
-  if (!is_adjoint) return solve_triangular(lu, solve_triangular(lu, rows_in(order, b), false, true), true, false);
+  if (!is_adjoint)
+    return in_columns(solve_triangular(lu, solve_triangular(lu, rows_in(order, b), false, true), true, false));
   const Tensor ul = adjoint(lu);
-  return rows_in(call<"aten::argsort">(order), solve_triangular(ul, solve_triangular(ul, b, false, false), true, true));
+  const Tensor rows = solve_triangular(ul, solve_triangular(ul, b, false, false), true, true);
+  return in_columns(rows_in(call<"aten::argsort">(order), rows));
 }
 
 Tensor ldl_solve(const Tensor& ld, const Tensor& pivots, const Tensor& b, bool hermitian) {
   const auto [factors, right_sides] = in_one_batch(ld, b);
-  return call<"relight::solve_ldl">(factors, right_sides, expand(pivots, batch_sizes(factors, {ld.size(-1)})),
-                                    hermitian);
+  return in_columns(
+      call<"relight::solve_ldl">(factors, right_sides, expand(pivots, batch_sizes(factors, {ld.size(-1)})), hermitian));
 }
 
 /// Whether `b` is one vector, or one for each matrix of `a`, rather than matrices.
@@ -72,7 +75,7 @@ Tensor tensorinv(const Tensor& self, int64_t split) {
   const Dims matrix_sizes = {numel(Dims(sizes.begin(), sizes.begin() + split)),
                              numel(Dims(sizes.begin() + split, sizes.end()))};
   std::ranges::rotate(sizes, sizes.begin() + split);
-  return view(inverse(reshape(self, matrix_sizes), true).first, sizes);
+  return reshape(inverse(reshape(self, matrix_sizes), true).first, sizes);
 }
 
 Tensor tensorsolve(Tensor a, const Tensor& b, const std::optional<Dims>& moved) {
@@ -148,7 +151,7 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> least_squares(const Tensor& a, const 
     const Tensor errors = call<"aten::abs">(matmul(a, solution) - right_sides);
     residuals = squeeze(sum(errors * errors, {-2}), {-2});
   }
-  return {is_vector ? squeeze(solution, {-1}) : solution, residuals, driver == "gels" ? iota(0) : ranks,
+  return {is_vector ? squeeze(solution, {-1}) : in_columns(solution), residuals, driver == "gels" ? iota(0) : ranks,
           gives_values ? singular_values(a) : nothing()};
 }
 

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <Eigen/Core>
+
+#include "runtime/ops/elements.h"
+
+/// How the kernels of linear algebra see their tensors: as Eigen's matrices, in double precision.
+namespace relight::matrices {
+
+template <class T>
+using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+/// A copy of a batch of matrices, to work on in place.
+template <class T>
+class Batch {
+ public:
+  explicit Batch(const Tensor& source)
+      : elements_(source), dtype_(source.dtype()), rows_(source.size(-2)), columns_(source.size(-1)) {}
+
+  /// Zero if the matrices are empty, since there is then nothing to do.
+  int64_t count() const { return elements_.empty() ? 0 : std::ssize(elements_) / (rows_ * columns_); }
+  Eigen::Map<Matrix<T>> operator[](int64_t i) const {
+    return {elements_.data() + (i * rows_ * columns_), rows_, columns_};
+  }
+  Tensor tensor(DType dtype) const { return cast(elements_.tensor(), dtype); }
+  /// The matrices in the type that they came in.
+  Tensor tensor() const { return tensor(dtype_); }
+
+ private:
+  Elements<T> elements_;
+  DType dtype_;
+  int64_t rows_;
+  int64_t columns_;
+};
+
+/// Calls `visit` with a value of the type in which `a` is computed.
+template <class Visit>
+auto with_field(const Tensor& a, Visit visit) {
+  return is_complex(a.dtype()) ? visit(Complex()) : visit(double());
+}
+
+}  // namespace relight::matrices
