@@ -4,7 +4,10 @@
 #include <numbers>
 #include <numeric>
 #include <random>
+#include <sstream>
 
+#include "ir/module.h"
+#include "runtime/dispatcher.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/random.h"
 
@@ -13,10 +16,69 @@
 namespace relight {
 namespace {
 
-/// The process's generator, locked for as long as this lives.
+struct State {
+  explicit State(uint64_t seed) : engine(static_cast<uint32_t>(seed)) {}
+
+  std::mt19937 engine;
+  std::optional<double> spare_normal;
+};
+
+/// The state of the `torch.Generator` that this thread draws from. Null stands for the process's generator.
+thread_local State* chosen_state = nullptr;
+
+/// A `torch.Generator`. It is an object of plain values, so that a session can copy it like any other.
+class GeneratorObject {
+ public:
+  explicit GeneratorObject(const IValue& value) : object_(*value.to_object()) {
+    check(object_.type == type(), "{} is no generator", value);
+  }
+
+  static IValue make(int64_t seed) {
+    IValue value = std::make_shared<Object>(type());
+    GeneratorObject(value).restart(seed);
+    return value;
+  }
+
+  int64_t seed() const { return object_.attribute("seed").to_int(); }
+  void restart(int64_t seed) const {
+    object_.attribute("seed") = seed;
+    store(State(seed));
+  }
+
+  /// Calls `kernel`, which draws from this generator meanwhile.
+  IValue serve(const Kernel& kernel, Args args) const {
+    State state(0);
+    std::istringstream(object_.attribute("engine").to_str()) >> state.engine;
+    state.spare_normal = unbox<std::optional<double>>(object_.attribute("spare_normal"));
+    const auto restore = [outer = std::exchange(chosen_state, &state)](State* /*own*/) { chosen_state = outer; };
+    const std::unique_ptr<State, decltype(restore)> choice(&state, restore);
+    IValue results = kernel(args);
+    store(state);
+    return results;
+  }
+
+ private:
+  static const std::shared_ptr<const ClassType>& type() {
+    static const std::shared_ptr<const ClassType> defined = [] {
+      const auto type = std::make_shared<ClassType>(TypeKind::Class, QualifiedName("torch.Generator"), false);
+      for (const char* name : {"seed", "engine", "spare_normal"}) type->add_attribute({name, Type::of(TypeKind::Any)});
+      return type;
+    }();
+    return defined;
+  }
+
+  void store(const State& state) const {
+    object_.attribute("engine") = (std::ostringstream() << state.engine).str();
+    object_.attribute("spare_normal") = state.spare_normal;
+  }
+
+  Object& object_;
+};
+
+/// The generator that this thread draws from, locked for as long as this lives.
 class Generator {
  public:
-  void seed(uint64_t seed) { state_ = {std::mt19937(static_cast<uint32_t>(seed))}; }
+  void seed(uint64_t seed) { state_ = State(seed); }
   std::mt19937& engine() { return state_.engine; }
 
   uint64_t word() { return state_.engine(); }
@@ -42,19 +104,14 @@ class Generator {
   }
 
  private:
-  struct State {
-    std::mt19937 engine;
-    std::optional<double> spare_normal;
-  };
-
   static State& shared_state() {
-    static State state{std::mt19937(std::random_device()())};
+    static State state(std::random_device{}());
     return state;
   }
 
   static inline std::mutex mutex;
   std::scoped_lock<std::mutex> lock_{mutex};
-  State& state_ = shared_state();
+  State& state_ = chosen_state ? *chosen_state : shared_state();
 };
 
 template <class T>
@@ -175,21 +232,22 @@ Tensor multinomial(const Tensor& self, int64_t count, bool with_replacement) {
 
 /// Defines a draw for each element of one or two tensors of parameters. These do not follow PyTorch's sequences.
 void define_sampler(Library& library, const char* schema, double (*sample)(std::mt19937&, double, double)) {
-  const auto shape_rule = [](const Tensor& first, const Tensor& second) {
+  const auto shape_rule = [](const Tensor& first, const IValue& next) {
     check(is_floating(first.dtype()), "the parameters must be floating point, but are {}", first.dtype());
     return Tensor::meta(first.dtype(),
-                        second.defined() ? broadcast_sizes(first.sizes(), second.sizes()) : first.sizes());
+                        next.is_tensor() ? broadcast_sizes(first.sizes(), next.to_tensor().sizes()) : first.sizes());
   };
-  const auto kernel = [=](const Tensor& first, const Tensor& second) {
-    const Geometry layout = shape_rule(first, second).geometry();
+  const auto kernel = [=](const Tensor& first, const IValue& next) {
+    const Geometry layout = shape_rule(first, next).geometry();
     const Tensor a = copy_as(expand(first, layout.sizes), DType::Double, layout.strides);
-    const Tensor b = second.defined() ? copy_as(expand(second, layout.sizes), DType::Double, layout.strides) : a;
+    const Tensor b =
+        next.is_tensor() ? copy_as(expand(next.to_tensor(), layout.sizes), DType::Double, layout.strides) : a;
     Generator generator;
     for (int64_t i = 0; i < a.numel(); ++i)
       a.data<double>()[i] = sample(generator.engine(), a.data<double>()[i], b.data<double>()[i]);
     return cast(a, first.dtype());
   };
-  library.opaque(schema, shape_rule, kernel).random();
+  library.opaque(schema, shape_rule, with_generator(boxed(kernel))).random();
 }
 
 void define_samplers(Library& library) {
@@ -213,11 +271,31 @@ void define_samplers(Library& library) {
                  });
 }
 
+void define_seeding(Library& library) {
+  const auto define = [&](const char* schema, const auto& function) {
+    library.builtin(schema, function).random().with_effects().ends_region();
+  };
+  define("aten::manual_seed(int seed) -> ()", [](int64_t seed) { manual_seed(seed); });
+  define("aten::Generator(*, Device? device=None, int? seed=None) -> Generator",
+         [](const IValue& /*device*/, std::optional<int64_t> seed) {
+           constexpr int64_t pytorch_default = 67280421310721;
+           return GeneratorObject::make(seed.value_or(pytorch_default));
+         });
+  define("aten::manual_seed.generator(Generator(a!) self, int seed) -> Generator(a!)",
+         [](const IValue& self, int64_t seed) {
+           GeneratorObject(self).restart(seed);
+           return self;
+         });
+  define("aten::seed(Generator(a!) self) -> int", [](const IValue& self) {
+    const int64_t seed = std::random_device()();
+    GeneratorObject(self).restart(seed);
+    return seed;
+  });
+  define("aten::initial_seed(Generator self) -> int", [](const IValue& self) { return GeneratorObject(self).seed(); });
+}
+
 const Family family("generator", [](Library& library) {
-  library.builtin("aten::manual_seed(int seed) -> ()", [](int64_t seed) { manual_seed(seed); })
-      .random()
-      .with_effects()
-      .ends_region();
+  define_seeding(library);
   library
       .opaque("relight::uniform(int count, ScalarType dtype) -> Tensor", real_vector,
               [](int64_t count, DType dtype) {
@@ -240,7 +318,7 @@ const Family family("generator", [](Library& library) {
       .opaque(
           "aten::multinomial(Tensor self, SymInt num_samples, bool replacement=False, *, Generator? generator=None) -> "
           "Tensor",
-          multinomial_shape, multinomial)
+          multinomial_shape, with_generator(boxed(multinomial)))
       .random();
   define_samplers(library);
 });
@@ -248,5 +326,14 @@ const Family family("generator", [](Library& library) {
 }  // namespace
 
 void manual_seed(uint64_t seed) { Generator().seed(seed); }
+
+Kernel with_generator(Kernel kernel) {
+  return [kernel = std::move(kernel)](Args args) {
+    const auto generator = std::ranges::find(args, IValue::Kind::Object, &IValue::kind);
+    if (generator == args.end()) return kernel(args);
+    if (LocalKeys::current().has(DispatchKey::Functionalize)) throw NeedsData();  // A plan would draw later.
+    return GeneratorObject(*generator).serve(kernel, args);
+  };
+}
 
 }  // namespace relight

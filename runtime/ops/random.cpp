@@ -1,4 +1,7 @@
+#include "runtime/ops/random.h"
+
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <numbers>
 
@@ -76,7 +79,13 @@ Tensor bernoulli(const Geometry& layout, DType dtype, double p) {
   return cast(unit_uniform(layout, DType::Double) < p, dtype);
 }
 
-/// Defines a factory, and the overload of it that takes a generator, which can only be None.
+/// Defines a composite that draws random numbers.
+template <class Function>
+Definition define_draw(Library& library, const Schemas& schemas, const Function& function) {
+  return library.composite(schemas, with_generator(boxed(function))).random();
+}
+
+/// Defines a factory, and the overload of it that takes a generator.
 template <class Function>
 void define_factory(Library& library, std::string_view name, std::string_view name_with_generator,
                     std::string_view arguments, Function function) {
@@ -84,16 +93,14 @@ void define_factory(Library& library, std::string_view name, std::string_view na
   const std::string options = fmt::format(
       "ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None{}) -> Tensor",
       is_like ? ", MemoryFormat? memory_format=None" : "");
-  library.composite(fmt::format("aten::{}({}, *, {}", name, arguments, options), function).random();
+  define_draw(library, fmt::format("aten::{}({}, *, {}", name, arguments, options), function);
   const auto without_generator = [kernel = boxed(function), at = std::ranges::count(arguments, ',') + 1](Args args) {
     std::vector<IValue> rest(args.begin(), args.end());
     rest.erase(rest.begin() + at);
     return kernel(rest);
   };
-  library
-      .composite(fmt::format("aten::{}({}, *, Generator? generator, {}", name_with_generator, arguments, options),
-                 without_generator)
-      .random();
+  define_draw(library, fmt::format("aten::{}({}, *, Generator? generator, {}", name_with_generator, arguments, options),
+              without_generator);
 }
 
 void define_real_factories(Library& library, const std::string& name, Tensor (*draw)(const Geometry&, DType)) {
@@ -115,10 +122,13 @@ void define_integer_factories(Library& library) {
                  [](int64_t low, int64_t high, const Dims& sizes, OptionalDType dtype) {
                    return integers(Geometry::contiguous(sizes), dtype.value_or(DType::Long), low, high);
                  });
-  define_factory(library, "randint_like", "randint_like.generator", "Tensor self, SymInt high",
-                 [](const Tensor& self, int64_t high, OptionalDType dtype, Ignored, Ignored, Ignored, Format format) {
-                   return integers(layout_for(self, format), dtype.value_or(self.dtype()), 0, high);
-                 });
+  const auto below = [](const Tensor& self, const IValue& high, OptionalDType dtype, Ignored, Ignored, Ignored,
+                        Format format) {
+    const int64_t end = high.is_tensor() ? item(high.to_tensor()).to_int() : high.to_int();
+    return integers(layout_for(self, format), dtype.value_or(self.dtype()), 0, end);
+  };
+  define_factory(library, "randint_like", "randint_like.generator", "Tensor self, SymInt high", below);
+  define_factory(library, "randint_like.Tensor", "randint_like.Tensor_generator", "Tensor self, Tensor high", below);
   define_factory(
       library, "randint_like.low_dtype", "randint_like.low_generator_dtype", "Tensor self, SymInt low, SymInt high",
       [](const Tensor& self, int64_t low, int64_t high, OptionalDType dtype, Ignored, Ignored, Ignored, Format format) {
@@ -132,10 +142,8 @@ void define_integer_factories(Library& library) {
 /// Defines an operator that draws a tensor like `self`, and the one that fills `self`.
 template <class Function>
 void define_like(Library& library, std::string_view name, std::string_view arguments, Function function) {
-  library
-      .composite(fmt::format("aten::{}(Tensor self, {}*, Generator? generator=None) -> Tensor", name, arguments),
-                 function)
-      .random()
+  define_draw(library, fmt::format("aten::{}(Tensor self, {}*, Generator? generator=None) -> Tensor", name, arguments),
+              function)
       .in_place();
 }
 
@@ -144,12 +152,12 @@ template <class Function>
 void define_like(Library& library, std::string_view name, std::string_view in_place_name, std::string_view arguments,
                  Function function) {
   const std::string rest = fmt::format("self, {}*, Generator? generator=None)", arguments);
-  library.composite(fmt::format("aten::{}(Tensor {} -> Tensor", name, rest), function).random();
+  define_draw(library, fmt::format("aten::{}(Tensor {} -> Tensor", name, rest), function);
   const auto fill = [draw = boxed(function)](Args args) {
     copy_(args[0].to_tensor(), draw(args).to_tensor());
     return args[0];
   };
-  library.composite(fmt::format("aten::{}(Tensor(a!) {} -> Tensor(a!)", in_place_name, rest), fill).random();
+  define_draw(library, fmt::format("aten::{}(Tensor(a!) {} -> Tensor(a!)", in_place_name, rest), fill);
 }
 
 void define_distributions(Library& library) {
@@ -187,10 +195,8 @@ void define_distributions(Library& library) {
 }
 
 void define_bernoulli(Library& library) {
-  library
-      .composite("aten::bernoulli(Tensor self, *, Generator? generator=None) -> Tensor",
-                 [](const Tensor& p) { return bernoulli(Geometry::contiguous(p.sizes()), p.dtype(), p); })
-      .random();
+  define_draw(library, "aten::bernoulli(Tensor self, *, Generator? generator=None) -> Tensor",
+              [](const Tensor& p) { return bernoulli(Geometry::contiguous(p.sizes()), p.dtype(), p); });
   define_like(library, "bernoulli.Tensor", "Tensor p, ",
               [](const Tensor& self, const Tensor& p) { return bernoulli(layout_for(self), self.dtype(), p); });
   define_like(library, "bernoulli.p", "bernoulli_.float", "float p=0.5, ",
@@ -214,27 +220,58 @@ void define_normal(Library& library) {
               [](const Tensor& self, double mean, double deviation) {
                 return normal(layout_for(self), self.dtype(), mean, deviation);
               });
-  library
-      .composite({"aten::normal.Tensor_float(Tensor mean, float std=1., *, Generator? generator=None) -> Tensor",
-                  "aten::normal.float_Tensor(float mean, Tensor std, *, Generator? generator=None) -> Tensor",
-                  "aten::normal.Tensor_Tensor(Tensor mean, Tensor std, *, Generator? generator=None) -> Tensor"},
-                 normal_around)
-      .random();
-  library
-      .composite(
-          "aten::normal.float_float(float mean, float std, SymInt[] size, *, Generator? generator=None, "
-          "ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
-          [](double mean, double deviation, const Dims& sizes, Ignored, OptionalDType dtype) {
-            return normal(Geometry::contiguous(sizes), dtype.value_or(DType::Float), mean, deviation);
-          })
-      .random();
+  define_draw(library,
+              {"aten::normal.Tensor_float(Tensor mean, float std=1., *, Generator? generator=None) -> Tensor",
+               "aten::normal.float_Tensor(float mean, Tensor std, *, Generator? generator=None) -> Tensor",
+               "aten::normal.Tensor_Tensor(Tensor mean, Tensor std, *, Generator? generator=None) -> Tensor"},
+              normal_around);
+  define_draw(library,
+              "aten::normal.float_float(float mean, float std, SymInt[] size, *, Generator? generator=None, "
+              "ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor",
+              [](double mean, double deviation, const Dims& sizes, Ignored, OptionalDType dtype) {
+                return normal(Geometry::contiguous(sizes), dtype.value_or(DType::Float), mean, deviation);
+              });
 }
 
-/// A leaky ReLU whose slope is drawn for each element in training, and is otherwise the middle of its range.
-Tensor rrelu(const Tensor& self, double lower, double upper, bool is_training) {
+/// A leaky ReLU whose slope is drawn for each element in training, and is otherwise the middle of its range. `slopes`
+/// gets those that are drawn, unless it is undefined.
+Tensor rrelu(const Tensor& self, const Tensor& slopes, double lower, double upper, bool is_training) {
   check(lower <= upper, "lower cannot be above upper");
-  if (!is_training) return call<"aten::leaky_relu">(self, (lower + upper) / 2);
-  return where(self > 0, self, self * uniform(layout_for(self), self.dtype(), lower, upper));
+  if (!is_training) return packed(call<"aten::leaky_relu">(self, (lower + upper) / 2));
+  const Tensor drawn = where(self > 0, 1, uniform(layout_for(self), self.dtype(), lower, upper));
+  if (slopes.defined()) copy_(slopes, drawn);
+  return packed(self * drawn);
+}
+
+void define_rrelu(Library& library) {
+  const std::string rest =
+      "Scalar lower=0.125, Scalar upper=0.33333333333333331, bool training=False, Generator? generator=None) -> ";
+  define_draw(library, "aten::rrelu(Tensor self, " + rest + "Tensor",
+              [](const Tensor& self, double lower, double upper, bool is_training) {
+                return rrelu(self, {}, lower, upper, is_training);
+              })
+      .in_place();
+  define_draw(library, "aten::rrelu_with_noise(Tensor self, Tensor(b!) noise, " + rest + "Tensor", rrelu);
+  define_draw(library, "aten::rrelu_with_noise_(Tensor(a!) self, Tensor(b!) noise, " + rest + "Tensor(a!)",
+              [](const Tensor& self, const Tensor& slopes, double lower, double upper, bool is_training) {
+                copy_(self, rrelu(self, slopes, lower, upper, is_training));
+                return self;
+              });
+  define_draw(library,
+              "aten::rrelu_with_noise_functional(Tensor self, Tensor noise, " + rest + "(Tensor, Tensor noise_out)",
+              [](const Tensor& self, const Tensor& earlier, double lower, double upper, bool is_training) {
+                const Tensor slopes = clone(earlier);
+                return std::pair(rrelu(self, slopes, lower, upper, is_training), slopes);
+              });
+}
+
+/// Shares that add up to 1 along the last dimension. None is exactly 0 or 1.
+Tensor dirichlet(const Tensor& concentrations) {
+  const bool is_double = concentrations.dtype() == DType::Double;
+  const Tensor amounts =
+      call<"aten::clamp_min">(call<"aten::_standard_gamma">(cast(concentrations, DType::Double)), DBL_MIN);
+  const Tensor shares = cast(amounts / sum(amounts, {-1}), concentrations.dtype());
+  return call<"aten::clamp">(shares, is_double ? DBL_MIN : double{FLT_MIN}, 1 - (is_double ? 0x1p-53 : 0x1p-24));
 }
 
 const Family family("random", [](Library& library) {
@@ -244,13 +281,8 @@ const Family family("random", [](Library& library) {
   define_distributions(library);
   define_bernoulli(library);
   define_normal(library);
-  library
-      .composite(
-          "aten::rrelu(Tensor self, Scalar lower=0.125, Scalar upper=0.33333333333333331, bool training=False, "
-          "Generator? generator=None) -> Tensor",
-          rrelu)
-      .random()
-      .in_place();
+  define_rrelu(library);
+  define_draw(library, "aten::_sample_dirichlet(Tensor self, Generator? generator=None) -> Tensor", dirichlet);
 });
 
 }  // namespace
