@@ -110,6 +110,20 @@ const Family family("histograms", [](Library& library) {
                      "aten::histogramdd.TensorList_bins(Tensor self, Tensor[] bins, float[]? range=None, Tensor? "
                      "weight=None, bool density=False) -> (Tensor hist, Tensor[] bin_edges)"},
                     histogramdd);
+
+  // The two halves of that, as `make_fx` records them.
+  const std::string counted =
+      "(Tensor self, int[] bins, *, float[]? range=None, Tensor? weight=None, bool density=False) -> Tensor";
+  library.composite("aten::_histogramdd_bin_edges" + counted + "[]",
+                    [](Args args) { return boxed(histogramdd)(args).items()[1]; });
+  library.composite("aten::_histogramdd_from_bin_cts" + counted,
+                    [](Args args) { return boxed(histogramdd)(args).items()[0]; });
+  library.composite(
+      "aten::_histogramdd_from_bin_tensors(Tensor self, Tensor[] bins, *, Tensor? weight=None, bool density=False) -> "
+      "Tensor",
+      [](const Tensor& self, const IValue& edges, const Tensor& weight, bool density) {
+        return histogramdd(self, edges, std::nullopt, weight, density).first;
+      });
 });
 
 }  // namespace

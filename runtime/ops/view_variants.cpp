@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/extents.h"
 #include "runtime/ops/functional.h"
 
 /// The operators that PyTorch derives from a view: `t_copy` copies it, `t_` makes the tensor become it, and
@@ -119,6 +120,19 @@ void define_rebindings(Library& library) {
                     [](const Tensor& self) { return rebound(self, empty(Dims{0}, self.dtype())); });
   library.composite("aten::set_.source_Tensor(Tensor(a!) self, Tensor source) -> Tensor(a!)", rebound)
       .may_return_input();
+  library
+      .composite(
+          "aten::set_.source_Tensor_storage_offset(Tensor(a!) self, Tensor source, SymInt storage_offset, SymInt[] "
+          "size, "
+          "SymInt[] stride=[]) -> Tensor(a!)",
+          [](const Tensor& self, const Tensor& source, int64_t offset, const Dims& sizes, const Dims& strides) {
+            check(source.is_contiguous(), "the source must be contiguous");
+            return rebound(self, call<"aten::as_strided">(
+                                     source, sizes, strides.empty() ? Geometry::contiguous(sizes).strides : strides,
+                                     source.offset() + bounded(offset)));
+          })
+      .may_return_input()
+      .ends_region();
   library.composite("aten::set_data(Tensor(a!) self, Tensor new_data) -> ()", rebind).may_return_input();
 }
 

@@ -183,6 +183,11 @@ void check_indexing() {
 
 void check_contractions() {
   check_both_orders("matmul", {{2, 1, 2, 3}, {2, 3, 2}}, [](const Tensors& x) { return matmul(x[0], x[1]); });
+  const Tensor ends = tensor("Int(3){1, 1, 4}");
+  for (const std::vector<Dims>& sizes : {std::vector<Dims>{{4, 2}, {3, 2, 2}}, {{3, 2, 2}, {2, 4}}, {{2, 4}, {4, 2}}}) {
+    check_both_orders("_grouped_mm", sizes,
+                      [&](const Tensors& x) { return call<"aten::_grouped_mm">(x[0], x[1], ends); });
+  }
   check_both_orders("einsum", {{2, 3, 3}, {2, 3}},
                     [](const Tensors& x) { return call<"aten::einsum">("zii,zj->ij", x); });
   check_both_orders("attention", {{1, 2, 2}, {1, 3, 2}, {1, 3, 2}},
