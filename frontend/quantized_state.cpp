@@ -118,9 +118,20 @@ IValue mobile_state(PackedClass packed, const PackedLayer& layer) {
   return IValue::tuple(std::move(state));
 }
 
+/// In the oldest kind of cell, a layer is a matrix of integers with a scale, a zero point and a bias. `index` is 0 for
+/// the input's layer, and 1 for the hidden state's.
+IValue read_fbgemm_layer(const IValue& state, size_t index) {
+  const Quantizer quantizer{QuantizedType::QInt8, part(part(state, 2), index).to_double(),
+                            part(part(state, 3), index).to_int()};
+  const IValue& tensors = part(state, 1);
+  return PackedLayer{as_quantized(part(tensors, index).to_tensor(), quantizer), part(tensors, index + 2).to_tensor()}
+      .pack(Linear);
+}
+
 /// The state is a kind, and lists of tensors, floats, integers and packed layers.
 PackedCell read_cell(const IValue& state) {
   const std::string& kind = part(state, 0).to_str();
+  if (kind == "quantized") return {read_fbgemm_layer(state, 0), read_fbgemm_layer(state, 1)};
   if (kind != "quantized_dynamic" && kind != "quantized_fp16")
     fail(ErrorKind::Unsupported, "recurrent cells that are packed as '{}' are not supported", kind);
   const Dims flags = part(state, 3).to_dims();

@@ -22,14 +22,31 @@ struct Accumulated {
 
   Tensor real() const { return bias.defined() ? (sums * unit) + bias : sums * unit; }
 
+  /// The result in units of `scale`, which is a number or a tensor.
+  template <class Scale>
+  Tensor steps(const Scale& scale) const {
+    return (bias.defined() ? sums + (bias / unit) : sums) * (unit / scale);
+  }
+
   Tensor rounded(const Quantizer& quantizer, bool relu) const {
-    return requantize((bias.defined() ? sums + (bias / unit) : sums) * (unit / quantizer.scale), quantizer, relu);
+    return requantize(steps(quantizer.scale), quantizer, relu);
   }
 
   Tensor sums, unit, bias;
 };
 
 Tensor scale_of(const Tensor& input) { return Tensor::scalar(single_quantizer(input).scale, DType::Float); }
+
+/// Floats as bytes, with a quantizer that fits their range. Since that depends on data, it is made of tensors.
+struct DynamicInput {
+  DynamicInput(const Tensor& input, bool reduces_range) {
+    std::tie(scale, zero_point) = fit_range(input, reduces_range ? INT8_MAX : UINT8_MAX);
+    scale = cast(scale, DType::Float);
+    integers = saturate((input * (1 / scale)) + zero_point, QuantizedType::QUInt8, 0);
+  }
+
+  Tensor integers, scale, zero_point;
+};
 
 /// `zero_point` is an Int of no dimensions.
 Accumulated accumulate_linear(const Tensor& integers, const Tensor& scale, const Tensor& zero_point,
@@ -49,15 +66,18 @@ Accumulated accumulate_linear(const Tensor& input, const IValue& packed) {
                            Tensor::scalar(quantizer_of(input).zero_point, DType::Int), PackedLayer::of(packed));
 }
 
+/// The sums of a convolution that no integer kernel serves. `steps` are the input's integers less its zero point.
+Tensor convolve_as_floats(const Tensor& steps, const PackedLayer& layer) {
+  return call<"aten::convolution">(steps, centered(layer.weight), Tensor(), layer.stride, layer.padding, layer.dilation,
+                                   layer.is_transposed, layer.output_padding, layer.groups);
+}
+
 Accumulated accumulate_convolution(const Tensor& input, const IValue& packed) {
   const PackedLayer layer = PackedLayer::of(packed);
   const int64_t rank = std::ssize(layer.stride);
   check(input.dim() == rank + 2, "the input {} does not fit the weight {}", input, layer.weight);
-  if (!layer.sums.defined() || input.dtype() != DType::Byte) {
-    return {call<"aten::convolution">(centered(input), centered(layer.weight), Tensor(), layer.stride, layer.padding,
-                                      layer.dilation, layer.is_transposed, layer.output_padding, layer.groups),
-            scale_of(input), layer, rank};
-  }
+  if (!layer.sums.defined() || input.dtype() != DType::Byte)
+    return {convolve_as_floats(centered(input), layer), scale_of(input), layer, rank};
   const int64_t zero_point = single_quantizer(input).zero_point;
   Tensor sums =
       call<"relight::widening_convolution">(integers_of(input), integers_of(layer.weight), layer.stride, layer.padding,
@@ -75,6 +95,27 @@ Tensor with_channels_last(const Tensor& result) {
 Tensor convolve(const Tensor& input, const IValue& packed, double scale, int64_t zero_point, bool relu) {
   return with_channels_last(
       accumulate_convolution(input, packed).rounded(result_quantizer(input, scale, zero_point), relu));
+}
+
+/// PyTorch rounds the result with the quantizer that it chose for the input, and so clips it to the input's range.
+Tensor convolve_dynamically(const Tensor& input, const PackedLayer& layer, bool reduces_range) {
+  const int64_t rank = std::ssize(layer.stride);
+  check(input.dim() == rank + 2 && input.dtype() == DType::Float, "the input {} does not fit the weight {}", input,
+        layer.weight);
+  const auto [integers, scale, zero_point] = DynamicInput(input, reduces_range);
+  const auto less_zero = [&](const Tensor& bytes) { return cast(bytes, DType::Float) - zero_point; };
+  Tensor sums;
+  if (layer.sums.defined()) {
+    const Tensor padded = constant_pad(less_zero(integers), pad_list(layer.padding, layer.padding), 0) + zero_point;
+    const Dims none(rank, 0);
+    sums = call<"relight::widening_convolution">(cast(padded, DType::Byte), integers_of(layer.weight), layer.stride,
+                                                 none, none, layer.dilation, layer.groups, 0);
+    sums = cast(sums - along_channels(layer.sums * zero_point, input.dim()), DType::Float);
+  } else {
+    sums = convolve_as_floats(less_zero(integers), layer);
+  }
+  const Tensor steps = call<"aten::round">(Accumulated(sums, scale, layer, rank).steps(scale));
+  return with_channels_last(less_zero(saturate(steps + zero_point, QuantizedType::QUInt8, 0)) * scale);
 }
 
 /// `weight` with other sizes, which keep its first two.
@@ -105,6 +146,15 @@ void define_linear(Library& library) {
                                                              args.size() > 2 && args[2].to_bool());
                         return relu ? call<"aten::relu">(result) : result;
                       });
+    library.composite(
+        fmt::format("quantized::linear_with_input_q_dq_qweight_dq{}_output_fp32(Tensor X, float X_scale, int "
+                    "X_zero_point, {} W_prepack) -> Tensor Y",
+                    relu ? "_relu" : "", packed),
+        [relu](const Tensor& input, double scale, int64_t zero_point, const IValue& layer) {
+          const Tensor result =
+              accumulate_linear(quantize(input, {QuantizedType::QUInt8, scale, zero_point}), layer).real();
+          return relu ? call<"aten::relu">(result) : result;
+        });
   }
   library.composite(
       schema("linear_tanh", output), [](const Tensor& input, const IValue& layer, double scale, int64_t zero_point) {
@@ -123,9 +173,8 @@ void define_linear(Library& library) {
                   });
   library.builtin(fmt::format("quantized::linear_prepack_fp16(Tensor W, Tensor? B=None) -> {} W_prepack", packed),
                   [](const Tensor& weight, const Tensor& bias) {
-                    constexpr double largest_half = 65504;
-                    const Tensor halves = cast(call<"aten::clamp">(weight, -largest_half, largest_half), DType::Half);
-                    return PackedLayer{fixed(widen(halves)), fixed(bias)}.pack(PackedClass::Linear);
+                    const Tensor halves = call<"aten::_saturate_weight_to_fp16">(weight);
+                    return PackedLayer{fixed(halves), fixed(bias)}.pack(PackedClass::Linear);
                   });
   library
       .builtin(fmt::format("quantized::linear_unpack({} W_prepack) -> (Tensor W_origin, Tensor? B_origin)", packed),
@@ -147,6 +196,7 @@ class ConvolutionFamily {
     define_packing();
     define_call(false);
     if (!is_transposed_) define_call(true);
+    define_dynamic_call();
     if (rank_ > 1) define_settings();
   }
 
@@ -171,37 +221,52 @@ class ConvolutionFamily {
     });
   }
 
+  void define_dynamic_call() const {
+    library_.composite(fmt::format("{}_dynamic(Tensor qx, {} packed_weight, bool reduce_range=False) -> Tensor", name_,
+                                   name_of(packed_)),
+                       [is_sequence = rank_ == 1](const Tensor& input, const IValue& packed, bool reduces_range) {
+                         const Tensor result = convolve_dynamically(is_sequence ? unsqueeze(input, 2) : input,
+                                                                    PackedLayer::of(packed), reduces_range);
+                         return is_sequence ? squeeze(result, {2}) : result;
+                       });
+  }
+
   void define_packing() const {
     const std::string prepack = fmt::format(
         "{}_prepack(Tensor weight, Tensor? bias, int[] stride, int[] padding, {}int[] dilation, int groups) -> {}",
         name_, is_transposed_ ? "int[] output_padding, " : "", name_of(packed_));
-    library_.builtin(prepack, [rank = rank_, is_transposed = is_transposed_, packed = packed_](Args args) {
-      Tensor weight = fixed(args[0].to_tensor());
-      quantizer_of(weight);
-      if (rank == 1 && weight.dim() == 3)
-        weight = reshaped_filters(weight, with_last_sizes(weight, 1, {1, weight.size(2)}));
-      const auto setting = [&](const Dims& given, int64_t of_line) {
-        check(!given.empty(), "a setting of the convolution is empty");
-        return rank == 1 ? Dims{of_line, given[0]} : per_dimension(given, rank, "each setting");
-      };
-      return PackedLayer{.weight = weight,
-                         .bias = fixed(unbox<Tensor>(args[1])),
-                         .stride = setting(args[2].to_dims(), 1),
-                         .padding = setting(args[3].to_dims(), 0),
-                         .output_padding = setting(is_transposed ? args[4].to_dims() : Dims{0}, 0),
-                         .dilation = setting(args[args.size() - 2].to_dims(), 1),
-                         .groups = args.back().to_int(),
-                         .is_transposed = is_transposed}
-          .pack(packed);
-    });
-    library_.builtin(fmt::format("{}_unpack({} packed_weights) -> (Tensor unpacked_weights, Tensor? B_origin)", name_,
-                                 name_of(packed_)),
-                     [rank = rank_](const IValue& packed) {
-                       auto [weight, bias] = unpack(packed);
-                       return std::pair(
-                           rank == 1 ? reshaped_filters(weight, with_last_sizes(weight, 2, {weight.size(3)})) : weight,
+    Definition packing =
+        library_.builtin(prepack, [rank = rank_, is_transposed = is_transposed_, packed = packed_](Args args) {
+          Tensor weight = fixed(args[0].to_tensor());
+          quantizer_of(weight);
+          if (rank == 1 && weight.dim() == 3)
+            weight = reshaped_filters(weight, with_last_sizes(weight, 1, {1, weight.size(2)}));
+          const auto setting = [&](const Dims& given, int64_t of_line) {
+            check(!given.empty(), "a setting of the convolution is empty");
+            return rank == 1 ? Dims{of_line, given[0]} : per_dimension(given, rank, "each setting");
+          };
+          return PackedLayer{.weight = weight,
+                             .bias = fixed(unbox<Tensor>(args[1])),
+                             .stride = setting(args[2].to_dims(), 1),
+                             .padding = setting(args[3].to_dims(), 0),
+                             .output_padding = setting(is_transposed ? args[4].to_dims() : Dims{0}, 0),
+                             .dilation = setting(args[args.size() - 2].to_dims(), 1),
+                             .groups = args.back().to_int(),
+                             .is_transposed = is_transposed}
+              .pack(packed);
+        });
+    Definition unpacking = library_.builtin(
+        fmt::format("{}_unpack({} packed_weights) -> (Tensor unpacked_weights, Tensor? B_origin)", name_,
+                    name_of(packed_)),
+        [rank = rank_](const IValue& packed) {
+          auto [weight, bias] = unpack(packed);
+          return std::pair(rank == 1 ? reshaped_filters(weight, with_last_sizes(weight, 2, {weight.size(3)})) : weight,
                            bias);
-                     });
+        });
+    if (rank_ == 2 && !is_transposed_) {  // Their names from when there was only this kind.
+      packing.also("quantized::conv_prepack");
+      unpacking.also("quantized::conv_unpack");
+    }
   }
 
   void define_settings() const {
@@ -248,9 +313,7 @@ const Family family("quantized_layers", [](Library& library) {
 Tensor dynamic_linear(const Tensor& input, const PackedLayer& layer, bool reduces_range) {
   check(input.dtype() == DType::Float, "the input must be Float, but is {}", input);
   if (!layer.weight.is_quantized()) return linear(input, layer.weight, layer.bias);
-  const auto [exact_scale, zero_point] = fit_range(input, reduces_range ? INT8_MAX : UINT8_MAX);
-  const Tensor scale = cast(exact_scale, DType::Float);
-  const Tensor integers = saturate((input * (1 / scale)) + zero_point, QuantizedType::QUInt8, 0);
+  const auto [integers, scale, zero_point] = DynamicInput(input, reduces_range);
   return accumulate_linear(integers, scale, zero_point, layer).real();
 }
 
