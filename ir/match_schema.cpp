@@ -163,6 +163,19 @@ class Fit {
 
 bool is_never(const Value* value) { return value->type()->is(TypeKind::Never); }
 
+/// No remedy is offered for a call that takes an object, since objects cannot pass to another library.
+std::string why_missing(const SchemaTable& table, const JitNode& call) {
+  const bool takes_object = std::ranges::any_of(call.inputs(), [](const Value* input) {
+    return input->type()->is(TypeKind::Class) ||
+           (input->type()->is(TypeKind::List) && input->type()->element()->is(TypeKind::Class));
+  });
+  const std::string remedy = takes_object ? "" : table.remedy(call.kind());
+  return fmt::format(
+      "Relight does not have this operator; register it before the model is loaded, with relight.register_op or a "
+      "plug-in{}{}",
+      remedy.empty() ? "" : ", or ", remedy);
+}
+
 }  // namespace
 
 bool is_block_listed(const FunctionSchema& schema) {
@@ -209,9 +222,7 @@ JitNode* emit_call(const GraphBuilder& builder, const SchemaTable& table, Symbol
   }
   if (!keywords.empty()) node->ss_(attr::keywords, std::move(keywords));
   if (overloads.empty() && why.empty() && (!is_unreachable || table.last_resorts(name).empty())) {
-    return node->s_(attr::reason,
-                    "Relight does not have this operator; register it before the model is loaded, with "
-                    "relight.register_op or a plug-in, or load the model with fallback=\"torch\"");
+    return node->s_(attr::reason, why_missing(table, *node));
   }
   return node->s_(attr::reason, is_unreachable ? "" : "no overload fits the arguments:" + why);
 }

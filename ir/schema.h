@@ -87,6 +87,8 @@ class SchemaTable {
   virtual std::span<const FunctionSchema* const> overloads(Symbol name) const = 0;
   /// More overloads, which are asked for only if none of those fits a call.
   virtual std::span<const FunctionSchema* const> last_resorts(Symbol /*name*/) const { return {}; }
+  /// What the host could do to get an operator that the table lacks, besides registering it. Empty if there is nothing.
+  virtual std::string remedy(Symbol /*name*/) const { return {}; }
 };
 
 }  // namespace relight

@@ -10,12 +10,23 @@
 namespace relight {
 namespace {
 
+/// Calls the kernel of a Python library. PyTorch gives None for a tensor that was not asked for, although the schema
+/// says `Tensor`. Here too, None stands for such a tensor.
+IValue call_fallback(nb::handle function, const Operator& op, Args args) {
+  Operator lenient{.schema = op.schema};
+  for (Argument& result : lenient.schema.results) {
+    if (result.type->is(TypeKind::Tensor)) result.type = Type::optional(result.type);
+  }
+  return call_python(function, lenient, args, Returns::Copies);
+}
+
 /// The dispatcher's operators, and as a last resort those of a Python library. The second are in no registry by name,
 /// so that only the models which ask for them get them. The GIL guards it.
 class FallbackTable final : public SchemaTable {
  public:
-  /// `find_overloads(name)` gives pairs of a schema and a function.
-  explicit FallbackTable(nb::handle find_overloads) : find_overloads_(nb::borrow(find_overloads)) {}
+  /// `find_overloads(name)` gives pairs of a schema and a function, and `find_remedy(name)` a string.
+  FallbackTable(nb::handle find_overloads, nb::handle find_remedy)
+      : find_overloads_(nb::borrow(find_overloads)), find_remedy_(nb::borrow(find_remedy)) {}
 
   std::span<const FunctionSchema* const> overloads(Symbol name) const override {
     return Dispatcher::instance().overloads(name);
@@ -32,6 +43,10 @@ class FallbackTable final : public SchemaTable {
     });
   }
 
+  std::string remedy(Symbol name) const override {
+    return with_gil([&] { return nb::cast<std::string>(find_remedy_(to_python_string(name.str()))); });
+  }
+
  private:
   /// Null for a schema that Python cannot serve, such as one whose results are `...`.
   const Operator* operator_for(const std::string& schema, nb::handle function) const {
@@ -46,12 +61,13 @@ class FallbackTable final : public SchemaTable {
       return nullptr;
     }
     const auto kernel = [function = function.inc_ref()](const Operator& op, DispatchKeySet /*keys*/, Args args) {
-      return with_gil([&] { return call_python(function, op, args, Returns::Copies); });
+      return with_gil([&] { return call_fallback(function, op, args); });
     };
     return entry->second = &Registry::instance().adopt(library, kernel);
   }
 
   nb::object find_overloads_;
+  nb::object find_remedy_;
   mutable std::map<std::string, const Operator*> operators_;
   mutable std::set<std::vector<const FunctionSchema*>> answers_;
 };
@@ -59,9 +75,9 @@ class FallbackTable final : public SchemaTable {
 }  // namespace
 
 void define_fallback(nb::module_& module) {
-  module.def("fall_back_to", [](Options& options, nb::handle find_overloads) {
+  module.def("fall_back_to", [](Options& options, nb::handle find_overloads, nb::handle find_remedy) {
     static auto* const tables = new std::map<PyObject*, FallbackTable>;  // Never freed: models point into them.
-    options.schemas = &tables->try_emplace(find_overloads.ptr(), find_overloads).first->second;
+    options.schemas = &tables->try_emplace(find_overloads.ptr(), find_overloads, find_remedy).first->second;
   });
 }
 

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.util
+import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,15 +13,53 @@ from relight._native import Options, Tensor, fall_back_to
 
 UNSUPPORTED = 4
 
+# Operators that PyTorch cannot run for Relight, told by their names, since it may not be imported yet.
+_BEYOND_FALLBACK = re.compile(
+    r"sparse|nested|jagged|mkldnn|quantized|_dense$|coalesce|::_?(c(row|col)_|row_|col_)?(indices|values)$"  # not dense
+    r"|cudnn|miopen|mps_|_mps|flash_attention|efficient_attention|_scaled_mm|triton|cslt|int4pack"  # only for a GPU
+    r"|hash_tensor|chalf"  # of an element type that Relight lacks
+    r"|^prim::"  # a part of the language
+)
+
 
 def set_fallback(options: Options, fallback: str | None) -> None:
     if fallback is None:
+        fall_back_to(options, _no_overloads, _advise_fallback)
         return
     if fallback != "torch":
         raise Error(f'the fallback must be "torch" or None, not {fallback!r}', WRONG_USAGE)
-    if not sys.modules.get("torch") and not importlib.util.find_spec("torch"):
+    if not _has_torch():
         raise Error('fallback="torch" needs PyTorch, which is not installed', UNSUPPORTED)
-    fall_back_to(options, _find_overloads)
+    fall_back_to(options, _find_overloads, _advise_import)
+
+
+def _has_torch() -> bool:
+    return bool(sys.modules.get("torch") or importlib.util.find_spec("torch"))
+
+
+def _is_known_to_torch(name: str) -> bool:
+    """Whether PyTorch has the operator. If it is not imported, only its own operators are taken to be there."""
+    torch = sys.modules.get("torch")
+    return bool(torch._C._jit_get_schemas_for_operator(name)) if torch else name.startswith("aten::")
+
+
+def _advise_import(name: str) -> str:
+    is_foreign = not name.startswith("aten::") and not _BEYOND_FALLBACK.search(name)
+    return "import the library that registers it with PyTorch" if is_foreign and not _is_known_to_torch(name) else ""
+
+
+def _advise_fallback(name: str) -> str:
+    if not _has_torch() or _BEYOND_FALLBACK.search(name):
+        return ""
+    remedy = 'load the model with fallback="torch"'
+    if _is_known_to_torch(name):
+        return remedy
+    first_step = _advise_import(name)
+    return f"{first_step} and {remedy}" if first_step else ""
+
+
+def _no_overloads(name: str) -> Iterator[tuple[str, Callable[..., object]]]:
+    return iter(())
 
 
 def _find_overloads(name: str) -> Iterator[tuple[str, Callable[..., object]]]:
