@@ -2,9 +2,9 @@
 
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/Module.h>
-#include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Program.h>
 
+#include <cstdio>
 #include <fstream>
 #include <sstream>
 
@@ -23,35 +23,24 @@ std::string find_lld() {
   fail(ErrorKind::Unsupported, "linking a library needs ld.lld on the PATH; install the package lld");
 }
 
-/// Runs lld on files in a private folder, which it removes.
+/// Runs lld on files that have no names, so that nothing is left of them however the process ends.
 class Linker {
  public:
-  Linker() {
-    llvm::SmallString<0> path;
-    if (const std::error_code problem = llvm::sys::fs::createUniqueDirectory("relight", path))
-      fail(ErrorKind::File, "cannot make a temporary folder: {}", problem.message());
-    folder_ = path.c_str();
-  }
-  Linker(const Linker&) = delete;
-  Linker& operator=(const Linker&) = delete;
-  ~Linker() {
-    std::error_code ignored;
-    fs::remove_all(folder_, ignored);
-  }
-
-  /// Returns the path of the new file.
-  std::string add_file(const std::string& name, std::string_view contents) const {
-    std::string path = folder_ / name;
-    if (!(std::ofstream(path, std::ios::binary) << contents << std::flush))
-      fail(ErrorKind::File, "cannot write {}: {}", path, std::generic_category().message(errno));
+  /// Returns a path by which lld, which inherits the new file, can open it.
+  std::string add_file(std::string_view contents = {}) {
+    FILE* const file = files_.emplace_back(std::tmpfile(), std::fclose).get();
+    std::string path = file ? fmt::format("/proc/self/fd/{}", fileno(file)) : "";
+    if (!file || !(std::ofstream(path, std::ios::binary) << contents << std::flush))
+      fail(ErrorKind::File, "cannot write a temporary file: {}", std::generic_category().message(errno));
     return path;
   }
 
-  void link(const std::vector<std::string>& inputs, const std::string& soname, const std::string& output) const {
-    std::vector<llvm::StringRef> words{program_, "-shared", "-Bsymbolic", "-z", "now", "-soname", soname, "-o", output};
+  /// lld writes to its standard output, since beside a named output it would make a temporary file of its own.
+  void link(const std::vector<std::string>& inputs, const std::string& soname, const std::string& output) {
+    std::vector<llvm::StringRef> words{program_, "-shared", "-Bsymbolic", "-z", "now", "-soname", soname, "-o", "-"};
     words.insert(words.end(), inputs.begin(), inputs.end());
-    const std::string log = add_file("log", "");
-    if (llvm::sys::ExecuteAndWait(program_, words, std::nullopt, {std::nullopt, log, log}) == 0) return;
+    const std::string log = add_file();
+    if (llvm::sys::ExecuteAndWait(program_, words, std::nullopt, {std::nullopt, output, log}) == 0) return;
     std::ostringstream messages;
     messages << std::ifstream(log).rdbuf();
     fail(ErrorKind::File, "cannot link {}: {} failed\n{}", soname, program_, messages.str());
@@ -59,7 +48,7 @@ class Linker {
 
  private:
   std::string program_ = find_lld();
-  fs::path folder_;
+  std::vector<std::unique_ptr<FILE, int (*)(FILE*)>> files_;
 };
 
 std::string empty_object(const Machine& machine) {
@@ -72,12 +61,12 @@ std::string empty_object(const Machine& machine) {
 
 void link_shared_library(std::string_view object, const Machine& machine, const std::string& soname,
                          const fs::path& output) {
-  const Linker linker;
-  std::vector<std::string> inputs{linker.add_file("model.o", object)};
+  Linker linker;
+  std::vector<std::string> inputs{linker.add_file(object)};
   // An empty library of the same name records a dependency, and ties no symbol to a version of the real one.
-  const std::string nothing = linker.add_file("empty.o", empty_object(machine));
+  const std::string nothing = linker.add_file(empty_object(machine));
   for (const std::string needed : {"libm.so.6", "libc.so.6"})
-    linker.link({nothing}, needed, inputs.emplace_back(linker.add_file(needed, "")));
+    linker.link({nothing}, needed, inputs.emplace_back(linker.add_file()));
   linker.link(inputs, soname, output);
 }
 
