@@ -8,6 +8,7 @@
 #include "api/export/whole_call.h"
 #include "passes/lower_region.h"
 #include "runtime/interpreter.h"
+#include "runtime/modes.h"
 
 namespace relight {
 namespace {
@@ -96,7 +97,9 @@ class Explorer {
     return forms_.size() - 1;
   }
 
+  /// Products take their precision from the modes as they are decomposed.
   void lower(Graph& graph) const {
+    const ScopedModes modes({.precision = calls_[0].model->modes_for(*calls_[0].entry).precision});
     lower_region(graph, target_);
     refuse_dispatched(graph);
   }

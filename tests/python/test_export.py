@@ -268,3 +268,13 @@ def test_the_control_loop_balances_its_pole():
     angles = [abs(float(angle)) for angle in re.findall(r"angle +(\S+)", output_of("./loop"))]
     assert angles[0] > 0.2
     assert angles[-1] < 0.01
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_a_library_computes_in_the_precision_that_was_asked_for(target, precision):
+    weight, x = floats(128, 256, seed=1), floats(5, 256)
+    use(Module("def forward(self, x: Tensor) -> Tensor:\n  return torch.linear(x, self.weight)", {"weight": weight}))
+    with export(f"-i 5x256 --precision {precision}", target) as net:
+        (result,) = net(x)
+    assert_close(result, relight.load("model.pt", precision=precision)(x))
+    assert np.abs(result - (x @ weight.T)).max() > 0.01
