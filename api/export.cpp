@@ -35,6 +35,17 @@ std::vector<std::string> symbols_for(const std::string& prefix, std::span<const 
   return symbols;
 }
 
+/// Lets those run a file who may read it, as a linker does.
+void make_executable(const std::filesystem::path& path) {
+  namespace fs = std::filesystem;
+  constexpr int read_to_execute_shift = 2;
+  const fs::perms readers =
+      fs::status(path).permissions() & (fs::perms::owner_read | fs::perms::group_read | fs::perms::others_read);
+  std::error_code ignored;
+  fs::permissions(path, static_cast<fs::perms>(static_cast<unsigned>(readers) >> read_to_execute_shift),
+                  fs::perm_options::add, ignored);
+}
+
 Phases explore(std::span<const BoundCall> calls, const Target& target) {
   try {
     return explore_phases(calls, target);
@@ -46,6 +57,11 @@ Phases explore(std::span<const BoundCall> calls, const Target& target) {
 
 }  // namespace
 
+LibraryFiles library_files(const std::filesystem::path& stem) {
+  const std::string name = library_name(stem);
+  return {stem.parent_path() / ("lib" + name + ".so"), stem.parent_path() / (name + ".h")};
+}
+
 ExportedLibrary export_library(const Session& session, std::span<const Call> calls, const std::filesystem::path& stem,
                                std::string_view instruction_set) {
   if (calls.empty()) fail(ErrorKind::Usage, "a library needs at least one method");
@@ -54,8 +70,7 @@ ExportedLibrary export_library(const Session& session, std::span<const Call> cal
     fail(ErrorKind::Unsupported, "a library runs only on the CPU");
   const LimitScope limits(session.model()->options().limits);
   const std::vector<BoundCall> bound = Session(session).bind(calls);
-  const std::string name = library_name(stem);
-  const std::string prefix = c_identifier(name);
+  const std::string prefix = c_identifier(library_name(stem));
   const std::vector<std::string> symbols = symbols_for(prefix, calls);
 
   Workspace workspace(1);
@@ -70,10 +85,10 @@ ExportedLibrary export_library(const Session& session, std::span<const Call> cal
   }
   const StandaloneObject object = compile_standalone(standalone, target);
 
-  ExportedLibrary exported{stem.parent_path() / ("lib" + name + ".so"), stem.parent_path() / (name + ".h"), symbols,
-                           object.weight_bytes, object.block_bytes};
+  ExportedLibrary exported{library_files(stem), symbols, object.weight_bytes, object.block_bytes};
   replace_file(exported.library, [&](const std::filesystem::path& temporary) {
     link_shared_library(object.file, target.machine(), exported.library.filename(), temporary);
+    if (std::filesystem::is_regular_file(temporary)) make_executable(temporary);
     return true;
   });
   write_file(exported.header, c_header(prefix, functions, target.machine(), object.block_bytes));

@@ -9,9 +9,15 @@
 
 namespace relight {
 
-struct ExportedLibrary {
+struct LibraryFiles {
   std::filesystem::path library;
   std::filesystem::path header;
+};
+
+/// The files that `export_library` writes for `stem`.
+LibraryFiles library_files(const std::filesystem::path& stem);
+
+struct ExportedLibrary : LibraryFiles {
   std::vector<std::string> functions;  ///< One for each call.
   int64_t weight_bytes;                ///< As they are packed in the library.
   int64_t state_bytes;                 ///< What creating a state allocates.

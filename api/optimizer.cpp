@@ -121,6 +121,8 @@ Optimizer::Optimizer(const std::filesystem::path& path, Settings settings)
   if (settings_.format == OutputFormat::Archive || settings_.inputs)
     fail(ErrorKind::Usage, "{} holds graphs but no module, so it can be neither saved as an archive nor run",
          path.string());
+  if (settings_.method || settings_.other_methods)
+    fail(ErrorKind::Usage, "{} holds graphs but no module, so it has no methods to choose from", path.string());
   subject_->bare = std::move(*graphs);
   for (const NamedGraph& function : subject_->bare) subject_->unit.graphs.push_back(function.graph.get());
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/container.h"
+#include "frontend/draft.h"
 #include "frontend/file.h"
 #include "frontend/file_kinds.h"
 #include "frontend/npy.h"
@@ -48,5 +49,7 @@ void write_values(const std::filesystem::path& path, const NamedValues& values) 
 }
 
 void write_text(const std::filesystem::path& path, std::string_view text) { write_file(path, text); }
+
+void remove_unfinished_file() { Draft::remove_unfinished(); }
 
 }  // namespace relight

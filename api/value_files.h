@@ -22,4 +22,8 @@ void write_values(const std::filesystem::path& path, const NamedValues& values);
 /// The same for text.
 void write_text(const std::filesystem::path& path, std::string_view text);
 
+/// Removes what has been written of a file that is not yet complete, where the system would not do so when the process
+/// ends. It is for the handler of a signal that ends the process.
+void remove_unfinished_file();
+
 }  // namespace relight

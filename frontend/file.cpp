@@ -1,26 +1,16 @@
 #include "frontend/file.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <atomic>
-#include <cstdio>
 #include <fstream>
 
+#include "frontend/draft.h"
 #include "ir/error.h"
 
 namespace relight {
 namespace {
 
-using File = std::unique_ptr<FILE, int (*)(FILE*)>;
-
-[[noreturn]] void fail_with_errno(std::string_view verb, const std::filesystem::path& path) {
-  fail(ErrorKind::File, "cannot {} {}: {}", verb, path.string(), std::generic_category().message(errno));
-}
-
-bool flush_to_disk(const std::filesystem::path& path) {
-  const File file(std::fopen(path.c_str(), "rbe"), std::fclose);
-  return file && fsync(fileno(file.get())) == 0;
+[[noreturn]] void fail_to_write(const std::filesystem::path& path) {
+  fail(ErrorKind::File, "cannot write {}: {}", path.string(), std::generic_category().message(errno));
 }
 
 }  // namespace
@@ -35,21 +25,12 @@ void replace_file(const std::filesystem::path& path, const std::function<bool(co
   namespace fs = std::filesystem;
   std::error_code problem;
   if (fs::is_other(path, problem) || path.parent_path() == "/dev") {  // Renaming would destroy /dev/stdout.
-    if (!write(path)) fail_with_errno("write", path);
+    if (!write(path)) fail_to_write(path);
     return;
   }
   const fs::path linked = fs::canonical(path, problem);
-  const fs::path target = problem ? path : linked;
-  static std::atomic<int> count = 0;
-  const fs::path temporary = target.parent_path() / fmt::format(".relight.{}.{}.part", getpid(), count++);
-  try {
-    if (!std::ofstream(temporary) || !write(temporary) || !flush_to_disk(temporary)) fail_with_errno("write", path);
-    if (fs::is_regular_file(target, problem)) fs::permissions(temporary, fs::status(target).permissions(), problem);
-    if (std::rename(temporary.c_str(), target.c_str()) != 0) fail_with_errno("write", path);
-  } catch (...) {
-    fs::remove(temporary, problem);
-    throw;
-  }
+  Draft draft(problem ? path : linked);
+  if (!draft.is_open() || !write(draft.path()) || !draft.publish()) fail_to_write(path);
 }
 
 void write_file(const std::filesystem::path& path, std::string_view contents) {

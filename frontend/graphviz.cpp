@@ -5,13 +5,34 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <cstdio>
 #include <memory>
 #include <system_error>
+#include <thread>
 
+#include "ir/budget.h"
 #include "ir/error.h"
 
 namespace relight {
+
+namespace {
+
+/// The exit status of `child`. A layout can take hours, so the child is ended if the thread's budget runs out.
+int wait_within_budget(pid_t child) {
+  constexpr std::chrono::milliseconds poll_interval{5};
+  int status = 0;
+  try {
+    for (; waitpid(child, &status, WNOHANG) == 0; checkpoint()) std::this_thread::sleep_for(poll_interval);
+  } catch (...) {
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+    throw;
+  }
+  return status;
+}
+
+}  // namespace
 
 std::string render_svg(std::string_view dot) {
   using File = std::unique_ptr<FILE, int (*)(FILE*)>;
@@ -34,9 +55,8 @@ std::string render_svg(std::string_view dot) {
   posix_spawn_file_actions_destroy(&streams);
   if (problem != 0)
     fail(ErrorKind::Unsupported, "SVG needs the program `dot` (Debian: graphviz); install it, or write a .dot file");
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-  if (status != 0) fail(ErrorKind::Unsupported, "Graphviz could not lay out the graph; write a .dot file");
+  if (wait_within_budget(child) != 0)
+    fail(ErrorKind::Unsupported, "Graphviz could not lay out the graph; write a .dot file");
 
   std::string svg(lseek(fileno(output.get()), 0, SEEK_END), '\0');
   if (pread(fileno(output.get()), svg.data(), svg.size(), 0) != std::ssize(svg))

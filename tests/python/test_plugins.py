@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -64,6 +65,12 @@ def test_the_command_runs_a_model_with_a_plugin(built, model, level):
     with np.load("out.npz") as results:
         assert_close(results["output0"], Y)
         assert results["output1"].tolist() == PEAKS
+
+
+def test_an_output_does_not_replace_a_plugin(built, model):
+    shutil.copy(built / "liblab.so", "liblab.so")
+    words = ["compile", *model, "--plugin", "liblab.so", "--emit", "so", "-o", "lab"]
+    assert "would replace the plug-in" in command(*words, status=2)
 
 
 def test_a_plugins_formula_is_fused_and_its_kernel_is_a_step(built, model):

@@ -17,6 +17,7 @@ struct Settings {
   Options options;
   std::optional<std::string> method;  ///< Without one, the model itself is called.
   std::vector<std::string> inputs;
+  std::vector<std::string> plugins;
   std::string output;
   uint64_t seed = 0;
   bool as_json = false;

@@ -2,6 +2,7 @@
 #include "api/value_files.h"
 #include "tools/cli/invocation.h"
 #include "tools/cli/json.h"
+#include "tools/cli/outputs.h"
 #include "tools/cli/terminal.h"
 
 namespace relight::cli {
@@ -9,11 +10,18 @@ namespace {
 
 void write_listing(Settings settings) {
   if (!settings.also.empty()) fail(ErrorKind::Usage, "--also needs --emit so");
+  if (settings.options.opt_level < 2)
+    fail(ErrorKind::Usage, "-O{} generates no code to show; leave it out", settings.options.opt_level);
+  check_outputs(settings, {settings.output});
   settings.options.keeps_listing = true;
   const bool is_for_gpu = settings.emit == "ptx" || settings.target.starts_with("sm_");
   if (is_for_gpu && settings.target.empty()) settings.target = "sm_90";
   if (is_for_gpu && !settings.target.starts_with("sm_"))
     fail(ErrorKind::Usage, "--emit ptx needs a GPU as its target, such as sm_90, not {}", settings.target);
+  const Device device = settings.options.device;
+  const bool suits_target = device.type == DeviceType::CPU || (is_for_gpu && device.type == DeviceType::CUDA);
+  if (!settings.target.empty() && !suits_target)
+    fail(ErrorKind::Usage, "code for {} does not run on --device {}", settings.target, device);
   if (is_for_gpu) settings.options.device = {};  // So that none is needed.
   settings.options.instruction_set = settings.target;
   Invocation invocation(settings);
@@ -41,6 +49,11 @@ Settings for_method(Settings settings, size_t number) {
 void write_library(const Settings& settings) {
   if (settings.output.empty())
     fail(ErrorKind::Usage, "--emit so needs a name: -o policy writes libpolicy.so and policy.h");
+  if (settings.options.threads > 1)
+    fail(ErrorKind::Usage, "a library runs on its caller's thread, so --threads {} cannot apply",
+         settings.options.threads);
+  const LibraryFiles files = library_files(settings.output);
+  check_outputs(settings, {files.library, files.header});
   const Invocation invocation(for_method(settings, 0));
   std::vector<Call> calls{{invocation.method, invocation.inputs}};
   for (size_t i = 1; i <= settings.also.size(); ++i)

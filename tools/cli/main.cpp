@@ -3,6 +3,7 @@
 #include "api/operators.h"
 #include "ir/budget.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/outputs.h"
 #include "tools/cli/terminal.h"
 
 namespace relight::cli {
@@ -15,6 +16,30 @@ constexpr int most_inputs = 4096;
 void print_error(std::string message) {
   std::ranges::replace_if(message, [](unsigned char c) { return c < ' ' && c != '\n'; }, ' ');
   std::fprintf(stderr, "%s %s\n", styled("error:", Style::Bad, stderr).c_str(), message.c_str());
+}
+
+/// Whether some of the standard output could not be written, as on a full disk.
+bool has_lost_output() { return std::fflush(stdout) != 0 || std::ferror(stdout) != 0; }
+
+int report_lost_output() {
+  print_error("cannot write the standard output: " + std::generic_category().message(errno));
+  return static_cast<int>(ErrorKind::File);
+}
+
+/// An empty value, as an unset variable of the shell gives, would pass for a flag that was not given.
+std::string refuse_empty(const std::string& value) { return value.empty() ? "the value is empty" : ""; }
+
+/// A precision and a number of threads are permissions. This says so where the other settings make no use of one.
+void note_unused_permissions(const Settings& settings) {
+  const Options& options = settings.options;
+  if (options.device.type != DeviceType::CPU || settings.emit == "ptx" || settings.target.starts_with("sm_")) return;
+  if (options.precision == "tf32") {
+    fmt::print(stderr, "note: on the CPU, tf32 is f32\n");
+  } else if (options.precision != "f32" && options.opt_level == 0) {
+    fmt::print(stderr, "note: level 0 stays exact, whatever the precision\n");
+  }
+  if (options.threads > 1 && options.opt_level < 2)
+    fmt::print(stderr, "note: level {} runs on one thread\n", options.opt_level);
 }
 
 class CommandLine {
@@ -30,8 +55,9 @@ class CommandLine {
 
     CLI::App& run_command =
         with_inputs(add("run", "Call a model and show or save its results", run, "model.pt -i x.npy -o out.npz"));
-    run_command.add_option("-o,--output", settings_.output,
-                           "Save the results as .npz: output0, output1, ..., or by dict key");
+    run_command
+        .add_option("-o,--output", settings_.output, "Save the results as .npz: output0, output1, ..., or by dict key")
+        ->check(refuse_empty);
 
     run_command
         .add_option_function<std::string>(
@@ -64,15 +90,18 @@ class CommandLine {
   CLI::App& add(const std::string& name, const std::string& purpose, void (*command)(const Settings&),
                 const std::string& example) {
     CLI::App& added = *app_.add_subcommand(name, purpose);
-    added.add_option("--plugin", plugins_, "A shared library that registers operators")->allow_extra_args(false);
+    added.add_option("--plugin", settings_.plugins, "A shared library that registers operators")
+        ->allow_extra_args(false);
     added.footer(fmt::format("Example: relight {} {}", name, example));
     if (command != list_operators)
       added.add_option("model", settings_.model, "A file that torch.jit.save wrote")->required(command != opt);
     added.add_flag("--json", settings_.as_json, "Print JSON");
     if (command != list_operators) add_bounds(added);
-    return *added.callback([this, command] {
+    return *added.callback([this, command, &added] {
+      if (command == opt) check_opt(added);
       settings_.options.device = Device::parse(device_);
-      for (const std::string& plugin : plugins_) load_library(plugin);
+      note_unused_permissions(settings_);
+      for (const std::string& plugin : settings_.plugins) load_library(plugin);
       const LimitScope limits(settings_.options.limits);
       Budget budget(budget_);
       const BudgetScope scope(&budget);
@@ -132,8 +161,10 @@ class CommandLine {
     views.add_flag("--code", settings_.shows_code, "Its TorchScript source");
     views.add_flag("--graph", settings_.shows_graph, "Its methods as IR");
     views.add_flag("--records", settings_.shows_records, "The members of its zip file");
-    views.add_option_function<std::string>(
-        "--extra", [this](const std::string& name) { settings_.extra_file = name; }, "An attached file");
+    views
+        .add_option_function<std::string>(
+            "--extra", [this](const std::string& name) { settings_.extra_file = name; }, "An attached file, as it is")
+        ->excludes(command.get_option("--json"));
   }
 
   /// An option whose values have commas between them.
@@ -154,30 +185,50 @@ class CommandLine {
         "A file that torch.jit.save wrote, IR text or GraphML; - is the standard input");
     command.get_option("-O")->description("0 runs no pass");
     command.get_option("--method")->description("The method to show. Default: forward");
-    command.add_option(
-        "-o,--output", settings_.output,
-        "Write a .pt, .ir, .graphml, .dot or .svg file, instead of showing IR text without the large weights");
+    command
+        .add_option(
+            "-o,--output", settings_.output,
+            "Write a .pt, .ir, .graphml, .dot or .svg file, instead of showing IR text without the large weights")
+        ->check(refuse_empty);
     add_list(command, "--methods", settings_.other_methods,
              "The methods to keep besides forward. Default: all in a .pt file, else none");
     add_list(command, "--passes", settings_.passes, "The passes to run, instead of the whole pipeline");
-    command.add_flag("--list-passes", settings_.lists_passes, "Show the names of the passes");
     command.add_flag("--print-after-all", settings_.prints_after_all,
                      "Show the graph after each pass, on the standard error");
-    command.add_flag("--print-changed", settings_.prints_changed, "The same, but only if the pass changed it");
+    command.add_flag("--print-changed", settings_.prints_changed, "The same, but only if the pass changed it")
+        ->excludes("--print-after-all");
     command.add_flag("--time-passes", settings_.times_passes, "Show each pass's time, on the standard error");
     command.add_flag("--verify-each", settings_.verifies_each, "Check that the IR is valid after each pass");
     command
         .add_option("--bisect-limit,--opt-bisect-limit", settings_.bisect_limit,
                     "Run only this many passes, and name each")
         ->check(CLI::NonNegativeNumber);
+    // Only a picture runs the model.
+    for (const char* flag : {"--device", "--threads", "--precision", "--seed"})
+      command.get_option(flag)->needs("--input");
+    command.add_flag("--list-passes", settings_.lists_passes, "Show the names of the passes, and do nothing else");
+  }
+
+  /// Refuses the flags of `opt` that others leave without effect.
+  void check_opt(const CLI::App& command) const {
+    for (const CLI::Option* other : command.parse_order()) {
+      if (settings_.lists_passes && !other->check_name("--list-passes") && !other->check_name("--json") &&
+          !other->check_name("--plugin"))
+        throw CLI::ExcludesError("--list-passes", other->get_name());
+    }
+    // With inputs, the level also says whether the picture shows kernels.
+    if (settings_.passes && settings_.inputs.empty() && command.count("-O") > 0)
+      throw CLI::ExcludesError("--passes", "-O");
   }
 
   void add_verify() {
     CLI::App& command =
         with_inputs(add("verify", "Compare the optimized model with level 0, and name the pass that differs", verify,
                         "model.pt -i 1x3x224x224"));
-    command.add_option("--expect", settings_.expected_file,
-                       "Compare with the results in this .npz, .npy or .pt file instead");
+    command
+        .add_option("--expect", settings_.expected_file,
+                    "Compare with the results in this .npz, .npy or .pt file instead")
+        ->check(refuse_empty);
     command.add_option("--tolerance", settings_.tolerance, "Relative. Default: by element type, 5e-4 for float32")
         ->check(CLI::NonNegativeNumber);
   }
@@ -187,9 +238,13 @@ class CommandLine {
                                         profile, "model.pt -i 1x3x224x224 --trace trace.json"));
     command.add_option("--seconds", settings_.seconds, "How long to record, up to 100 calls")
         ->check(CLI::NonNegativeNumber);
-    command.add_option("--rows", settings_.most_rows, "Of each table")->capture_default_str();
-    command.add_option("--trace", settings_.trace_file, "Write a Chrome trace, which Perfetto opens");
-    command.add_option("--stacks", settings_.stacks_file, "Write folded stacks, for flame graphs");
+    command.add_option("--rows", settings_.most_rows, "Of each table")
+        ->check(CLI::NonNegativeNumber)
+        ->excludes("--json")
+        ->capture_default_str();
+    command.add_option("--trace", settings_.trace_file, "Write a Chrome trace, which Perfetto opens")
+        ->check(refuse_empty);
+    command.add_option("--stacks", settings_.stacks_file, "Write folded stacks, for flame graphs")->check(refuse_empty);
     add_list(command, "--counters", settings_.counters, "Events to count, such as cycles,instructions,cache-misses");
   }
 
@@ -199,9 +254,12 @@ class CommandLine {
     command.add_option("--emit", settings_.emit, "so for a library and its C header; llvm, asm or ptx for the kernels")
         ->required()
         ->check(CLI::IsMember({"llvm", "asm", "ptx", "so"}));
-    command.add_option("--target", settings_.target, "host, avx2, avx512, aarch64, or a GPU's such as sm_90");
-    command.add_option("-o,--output", settings_.output,
-                       "The library's name, or the file to write instead of the standard output");
+    command.add_option("--target", settings_.target, "host, avx2, avx512, aarch64, or a GPU's such as sm_90")
+        ->check(refuse_empty);
+    command
+        .add_option("-o,--output", settings_.output,
+                    "The library's name, or the file to write instead of the standard output")
+        ->check(refuse_empty);
     const auto add_method = [this, inputs = command.get_option("--input")](const std::string& method) {
       settings_.also.push_back({method, inputs->count()});
     };
@@ -216,7 +274,6 @@ class CommandLine {
   Settings settings_;
   Budget::Terms budget_;
   std::string device_ = "cpu";
-  std::vector<std::string> plugins_;
 };
 
 }  // namespace
@@ -224,14 +281,20 @@ class CommandLine {
 
 int main(int count, char** words) {
   try {
-    return relight::cli::CommandLine().execute(count, words);
+    relight::cli::clean_up_on_signals();
+    const int status = relight::cli::CommandLine().execute(count, words);
+    return relight::cli::has_lost_output() ? relight::cli::report_lost_output() : status;
   } catch (const relight::Error& error) {
     relight::cli::print_error(error.what());
     return static_cast<int>(error.kind());
+  } catch (const relight::NeedsData&) {
+    relight::cli::print_error("a result has sizes but no elements, as tensors of the device meta do");
+    return static_cast<int>(relight::ErrorKind::Model);
   } catch (const std::bad_alloc&) {
     relight::cli::print_error("out of memory");
     return static_cast<int>(relight::ErrorKind::Model);
   } catch (const std::exception& error) {
+    if (relight::cli::has_lost_output()) return relight::cli::report_lost_output();
     std::fprintf(stderr, "internal error, please report it: %s\n", error.what());
     return relight::cli::internal_error_status;
   }

@@ -6,6 +6,7 @@
 #include "ir/printer.h"
 #include "tools/cli/invocation.h"
 #include "tools/cli/json.h"
+#include "tools/cli/outputs.h"
 #include "tools/cli/terminal.h"
 
 namespace relight::cli {
@@ -26,6 +27,12 @@ Optimizer::Settings optimizer_settings(const Settings& settings) {
   interpreted.options.opt_level = 0;
   result.inputs = Invocation(interpreted).inputs;
   return result;
+}
+
+/// An archive may replace the model that it is made from, since it is that model still.
+void check_output(Settings settings) {
+  if (output_format(settings.output) == OutputFormat::Archive) settings.model.clear();
+  check_outputs(settings, {settings.output});
 }
 
 void print_heading(const std::string& heading) { fmt::print(stderr, "{}\n", styled(heading, Style::Bold, stderr)); }
@@ -73,6 +80,7 @@ void opt(const Settings& settings) {
     return;
   }
   if (settings.model.empty()) fail(ErrorKind::Usage, "name a model, or a file of IR text or GraphML; see --help");
+  check_output(settings);
 
   std::optional<Optimizer> optimizer;
   Optimizer::Settings request = optimizer_settings(settings);

@@ -1,6 +1,7 @@
 #include "api/profile_report.h"
 #include "api/value_files.h"
 #include "tools/cli/invocation.h"
+#include "tools/cli/outputs.h"
 #include "tools/cli/terminal.h"
 
 namespace relight::cli {
@@ -24,6 +25,7 @@ Profile record(const Settings& settings) {
 }  // namespace
 
 void profile(const Settings& settings) {
+  check_outputs(settings, {settings.trace_file, settings.stacks_file});
   const Profile profile = record(settings);
   if (!settings.trace_file.empty()) write_text(settings.trace_file, chrome_trace(profile));
   if (!settings.stacks_file.empty()) write_text(settings.stacks_file, folded_stacks(profile));

@@ -6,6 +6,7 @@
 #include "api/results.h"
 #include "tools/cli/invocation.h"
 #include "tools/cli/json.h"
+#include "tools/cli/outputs.h"
 #include "tools/cli/terminal.h"
 
 namespace relight::cli {
@@ -93,6 +94,7 @@ NamedValues results_of(Invocation& invocation, const Settings& settings) {
 }  // namespace
 
 void run(const Settings& settings) {
+  check_outputs(settings, {settings.output});
   Invocation invocation(settings);
   NamedValues results;
   const double call_ms =
