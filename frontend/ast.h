@@ -8,7 +8,7 @@
 #include "ir/source.h"
 
 /// The syntax of TorchScript as archives hold it. PyTorch has already turned early exits, comprehensions and
-/// slices into plain assignments and calls.
+/// slices of all but tuples into plain assignments and calls.
 namespace relight::ast {
 
 struct Expression {
@@ -19,6 +19,7 @@ struct Expression {
     Call,       ///< `parts[0](parts[1], ...)`
     Keyword,    ///< `name=parts[0]`, in a call.
     Subscript,  ///< `parts[0][parts[1]]`
+    Slice,      ///< `parts[0][parts[1]:parts[2]]`, of a tuple.
     Operator,   ///< `parts[0] + parts[1]` or `-parts[0]`, where `name` is the operator's: `aten::add`.
     Choice,     ///< `parts[1] if parts[0] else parts[2]`, and so also `and` and `or`.
     Tuple,

@@ -92,7 +92,8 @@ Value* ExpressionCompiler::emit_unlocated(const Expression& expression, const Ty
       if (Value* variable = find_variable(expression.name)) return variable;
       fail_here(fmt::format("'{}' is not defined", expression.name));
     case Expression::Kind::Attribute:
-      if (const std::string name = expression.dotted_name(); name.starts_with("__torch__.")) {
+      if (const std::string name = expression.dotted_name();
+          name.starts_with("__torch__.") && !importer_.find_constant(expression.parts[0])) {
         const Function* function = importer_.find_function(QualifiedName(name));
         if (!function) fail_here("the archive does not define this function");
         return builder_.value(prim::constant, {}, Type::function(*function));
@@ -102,6 +103,7 @@ Value* ExpressionCompiler::emit_unlocated(const Expression& expression, const Ty
       Value* container = emit(expression.parts[0]);
       return emit_subscript(container, emit(expression.parts[1]), hint);
     }
+    case Expression::Kind::Slice: return emit_tuple_slice(expression);
     case Expression::Kind::Operator: {
       CallArguments operands;
       for (const Expression& operand : expression.parts) operands.positional.push_back(emit(operand));
@@ -171,6 +173,22 @@ Value* ExpressionCompiler::emit_subscript(Value* container, Value* key, const Ty
     for (const TypePtr& part : type.parts()) item = join(item, part);
   }
   return builder_.value(prim::tuple_index, {container, key}, item);
+}
+
+Value* ExpressionCompiler::emit_tuple_slice(const Expression& slice) {
+  constexpr int64_t most_unknown_results = 64;  // How many an operator that Relight lacks is believed to have.
+  Value* tuple = emit(slice.parts[0]);
+  const IValue& first = slice.parts[1].literal;
+  const IValue& last = slice.parts[2].literal;
+  const bool is_tuple = tuple->type()->is(TypeKind::Tuple) || is_never(tuple);
+  if (!is_tuple || !first.is(IValue::Kind::Int) || !last.is(IValue::Kind::Int))
+    fail_here("archived code slices only tuples, and only between two integers");
+  const int64_t size = is_never(tuple) ? most_unknown_results : std::ssize(tuple->type()->parts());
+  const auto place = [&](int64_t bound) { return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size); };
+  Values items;
+  for (int64_t i = place(first.to_int()); i < place(last.to_int()); ++i)
+    items.push_back(emit_subscript(tuple, builder_.constant(i), nullptr));
+  return builder_.tuple(items);
 }
 
 Value* ExpressionCompiler::emit_choice(const Expression& choice, const TypePtr& hint) {
@@ -265,6 +283,8 @@ Value* ExpressionCompiler::emit_special_form(const Expression& call) {
     Value* result = emit_closure(call.parts[1].name);
     return builder_.cast(result, Type::composed(TypeKind::Future, {result->type()}));
   }
+  if (is_form("awaitable", 1))
+    fail(ErrorKind::Unsupported, "it defers a call with torch.jit._awaitable, which Relight does not support");
   if (call.parts[0].name == "__new__" && call.parts.size() == 2) {
     const TypePtr type = importer_.resolve_type(call.parts[1]);
     if (!type->is(TypeKind::Class)) fail_here("only a class can be instantiated");

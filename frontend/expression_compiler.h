@@ -53,6 +53,7 @@ class ExpressionCompiler {
  private:
   Value* emit_unlocated(const ast::Expression& expression, const TypePtr& hint);
   Value* emit_subscript(Value* container, Value* key, const TypePtr& hint);
+  Value* emit_tuple_slice(const ast::Expression& slice);
   Value* emit_choice(const ast::Expression& choice, const TypePtr& hint);
   Value* emit_container(const ast::Expression& literal, const TypePtr& hint);
   Value* emit_call(const ast::Expression& call, const TypePtr& hint);

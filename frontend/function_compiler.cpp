@@ -26,8 +26,8 @@ void collect_assigned(const std::vector<Statement>& statements, std::set<std::st
 
 class FunctionCompiler : ExpressionCompiler {
  public:
-  FunctionCompiler(const Function& function, Importer& importer)
-      : ExpressionCompiler(function.graph().block(), importer), function_(function) {}
+  FunctionCompiler(const Function& function, Importer& importer, ClassType* incomplete)
+      : ExpressionCompiler(function.graph().block(), importer), function_(function), incomplete_(incomplete) {}
 
   void compile(const Statement& definition) {
     const FunctionSchema& schema = function_.schema();
@@ -121,6 +121,8 @@ class FunctionCompiler : ExpressionCompiler {
       return;
     }
     const ClassType* type = object->type()->as_class();
+    if (type && type == incomplete_ && !type->find_slot(name))
+      incomplete_->add_attribute({name, unshaped(value->type())});
     const std::optional<size_t> slot = type ? type->find_slot(name) : std::nullopt;
     if (!slot) fail_here(fmt::format("{} has no attribute '{}'", annotation(*object->type()), name));
     builder_.node(prim::set_attr, {object, coerce(value, type->attributes()[*slot].type)})->s_(attr::name, name);
@@ -212,13 +214,15 @@ class FunctionCompiler : ExpressionCompiler {
   }
 
   const Function& function_;
+  ClassType* incomplete_;
   std::map<std::string, const Statement*> closures_;
 };
 
 }  // namespace
 
-void compile_function(const Function& function, const Statement& definition, Importer& importer) {
-  FunctionCompiler(function, importer).compile(definition);
+void compile_function(const Function& function, const Statement& definition, Importer& importer,
+                      ClassType* incomplete) {
+  FunctionCompiler(function, importer, incomplete).compile(definition);
 }
 
 }  // namespace relight

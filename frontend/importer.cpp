@@ -1,5 +1,6 @@
 #include "frontend/importer.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "frontend/function_compiler.h"
@@ -17,6 +18,10 @@ namespace {
 using ast::Expression;
 using ast::Statement;
 
+/// The depth of a class whose attributes are not all known yet. Nothing may hold such a class, and so none holds
+/// itself.
+constexpr int64_t endless_depth = INT32_MAX;
+
 const std::map<std::string_view, TypeKind>& simple_types() {
   static const std::map<std::string_view, TypeKind> all{
       {"Tensor", TypeKind::Tensor}, {"int", TypeKind::Int},       {"float", TypeKind::Float},
@@ -28,6 +33,24 @@ const std::map<std::string_view, TypeKind>& simple_types() {
 
 bool is_subscript_of(const Expression& expression, std::string_view name) {
   return expression.kind == Expression::Kind::Subscript && expression.parts[0].is_name(name);
+}
+
+/// Whether `member` is an `__init__` that assigns to an attribute.
+bool initializes_attributes(const Statement& member) {
+  const auto assigns_attribute = [](const Statement& line) {
+    return line.target && line.target->kind == Expression::Kind::Attribute;
+  };
+  return member.name == "__init__" && std::ranges::any_of(member.body, assigns_attribute);
+}
+
+/// Up to release 1.5, PyTorch's quantized layers declared their packed weights as a tensor. This gives the class
+/// that those have now, or null for any other attribute.
+TypePtr packed_weights_type(const std::string& owner, const std::string& attribute) {
+  const bool is_quantized_layer =
+      owner.starts_with("__torch__.torch.nn.") && owner.find(".quantized.") != std::string::npos;
+  if (!is_quantized_layer || attribute != "_packed_params") return nullptr;
+  if (QualifiedName(owner).name().starts_with("Linear")) return type_of(PackedClass::Linear);
+  return type_of(owner.ends_with("3d") ? PackedClass::Conv3d : PackedClass::Conv2d);
 }
 
 IValue conformed(const IValue& value, const TypePtr& type, const SourceRange& range) {
@@ -98,16 +121,35 @@ TypePtr Importer::define_class(const QualifiedName& name, const Statement& defin
   define_fields(*type, definition);
   being_defined_.erase(name);
   types_[name] = type;
-  int64_t depth = 0;
-  for (const ClassType::Attribute& attribute : type->attributes()) depth = std::max(depth, depth_of(*attribute.type));
-  for (const ClassType::Member& member : type->members()) depth = std::max(depth, depth_of(*member.value.type()));
-  check_limit(&Limits::nesting, class_depths_[type.get()] = depth + 1, "the depth of its classes");
+  const bool is_incomplete = kind == TypeKind::Class && type->attributes().empty() &&
+                             std::ranges::any_of(definition.body, initializes_attributes);
+  class_depths_[type.get()] = endless_depth;
+  if (!is_incomplete) measure_depth(*type);
 
   for (const Statement& method : definition.body) {
     if (method.kind == Statement::Kind::Def) type->set_method(declare(QualifiedName(name, method.name), method, type));
   }
+  if (is_incomplete) infer_attributes(*type);
   define_call_with_hooks(type, *unit_);
   return type;
+}
+
+void Importer::infer_attributes(ClassType& type) {
+  const auto constructor = std::ranges::find(pending_, type.find_method("__init__"), &Pending::first);
+  if (constructor != pending_.end()) {
+    const auto [function, definition] = *constructor;
+    pending_.erase(constructor);
+    compile_function(*function, *definition, *this, &type);
+  }
+  measure_depth(type);
+}
+
+void Importer::measure_depth(const ClassType& type) {
+  int64_t depth = 0;
+  for (const ClassType::Attribute& attribute : type.attributes()) depth = std::max(depth, depth_of(*attribute.type));
+  for (const ClassType::Member& member : type.members()) depth = std::max(depth, depth_of(*member.value.type()));
+  if (depth >= endless_depth) fail(ErrorKind::File, "the type {} contains itself", type.name());
+  check_limit(&Limits::nesting, class_depths_[&type] = depth + 1, "the depth of its classes");
 }
 
 int64_t Importer::depth_of(const Type& type) {
@@ -119,7 +161,8 @@ int64_t Importer::depth_of(const Type& type) {
 void Importer::define_fields(ClassType& type, const Statement& definition) {
   std::map<std::string, ClassType::Role> roles;
   const auto add_attribute = [&](const std::string& name, const Expression& annotation) {
-    type.add_attribute({name, resolve_type(annotation), roles[name]});
+    const TypePtr packed = annotation.is_name("Tensor") ? packed_weights_type(type.name(), name) : nullptr;
+    type.add_attribute({name, packed ? packed : resolve_type(annotation), roles[name]});
   };
   for (const Statement& field : definition.body) {
     if (field.kind == Statement::Kind::Def) continue;
@@ -208,6 +251,8 @@ TypePtr Importer::resolve_generic(const Expression& annotation) {
   if (generic == "List" && parts.size() == 1) return Type::list(parts[0]);
   if (generic == "Optional" && parts.size() == 1) return Type::optional(parts[0]);
   if (generic == "Future" && parts.size() == 1) return Type::composed(TypeKind::Future, std::move(parts));
+  if ((generic == "RRef" || generic == "Await") && parts.size() == 1)
+    return Type::named(TypeKind::Opaque, fmt::format("{}[{}]", generic, relight::annotation(*parts[0])));
   fail_at(annotation.range, "this is not a known type");
 }
 

@@ -50,11 +50,16 @@ class Importer {
 
  private:
   using Definitions = std::map<std::string, ast::Statement>;
+  using Pending = std::pair<const Function*, const ast::Statement*>;
 
   const ast::Statement* find_definition(const QualifiedName& name, ast::Statement::Kind kind);
   TypePtr define_named_tuple(const QualifiedName& name, const ast::Statement& definition);
   TypePtr define_class(const QualifiedName& name, const ast::Statement& definition);
   void define_fields(ClassType& type, const ast::Statement& definition);
+  /// Up to release 1.4, PyTorch declared no attributes for a class that is no module. They are what `__init__` assigns.
+  void infer_attributes(ClassType& type);
+  /// Notes how deep a class nests, and throws if that is too deep.
+  void measure_depth(const ClassType& type);
   /// How deep `type` nests, through the attributes of its classes too.
   int64_t depth_of(const Type& type);
   const Function& declare(const QualifiedName& name, const ast::Statement& definition, const TypePtr& self);
@@ -71,7 +76,7 @@ class Importer {
   std::map<QualifiedName, const Function*> functions_;
   std::map<const Type*, int64_t> class_depths_;
   std::set<QualifiedName> being_defined_;
-  std::vector<std::pair<const Function*, const ast::Statement*>> pending_;
+  std::vector<Pending> pending_;
 };
 
 }  // namespace relight

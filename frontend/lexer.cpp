@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <optional>
 
 namespace relight {
 namespace {
@@ -17,6 +18,14 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_name_character(char c) {
   const auto byte = static_cast<unsigned char>(c);
   return std::isalnum(byte) != 0 || c == '_' || byte >= 0x80;
+}
+
+/// The byte that `digits` stands for, if they are three octal digits of which some are negative. Old releases of
+/// PyTorch took a byte outside ASCII for a negative number, and so counted down from `0` to `)`.
+std::optional<char> negative_octal(std::string_view digits) {
+  const auto counts_down = [](char c) { return c <= '0' && c >= '0' - 7; };
+  if (digits.size() != 3 || digits[0] < '0' - 2 || !std::ranges::all_of(digits, counts_down)) return std::nullopt;
+  return static_cast<char>(((digits[0] - '0') * 64) + ((digits[1] - '0') * 8) + (digits[2] - '0'));
 }
 
 class Lexer {
@@ -133,6 +142,9 @@ std::string decode_string(std::string_view token) {
     if (rest[0] != '\\') {
       value += rest[0];
       rest.remove_prefix(1);
+    } else if (const std::optional<char> negative = negative_octal(rest.substr(1, 3))) {
+      value += *negative;
+      rest.remove_prefix(4);
     } else if (const bool is_hex = rest[1] == 'x'; is_hex || is_digit(rest[1])) {
       // PyTorch writes each byte outside ASCII in octal, so an escape is a byte and not a code point.
       const std::string_view digits = is_hex ? rest.substr(2, 2) : rest.substr(1, 3);

@@ -48,6 +48,11 @@ const std::map<std::string_view, BinaryOperator>& binary_operators() {
   return all;
 }
 
+bool is_number(const Token& token) {
+  const std::string_view word = token.text;
+  return token.kind == Token::Kind::Number || word == "inf" || word == "nan" || word == "infj" || word == "nanj";
+}
+
 template <class... Parts>
 std::vector<Expression> list_of(Parts... parts) {
   std::vector<Expression> list;
@@ -62,7 +67,7 @@ class Parser {
   std::vector<Statement> statements_until(Token::Kind end) {
     std::vector<Statement> list;
     while (!accept(end)) {
-      if (accept("import") || accept("pass")) {
+      if (!starts_with_target() && (accept("import") || accept("pass"))) {
         while (!accept(Token::Kind::Newline)) advance();
       } else {
         list.push_back(statement());
@@ -156,6 +161,11 @@ class Parser {
     return statements_until(Token::Kind::Dedent);
   }
 
+  /// Whether the line declares or assigns a plain name. That of an attribute can be any word, even `inf` or `pass`.
+  bool starts_with_target() const {
+    return peek().kind == Token::Kind::Name && (peek(1).text == ":" || peek(1).text == "=");
+  }
+
   Statement begin_statement(Statement::Kind kind) const {
     return {.kind = kind, .range = {source_, offset(), static_cast<uint32_t>(offset() + peek().text.size())}};
   }
@@ -166,7 +176,7 @@ class Parser {
         {"for", Statement::Kind::For},    {"with", Statement::Kind::With}, {"def", Statement::Kind::Def},
         {"class", Statement::Kind::Class}};
     const auto compound = compounds.find(peek().text);
-    if (compound == compounds.end()) return simple_statement();
+    if (compound == compounds.end() || starts_with_target()) return simple_statement();
 
     const Nesting nesting(*this);
     Statement result = begin_statement(compound->second);
@@ -221,11 +231,11 @@ class Parser {
 
   Statement simple_statement() {
     Statement result = begin_statement(Statement::Kind::Assign);
-    if (accept("return")) {
+    if (!starts_with_target() && accept("return")) {
       result.kind = Statement::Kind::Return;
       result.value = peek().kind == Token::Kind::Newline ? literal(result.range.begin, {}) : expressions();
     } else {
-      result.value = expressions();
+      result.value = starts_with_target() ? variable() : expressions();
       if (peek().text == ":" || peek().text == "=") result.target = std::exchange(result.value, std::nullopt);
       if (accept(":")) result.type = expression();
       if (accept("=")) result.value = expressions();
@@ -291,7 +301,7 @@ class Parser {
     if (accept("~")) return prefixed(Sign, "aten::bitwise_not");
     if (!accept("-")) return postfix();
     // The sign belongs to the literal, or the lowest integer could not be written.
-    const bool is_literal = (peek().kind == Token::Kind::Number || peek().text == "inf") && peek(1).text != "**";
+    const bool is_literal = is_number(peek()) && peek(1).text != "**";
     return is_literal ? number(begin, "-") : prefixed(Sign, "aten::neg");
   }
 
@@ -320,13 +330,21 @@ class Parser {
         items_until(")", [&] { parts.push_back(argument()); });
         value = make(Expression::Kind::Call, begin, std::move(parts));
       } else if (accept("[")) {
-        Expression index = expressions();
-        expect("]");
-        value = make(Expression::Kind::Subscript, begin, list_of(std::move(value), std::move(index)));
+        value = subscript(begin, std::move(value));
       } else {
         return value;
       }
     }
+  }
+
+  /// What follows the opening bracket. Old releases of PyTorch wrote the type of `()` as `Tuple[]`.
+  Expression subscript(uint32_t begin, Expression container) {
+    Expression index = peek().text == "]" ? make(Expression::Kind::Tuple, begin) : expressions();
+    std::vector<Expression> parts = list_of(std::move(container), std::move(index));
+    const bool is_slice = accept(":");
+    if (is_slice) parts.push_back(expression());
+    expect("]");
+    return make(is_slice ? Expression::Kind::Slice : Expression::Kind::Subscript, begin, std::move(parts));
   }
 
   Expression argument() {
@@ -340,7 +358,7 @@ class Parser {
   Expression atom() {
     const uint32_t begin = offset();
     std::vector<Expression> items;
-    if (peek().kind == Token::Kind::Number || peek().text == "inf" || peek().text == "nan") return number(begin, "");
+    if (is_number(peek())) return number(begin, "");
     if (peek().kind == Token::Kind::String) return literal(begin, decode_string(advance()));
     if (accept("True")) return literal(begin, true);
     if (accept("False")) return literal(begin, false);
@@ -364,8 +382,13 @@ class Parser {
       return make(Expression::Kind::Dict, begin, std::move(items));
     }
     if (peek().kind != Token::Kind::Name) fail("expected an expression");
-    std::string variable = name();
-    return make(Expression::Kind::Name, begin, {}, std::move(variable));
+    return variable();
+  }
+
+  Expression variable() {
+    const uint32_t begin = offset();
+    std::string word = name();
+    return make(Expression::Kind::Name, begin, {}, std::move(word));
   }
 
   std::shared_ptr<const Source> source_;

@@ -12,10 +12,16 @@ struct Upgrader {
 };
 
 constexpr std::array upgraders{
-    Upgrader{"aten::div", 4, "div_tensor"},    Upgrader{"aten::div", 4, "div_scalar"},
-    Upgrader{"aten::div_", 4, "div_tensor_"},  Upgrader{"aten::div_", 4, "div_scalar_"},
-    Upgrader{"aten::full", 5, "full"},         Upgrader{"aten::linspace", 8, "linspace"},
+    Upgrader{"aten::div", 4, "div_tensor"},
+    Upgrader{"aten::div", 4, "div_scalar"},
+    Upgrader{"aten::div_", 4, "div_tensor_"},
+    Upgrader{"aten::div_", 4, "div_scalar_"},
+    Upgrader{"aten::full", 5, "full"},
+    Upgrader{"aten::linspace", 8, "linspace"},
     Upgrader{"aten::logspace", 9, "logspace"},
+    Upgrader{"aten::list_with_default", 4, "list_with_default"},
+    Upgrader{"quantized::conv_prepack", 4, "conv_prepack"},
+    Upgrader{"quantized::conv_unpack", 4, "conv_unpack"},
 };
 
 // `gelu` gained an argument in version 10, but its default keeps the old meaning.
@@ -44,6 +50,17 @@ def linspace(start: number, end: number, steps: Optional[int]=None, *, dtype: Op
 def logspace(start: number, end: number, steps: Optional[int]=None, base: float=10., *, dtype: Optional[int]=None,
              layout: Optional[int]=None, device: Optional[Device]=None, pin_memory: Optional[bool]=None) -> Tensor:
   return torch.logspace(start, end, 100 if steps is None else unchecked_cast(int, steps), base, dtype=dtype, device=device)
+
+# Adaptive pooling had an operator check its sizes, none of which could be left open.
+def list_with_default(sizes: List[int], defaults: List[int]) -> List[int]:
+  return torch.list(sizes)
+
+# Quantized convolutions had two dimensions only.
+def conv_prepack(weight: Tensor, bias: Optional[Tensor], stride: List[int], padding: List[int], dilation: List[int],
+                 groups: int) -> __torch__.torch.classes.quantized.Conv2dPackedParamsBase:
+  return ops.quantized.conv2d_prepack(weight, bias, stride, padding, dilation, groups)
+def conv_unpack(packed: __torch__.torch.classes.quantized.Conv2dPackedParamsBase) -> Tuple[Tensor, Optional[Tensor]]:
+  return ops.quantized.conv2d_unpack(packed)
 )";
 
 }  // namespace
