@@ -12,10 +12,10 @@ using Kind = IValue::Kind;
 
 constexpr int64_t characters_per_value = 64;
 
-/// Null for all but containers and objects.
+/// Null for all but containers, objects and empty tensors, which may be NumPy arrays that are yet to be filled.
 const void* address_of(const IValue& value) {
   if (value.is(Kind::Tuple)) return &value.to_tuple();
-  return value.is_tensor() ? nullptr : value.identity();
+  return value.is_tensor() && value.to_tensor().numel() > 0 ? nullptr : value.identity();
 }
 
 /// A pickle may never build an object, and `__setstate__` may skip an attribute.
@@ -69,7 +69,7 @@ PickleGuard::Extent PickleGuard::measure(const IValue& value) {
       add(key);
       add(item);
     }
-  } else {
+  } else if (!value.is_tensor()) {
     std::ranges::for_each(value.items(), add);
   }
   check_limit(&Limits::nesting, extent.depth, "the depth of its values");

@@ -8,6 +8,8 @@ namespace relight {
 enum class PickleOpcode : uint8_t {
   Mark = '(',
   Stop = '.',
+  BinBytes = 'B',
+  ShortBinBytes = 'C',
   BinInt = 'J',
   BinInt1 = 'K',
   BinInt2 = 'M',
@@ -40,6 +42,8 @@ enum class PickleOpcode : uint8_t {
   Long1 = 0x8A,
   ShortBinUnicode = 0x8C,
   BinUnicode8 = 0x8D,
+  EmptySet = 0x8F,
+  AddItems = 0x90,
   StackGlobal = 0x93,
   Memoize = 0x94,
   Frame = 0x95,

@@ -185,7 +185,8 @@ class Pickler {
       emit(Opcode::Mark);
       push("storage");
       push_global(kind);
-      push_all({std::to_string(key->second), "cpu", storage->bytes() / size_of(dtype)});
+      push_all({std::to_string(key->second), tensor.device().type == DeviceType::Meta ? "meta" : "cpu",
+                storage->bytes() / size_of(dtype)});
       emit(Opcode::Tuple, Opcode::BinPersId);
     });
   }

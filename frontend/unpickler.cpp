@@ -5,9 +5,9 @@
 #include <cstring>
 #include <map>
 
-#include "frontend/file.h"
 #include "frontend/pickle_guard.h"
 #include "frontend/pickle_opcode.h"
+#include "frontend/pickled_tensors.h"
 #include "frontend/quantized_state.h"
 #include "ir/conform.h"
 #include "ir/module.h"
@@ -20,67 +20,29 @@ using Opcode = PickleOpcode;
 
 const TypePtr& any() { return Type::of(TypeKind::Any); }
 
-const IValue& argument(Args args, size_t index) {
-  check(index < args.size(), "a constructor has too few arguments");
-  return args[index];
-}
-
 IValue conformed(const IValue& value, const TypePtr& type, std::string_view what) {
   std::optional<IValue> fitted = conform(value, type);
   if (!fitted) fail("{} must be {}, but is {}", what, annotation(*type), annotation(*value.type()));
   return std::move(*fitted);
 }
 
-/// What a conjugate or negative view stands for. `torch.save` writes the elements as they are stored, and the `marks`.
-Tensor resolved(const Tensor& view, const Dict& marks) {
-  const bool is_conj = marks.find("conj") != nullptr;
-  const double sign = marks.find("neg") ? -1 : 1;
-  if (!is_conj && sign > 0) return view;
-  const Tensor copy(copy_bytes(text_of(*view.storage())), view.dtype(), view.geometry());
-  for_each_element(view, [&](const std::byte* element) {
-    const Complex value = sign * Scalar::load(element, view.dtype()).to_complex();
-    Scalar(is_conj ? std::conj(value) : value).store(copy.bytes() + (element - view.bytes()), view.dtype());
-  });
-  return copy;
-}
-
-/// `(storage, offset, sizes, strides, requires_grad, hooks, marks)`, where a flat tensor stands for the storage.
-IValue rebuild_tensor(Args args) {
-  Tensor tensor = argument(args, 0).to_tensor().view(
-      {argument(args, 2).to_dims(), argument(args, 3).to_dims(), argument(args, 1).to_int()});
-  if (args.size() > 6 && args[6].is(IValue::Kind::Dict) && tensor.has_data())
-    tensor = resolved(tensor, args[6].to_dict());
-  tensor.set_requires_grad(args.size() > 4 && args[4].to_bool());
-  return tensor;
-}
-
-IValue rebuild_parameter(Args args) {
-  argument(args, 0).to_tensor().set_requires_grad(argument(args, 1).to_bool());
-  return args[0];
-}
-
 template <TypeKind Element>
 IValue typed_list(Args args) {
-  return conformed(argument(args, 0), Type::list(Type::of(Element)), "a list");
+  return conformed(constructor_argument(args, 0), Type::list(Type::of(Element)), "a list");
 }
 
 IValue make_device(Args args) {
-  Device device = Device::parse(argument(args, 0).to_str());
+  Device device = Device::parse(constructor_argument(args, 0).to_str());
   if (args.size() > 1) device.index = static_cast<int8_t>(args[1].to_int());
   return device;
 }
 
-using Constructor = IValue (*)(Args);
-
-const std::map<std::string_view, Constructor>& constructors() {
-  constexpr Constructor complex = [](Args args) -> IValue {
-    return Complex(argument(args, 0).to_double(), argument(args, 1).to_double());
+const std::map<std::string_view, PickleConstructor>& constructors() {
+  constexpr PickleConstructor complex = [](Args args) -> IValue {
+    return Complex(constructor_argument(args, 0).to_double(), constructor_argument(args, 1).to_double());
   };
-  static const std::map<std::string_view, Constructor> all{
-      {"torch._utils._rebuild_tensor", rebuild_tensor},
-      {"torch._utils._rebuild_tensor_v2", rebuild_tensor},
-      {"torch._utils._rebuild_parameter", rebuild_parameter},
-      {"torch._utils._rebuild_qtensor", rebuild_quantized},
+  constexpr PickleConstructor set_as_list = [](Args args) { return constructor_argument(args, 0); };
+  static const std::map<std::string_view, PickleConstructor> all{
       {"torch.jit._pickle.build_intlist", typed_list<TypeKind::Int>},
       {"torch.jit._pickle.build_doublelist", typed_list<TypeKind::Float>},
       {"torch.jit._pickle.build_boollist", typed_list<TypeKind::Bool>},
@@ -90,6 +52,8 @@ const std::map<std::string_view, Constructor>& constructors() {
       {"collections.OrderedDict", [](Args) -> IValue { return std::make_shared<Dict>(any(), any()); }},
       {"builtins.complex", complex},
       {"__builtin__.complex", complex},
+      {"builtins.set", set_as_list},
+      {"__builtin__.set", set_as_list},
   };
   return all;
 }
@@ -104,17 +68,33 @@ std::optional<DType> dtype_of_global(std::string_view name) {
   return dtype_from_name(name);
 }
 
+[[noreturn]] void refuse_global(std::string_view name) {
+  fail("it refers to {}, which is not among the globals that Relight reads", name);
+}
+
+/// Whether `value` stands for a global that Relight does not know, or for what calling one would have made. Such values
+/// are harmless among a tensor's attributes, which are dropped, and refused anywhere else.
+bool is_foreign(const IValue& value) {
+  return value.is(IValue::Kind::Object) && !value.to_object()->type->is_defined();
+}
+
+void refuse_foreign(const IValue& value) {
+  if (is_foreign(value)) refuse_global(value.to_object()->type->name());
+}
+
 class Unpickler {
  public:
   Unpickler(std::string_view bytes, const PickleContext& context) : rest_(bytes), context_(context) {}
 
   IValue run() {
     for (auto opcode = read<Opcode>(); opcode != Opcode::Stop; opcode = read<Opcode>()) step(opcode);
-    return pop().value;
+    IValue result = pop().value;
+    if (!context_.named_type) for_each_value(result, refuse_foreign);
+    return result;
   }
 
  private:
-  /// A value, or a global that can only be called.
+  /// A value, or a global that can be called.
   struct Item {
     IValue value;
     std::function<IValue(Args)> construct;
@@ -181,7 +161,9 @@ class Unpickler {
       case Opcode::BinInt2: push(read<uint16_t>()); break;
       case Opcode::Long1: push(long_integer(take(read<uint8_t>()))); break;
       case Opcode::BinFloat: push(std::bit_cast<double>(__builtin_bswap64(read<uint64_t>()))); break;
+      case Opcode::ShortBinBytes:
       case Opcode::ShortBinUnicode: push(std::string(take(read<uint8_t>()))); break;
+      case Opcode::BinBytes:
       case Opcode::BinUnicode: push(std::string(take(read<uint32_t>()))); break;
       case Opcode::BinUnicode8: push(std::string(take(read<uint64_t>()))); break;
       case Opcode::EmptyTuple: push(IValue::tuple({})); break;
@@ -189,8 +171,10 @@ class Unpickler {
       case Opcode::Tuple2: push(IValue::tuple(pop_values(2))); break;
       case Opcode::Tuple3: push(IValue::tuple(pop_values(3))); break;
       case Opcode::Tuple: push(IValue::tuple(pop_to_mark())); break;
+      case Opcode::EmptySet:
       case Opcode::EmptyList: push(IValue::list(any())); break;
       case Opcode::Append: append(pop_values(1)); break;
+      case Opcode::AddItems:
       case Opcode::Appends: append(pop_to_mark()); break;
       case Opcode::EmptyDict: push(std::make_shared<Dict>(any(), any())); break;
       case Opcode::SetItem: set_items(pop_values(2)); break;
@@ -216,7 +200,9 @@ class Unpickler {
         const Item callee = pop();
         check(callee.construct != nullptr, "it calls something that is no constructor");
         // An enumeration is called on a bare value.
-        push(callee.construct(arguments.is(IValue::Kind::Tuple) ? Args(arguments.items()) : as_args(arguments)));
+        const Args args = arguments.is(IValue::Kind::Tuple) ? Args(arguments.items()) : as_args(arguments);
+        if (!is_foreign(callee.value)) std::ranges::for_each(args, refuse_foreign);
+        push(callee.construct(args));
         break;
       }
       case Opcode::Build: build(pop().value); break;
@@ -240,21 +226,26 @@ class Unpickler {
   }
 
   void append(const std::vector<IValue>& values) {
+    if (is_foreign(top().value)) return;
     std::ranges::copy(values, std::back_inserter(guard_.unsealed(top().value).to_list().items));
   }
 
   void set_items(const std::vector<IValue>& values) {
     check(values.size() % 2 == 0, "a key has no value");
+    if (is_foreign(top().value)) return;
     for (size_t i = 0; i < values.size(); i += 2) guard_.unsealed(top().value).to_dict().set(values[i], values[i + 1]);
   }
 
   Item global(const std::string& name) const {
     if (const auto known = constructors().find(name); known != constructors().end())
       return {.construct = known->second};
+    if (const PickleConstructor construct = find_tensor_constructor(name)) return {name, construct};
+    if (is_tensor_class(name)) return {name};
     if (const std::optional<DType> dtype = dtype_of_global(name)) return {*dtype};
     if (name == "torch.jit._pickle.restore_type_tag" && context_.annotated_type) {
       return {.construct = [this](Args args) {
-        return conformed(argument(args, 0), context_.annotated_type(argument(args, 1).to_str()), "a container");
+        return conformed(constructor_argument(args, 0), context_.annotated_type(constructor_argument(args, 1).to_str()),
+                         "a container");
       }};
     }
     if (name.starts_with("__torch__.") && context_.named_type) {
@@ -263,7 +254,9 @@ class Unpickler {
       }};
     }
     if (const std::optional<int64_t> code = quantized_global(name)) return {*code};
-    fail("it refers to {}, which is not among the globals that Relight reads", name);
+    if (context_.named_type) refuse_global(name);  // Only torch.save writes attributes of tensors.
+    const auto foreign = std::make_shared<Object>(ClassType::undefined(TypeKind::Class, QualifiedName(name)));
+    return {foreign, [foreign](Args) { return IValue(foreign); }};
   }
 
   static IValue instantiate(const TypePtr& type, Args args) {
@@ -272,14 +265,19 @@ class Unpickler {
     check(!type->is(TypeKind::Interface), "{} is an interface, which has no objects", type->name());
     if (!type->is(TypeKind::Enum)) return std::make_shared<Object>(shape);
     for (size_t i = 0; i < shape->members().size(); ++i) {
-      if (equal(shape->members()[i].value, argument(args, 0))) return EnumValue{shape, i};
+      if (equal(shape->members()[i].value, constructor_argument(args, 0))) return EnumValue{shape, i};
     }
-    fail("{} has no member with the value {}", type->name(), argument(args, 0));
+    fail("{} has no member with the value {}", type->name(), constructor_argument(args, 0));
   }
 
   void build(const IValue& state) {
     const IValue self = top().value;
+    if (is_foreign(self)) return;
     if (self.is(IValue::Kind::Dict)) return;  // An OrderedDict's own attributes, such as a state dict's metadata.
+    if (self.is_tensor() || self.is(IValue::Kind::String)) {
+      set_numpy_state(guard_.unsealed(self), state.items());
+      return;
+    }
     Object& object = *guard_.unsealed(self).to_object();
     if (is_packed(self)) {
       restore_packed(object, state);
@@ -299,18 +297,25 @@ class Unpickler {
     }
   }
 
-  /// `("storage", dtype, key, device, count)`. Whatever the device, the record loads on the host.
+  /// `("storage", dtype, key, device, count)`. Whatever the device, the record loads on the host. A module's tensors on
+  /// `meta` have empty records, and stay without elements.
   IValue storage(Args id) {
-    check(argument(id, 0).to_str() == "storage" && context_.record,
+    std::ranges::for_each(id, refuse_foreign);
+    check(constructor_argument(id, 0).to_str() == "storage" && context_.record,
           "it has a reference that is not to a tensor record");
 
-    const std::string& key = argument(id, 2).to_str();
+    const std::string& key = constructor_argument(id, 2).to_str();
     std::shared_ptr<Storage>& record = records_[key];
     if (!record) record = context_.record(key);
-    if (const std::optional<Tensor> quantized = quantized_record(record, argument(id, 1).to_int())) return *quantized;
-    const DType dtype = dtype_from_code(argument(id, 1).to_int());
-    const Dims count{argument(id, 4).to_int()};
+    if (const std::optional<Tensor> quantized = quantized_record(record, constructor_argument(id, 1).to_int()))
+      return *quantized;
+    const DType dtype = dtype_from_code(constructor_argument(id, 1).to_int());
+    const Dims count{constructor_argument(id, 4).to_int()};
     if (context_.allows_empty_records && record->bytes() == 0) return Tensor::meta(dtype, count);
+    if (record->bytes() == 0 && constructor_argument(id, 3).to_str() == "meta") {
+      if (!context_.named_type) refuse_meta_tensor();
+      return Tensor::fake(dtype, Geometry::contiguous(count), {DeviceType::Meta});
+    }
     return Tensor(record, dtype, Geometry::contiguous({record->bytes() / size_of(dtype)}));
   }
 

@@ -7,7 +7,10 @@
 namespace relight {
 namespace {
 
-constexpr std::array<std::string_view, 6> names{"cpu", "cuda", "mps", "xpu", "meta", "privateuseone"};
+/// In the order of `DeviceType`.
+constexpr auto names = std::to_array<std::string_view>(
+    {"cpu",  "cuda", "mps",  "xpu",    "meta",  "privateuseone", "xla",    "hpu",    "hip",   "ipu", "mtia",  "maia",
+     "lazy", "ve",   "fpga", "vulkan", "metal", "opengl",        "opencl", "mkldnn", "ideep", "ort", "msnpu", "mlc"});
 
 }  // namespace
 

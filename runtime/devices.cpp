@@ -57,6 +57,17 @@ std::optional<Device> common_device(Args args) {
   return common;
 }
 
+/// Throws if a call on fake tensors writes to one that has elements, which would keep its old ones.
+void refuse_lost_writes(const Operator& op, Args args) {
+  for (size_t i = 0; i < std::min(args.size(), op.schema.arguments.size()); ++i) {
+    if (!op.schema.arguments[i].is_written()) continue;
+    for_each_tensor(args.subspan(i, 1), [](const Tensor& written) {
+      check(!written.has_data(),
+            "a tensor with elements cannot be written from one that is fake or on the device meta");
+    });
+  }
+}
+
 }  // namespace
 
 std::optional<size_t> device_argument(const Operator& op) {
@@ -135,6 +146,7 @@ IValue run_body_on_backend(const Operator& op, DispatchKeySet /*keys*/, Args arg
 }
 
 IValue infer_fake_results(const Operator& op, DispatchKeySet keys, Args args) {
+  refuse_lost_writes(op, args);
   IValue results;
   try {
     const LocalKeys shapes_only({DispatchKey::Meta}, LocalKeys::excluded() | DispatchKeySet{DispatchKey::Fake});

@@ -69,6 +69,7 @@ Device open_gpu(Device device) {
 }
 
 std::shared_ptr<Storage> copy_storage(const std::shared_ptr<Storage>& storage, Device device) {
+  if (!storage->has_data()) return Storage::without_data(storage->bytes());
   const bool goes_to_gpu = device.type == DeviceType::CUDA;
   if (!goes_to_gpu && !storage->is_on_gpu()) return copy_bytes(text_of(*storage));
   cuda::Gpu& gpu = cuda::Gpu::get(goes_to_gpu ? device : storage->device());
@@ -78,10 +79,10 @@ std::shared_ptr<Storage> copy_storage(const std::shared_ptr<Storage>& storage, D
 }
 
 Tensor with_storage(const Tensor& tensor, std::shared_ptr<Storage> storage) {
-  constexpr DispatchKeySet lazy{DispatchKey::Conjugate, DispatchKey::Negative};
+  constexpr DispatchKeySet marks{DispatchKey::Conjugate, DispatchKey::Negative, DispatchKey::Fake};
   const Tensor plain(std::move(storage), tensor.dtype(), tensor.geometry(),
                      tensor.storage()->is_on_gpu() ? Device() : tensor.device());
-  const Tensor copy = plain.with_keys(plain.keys() | (tensor.keys() & lazy)).with_quantizer(tensor.quantizer());
+  const Tensor copy = plain.with_keys(plain.keys() | (tensor.keys() & marks)).with_quantizer(tensor.quantizer());
   copy.set_requires_grad(tensor.requires_grad());
   return copy;
 }
