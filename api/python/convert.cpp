@@ -65,6 +65,26 @@ std::optional<Tensor> try_view(nb::handle object) {
                 dtype, std::move(geometry));
 }
 
+/// What `object` exports, as a NumPy array whatever its layout, and the type of its elements. The array holds bfloat16
+/// as integers. Nothing if `object` exports no elements that DLPack can describe, such as byte-swapped ones.
+std::optional<std::pair<nb::object, DType>> exported_array(nb::handle object) {
+  const auto array = std::make_shared<nb::ndarray<nb::ro>>();
+  nb::ndarray<> writable;
+  const bool is_writable = nb::try_cast(object, writable, false);
+  if (is_writable) *array = nb::ndarray<nb::ro>(writable);
+  if (!is_writable && !nb::try_cast(object, *array, false)) return std::nullopt;
+  if (array->device_type() != nb::device::cpu::value)
+    fail(ErrorKind::Unsupported,
+         "an argument that is not on the CPU must be writable, aligned and not reversed; pass a copy");
+  const DType dtype = dtype_of(array->dtype());
+  const Elements elements{const_cast<void*>(array->data()),
+                          dtype == DType::BFloat16 ? DType::Short : dtype,
+                          {array->shape_ptr(), array->ndim()},
+                          {array->stride_ptr(), array->ndim()},
+                          is_writable};
+  return std::pair(array_over(elements, array), dtype);
+}
+
 template <class Framework>
 nb::object export_as(const Tensor& tensor, std::shared_ptr<void> memory) {
   using Owner = std::shared_ptr<void>;
@@ -114,6 +134,15 @@ Tensor Converter::remember(nb::handle object, const Tensor& tensor) {
   return imported_.try_emplace(object.ptr(), nb::borrow(object), tensor).first->second.second;
 }
 
+std::optional<Tensor> Converter::import_copy(nb::handle object) {
+  const auto exported = exported_array(object);
+  const nb::object original = exported ? exported->first : nb::borrow(object);
+  const nb::object array = copies_.emplace_back(original, helper("viewable_copy")(original)).second;
+  std::optional<Tensor> copy = view_of_array(array);
+  if (!copy) copy = try_view(array);
+  return copy && exported ? Tensor(copy->storage(), exported->second, copy->geometry()) : copy;
+}
+
 Tensor Converter::import_tensor(nb::handle object) {
   if (const auto known = imported_.find(object.ptr()); known != imported_.end()) return known->second.second;
   nb::object source = nb::borrow(object);
@@ -124,7 +153,7 @@ Tensor Converter::import_tensor(nb::handle object) {
     source = helper("plain_torch_tensor")(object);
   }
   std::optional<Tensor> tensor = try_view(source);
-  if (!tensor) tensor = try_view(copies_.emplace_back(source, helper("viewable_copy")(source)).second);
+  if (!tensor) tensor = import_copy(source);
   if (!tensor) fail(ErrorKind::Usage, "a tensor cannot hold the elements of this {}", nb::inst_name(object).c_str());
   tensor->set_requires_grad(requires_grad);
   return remember(object, *tensor);

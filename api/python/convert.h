@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include <boost/container/flat_map.hpp>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -24,6 +25,8 @@ class Converter {
 
  private:
   Tensor import_tensor(nb::handle object);
+  /// A tensor over a copy of elements that cannot be viewed.
+  std::optional<Tensor> import_copy(nb::handle object);
   /// The tensor that `object` stands for in this call: `tensor`, unless it was met before.
   Tensor remember(nb::handle object, const Tensor& tensor);
   nb::object export_tensor(const Tensor& tensor) const;

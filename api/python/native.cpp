@@ -1,5 +1,6 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -9,6 +10,7 @@
 #include "api/python/convert.h"
 #include "api/python/extending.h"
 #include "api/python/pickling.h"
+#include "api/python/tensor_exports.h"
 #include "api/python/tools.h"
 #include "api/session.h"
 #include "runtime/devices.h"
@@ -153,11 +155,9 @@ void define_tensor(const nb::module_& module) {
           "device", [](const Tensor& self) { return to_string(self.device()); }, "Such as `cpu` or `cuda:0`.")
       .def_prop_ro("requires_grad", &Tensor::requires_grad, "Whether a model may differentiate with respect to it.")
       .def("to", moved_to, "device"_a, "Return it on `cpu` or a GPU such as `cuda:0`, as a copy unless it lies there.")
-      .def("__dlpack__",
-           [](const Tensor& self, const nb::kwargs& kwargs) {
-             const nb::object array = as_dlpack(self, kwargs.attr("pop")("stream", nb::none()));
-             return array.attr("__dlpack__")(**kwargs);
-           })
+      .def("__dlpack__", export_dlpack, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
+           "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      .def("__array__", export_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__", [](const Tensor& self) { return as_dlpack(self).attr("__dlpack_device__")(); })
       .def("__getstate__", tensor_state)
       .def("__setstate__", [](Tensor* self, const nb::tuple& state) { new (self) Tensor(tensor_from_state(state)); })

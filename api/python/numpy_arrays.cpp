@@ -64,19 +64,26 @@ std::optional<Tensor> view_of_array(nb::handle object) {
   return Tensor(std::move(storage), type->dtype, std::move(geometry));
 }
 
-nb::object array_over(const Tensor& tensor) {
+nb::object array_over(const Elements& elements, std::shared_ptr<void> memory) {
   import_numpy();
-  Dims strides = tensor.strides();
-  for (int64_t& stride : strides) stride *= size_of(tensor.dtype());
-  const int type = std::ranges::find(element_types, tensor.dtype(), &ElementType::dtype)->number;
-  nb::object array = nb::steal(PyArray_New(&PyArray_Type, static_cast<int>(tensor.dim()), tensor.sizes().data(), type,
-                                           strides.data(), tensor.bytes(), 0, NPY_ARRAY_WRITEABLE, nullptr));
+  Dims strides(elements.strides.begin(), elements.strides.end());
+  for (int64_t& stride : strides) stride *= size_of(elements.dtype);
+  const int type = std::ranges::find(element_types, elements.dtype, &ElementType::dtype)->number;
+  nb::object array = nb::steal(PyArray_New(&PyArray_Type, static_cast<int>(strides.size()), elements.sizes.data(), type,
+                                           strides.data(), elements.first, 0,
+                                           elements.is_writable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
   if (!array.is_valid()) nb::raise_python_error();
-  using Owner = std::shared_ptr<Storage>;
-  nb::capsule owner(new Owner(tensor.storage()), [](void* held) noexcept { delete static_cast<Owner*>(held); });
+  using Owner = std::shared_ptr<void>;
+  nb::capsule owner(new Owner(std::move(memory)), [](void* held) noexcept { delete static_cast<Owner*>(held); });
   if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), owner.release().ptr()) < 0)
     nb::raise_python_error();
   return array;
+}
+
+nb::object array_over(const Tensor& tensor) {
+  const size_t rank = tensor.dim();
+  return array_over({tensor.bytes(), tensor.dtype(), {tensor.sizes().data(), rank}, {tensor.strides().data(), rank}},
+                    tensor.storage());
 }
 
 }  // namespace relight

@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include <optional>
+#include <span>
 
 #include "ir/tensor.h"
 
@@ -12,6 +13,18 @@ namespace relight {
 /// A tensor over the elements of `object`, if that is a plain NumPy array that is writable, aligned, in the machine's
 /// byte order, and runs forward.
 std::optional<Tensor> view_of_array(nanobind::handle object);
+
+/// Elements in the host's memory, which unlike a tensor's may run backward or be read-only.
+struct Elements {
+  void* first;
+  DType dtype;
+  std::span<const int64_t> sizes;
+  std::span<const int64_t> strides;
+  bool is_writable = true;
+};
+
+/// An array over `elements`, which are not bfloat16. It keeps `memory` alive.
+nanobind::object array_over(const Elements& elements, std::shared_ptr<void> memory);
 
 /// An array over the elements of `tensor`, which is not bfloat16.
 nanobind::object array_over(const Tensor& tensor);

@@ -49,6 +49,14 @@ def test_arguments_on_the_gpu_give_results_there(load):
     assert_close(on_host(result), classify(X))
 
 
+@pytest.mark.usefixtures("gpu")
+def test_numpy_reads_a_copy_of_a_tensor_on_the_gpu():
+    assert_close(np.asarray(on_gpu(X)), X)
+    assert_close(np.from_dlpack(on_gpu(X), device="cpu"), X)
+    with pytest.raises(BufferError, match="without a copy"):
+        np.from_dlpack(on_gpu(X), device="cpu", copy=False)
+
+
 def test_writes_reach_arguments_on_either_side(load):
     model = load("""
         def forward(self, x: Tensor) -> Tensor:

@@ -3,6 +3,8 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from numpy.typing import DTypeLike, NDArray
+
 from relight._sessions import Settings
 
 __version__: str
@@ -18,7 +20,15 @@ class Tensor:
     @property
     def requires_grad(self) -> bool: ...
     def to(self, device: str) -> Tensor: ...
-    def __dlpack__(self, **kwargs: Any) -> object: ...
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
 class Options:
