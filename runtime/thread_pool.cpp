@@ -8,11 +8,12 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <fstream>
 #include <mutex>
 #include <span>
 #include <system_error>
 #include <thread>
+
+#include "runtime/cpu_quota.h"
 
 namespace relight {
 namespace {
@@ -33,13 +34,9 @@ void relax() {
 
 int available_processors() {
   cpu_set_t mask;
-  int64_t count = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : 1;
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0) {  // Else it says "max".
-    count = std::min(count, (quota + period - 1) / period);
-  }
-  return static_cast<int>(count);
+  const bool mask_fits = sched_getaffinity(0, sizeof mask, &mask) == 0;
+  const int64_t count = mask_fits ? CPU_COUNT(&mask) : std::max<int64_t>(std::thread::hardware_concurrency(), 1);
+  return static_cast<int>(std::min(count, cpu_quota().value_or(count)));
 }
 
 class Workers::Pool {
