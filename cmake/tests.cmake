@@ -14,6 +14,16 @@ endforeach()
 set_property(SOURCE tests/api/c/support.cpp tests/api/libtorch_table_test.cpp
   PROPERTY COMPILE_DEFINITIONS DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/model.pt")
 
+# The right column of the table in docs/cpp.md, as statements that a test includes. A bare name is that of a type.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS docs/cpp.md)
+file(READ docs/cpp.md table)
+string(REGEX MATCH "(\n\\|[^\n]*)+" table "${table}")
+string(REGEX REPLACE "\n\\|[^|]*\\|" "\n" table "${table}")
+string(REGEX REPLACE "[^`]*`([^`]*)`[^`]*" "{ \\1; }\n" table "${table}")
+string(REGEX REPLACE "{ ([A-Za-z]+); }" "static_assert(std::is_class_v<\\1>);" table "${table}")
+file(CONFIGURE OUTPUT manual/libtorch_table.inc CONTENT "${table}" @ONLY)
+set_property(SOURCE tests/api/libtorch_table_test.cpp PROPERTY INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/manual)
+
 add_test(NAME exports COMMAND ${PROJECT_SOURCE_DIR}/tests/api/check-exports $<TARGET_FILE:relight>
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 

@@ -1,4 +1,4 @@
-// Each call in the table of docs/cpp.md is spelled here as it is there.
+// The table of docs/cpp.md: that it compiles as the page has it, and what its calls do.
 #include <gtest/gtest.h>
 
 #include <array>
@@ -8,6 +8,16 @@
 
 namespace relight {
 namespace {
+
+/// It only has to compile, with variables of the types that a program for libtorch has.
+[[maybe_unused]] void use_table(const std::string& path, float* data, const Dims& sizes, const Tensor& x,
+                                const Tensor& y, const IValue& result, const std::shared_ptr<const Model>& model,
+                                Session& session, const std::string& contents, size_t bytes) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-value"
+#include "libtorch_table.inc"
+#pragma GCC diagnostic pop
+}
 
 class LibtorchTable : public testing::Test {
  protected:
@@ -20,11 +30,8 @@ class LibtorchTable : public testing::Test {
   Tensor picture() {
     const std::array<std::string_view, 5> glyph{"###", "..#", ".#.", ".#.", ".#."};
     for (int i = 0; i < 10 * 6; ++i) pixels[(i / 6 * 12) + (i % 6) + 15] = glyph[i / 12][i % 6 / 2] == '#' ? 1 : 0;
-    auto* const data = reinterpret_cast<std::byte*>(pixels.data());
-    const int64_t bytes = sizeof(pixels);
-    const Dims sizes{1, 1, 12, 12};
-    const std::shared_ptr<void> owner;
-    return Tensor(std::make_shared<Storage>(data, bytes, owner), DType::Float, Geometry::contiguous(sizes));
+    const auto storage = std::make_shared<Storage>(reinterpret_cast<std::byte*>(pixels.data()), sizeof pixels, nullptr);
+    return {storage, DType::Float, Geometry::contiguous({1, 1, 12, 12})};
   }
 
   std::array<float, 144> pixels{};
