@@ -7,7 +7,7 @@
 namespace relight {
 namespace {
 
-/// In the order of `DeviceType`.
+/// Those of the enumerators of `DeviceType` come first, in their order.
 constexpr auto names = std::to_array<std::string_view>(
     {"cpu",  "cuda", "mps",  "xpu",    "meta",  "privateuseone", "xla",    "hpu",    "hip",   "ipu", "mtia",  "maia",
      "lazy", "ve",   "fpga", "vulkan", "metal", "opengl",        "opencl", "mkldnn", "ideep", "ort", "msnpu", "mlc"});

@@ -8,6 +8,8 @@
 
 namespace relight {
 
+/// The types that Relight tells apart. The other names that PyTorch has had, such as `xla`, take the values after
+/// these.
 enum class DeviceType : uint8_t { CPU, CUDA, MPS, XPU, Meta, PrivateUse1 };
 
 struct Device {
