@@ -1,6 +1,6 @@
 #include "frontend/valid_text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <bit>

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>  // From fmt 11 on, it has `fmt::join`.
 
 #include <exception>
 #include <stdexcept>
@@ -64,17 +65,27 @@ class InternalError : public std::logic_error {
 namespace detail {
 [[noreturn]] void throw_error(ErrorKind kind, fmt::string_view format, fmt::format_args args);
 [[noreturn]] void throw_internal_error(fmt::string_view format, fmt::format_args args);
+
+/// The text of a checked format. fmt 9 can only convert it, which fmt 12 deprecates.
+template <class Format>
+constexpr fmt::string_view format_text(const Format& format) {
+  if constexpr (requires { format.get(); }) {
+    return format.get();
+  } else {
+    return format;
+  }
+}
 }  // namespace detail
 
 template <class... Args>
 [[noreturn]] void fail(ErrorKind kind, fmt::format_string<const Args&...> format, const Args&... args) {
-  detail::throw_error(kind, format, fmt::make_format_args(args...));
+  detail::throw_error(kind, detail::format_text(format), fmt::make_format_args(args...));
 }
 
 /// Throws an `ErrorKind::Model` error.
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<const Args&...> format, const Args&... args) {
-  detail::throw_error(ErrorKind::Model, format, fmt::make_format_args(args...));
+  detail::throw_error(ErrorKind::Model, detail::format_text(format), fmt::make_format_args(args...));
 }
 
 /// Throws an `ErrorKind::Model` error unless `condition` holds. The arguments are evaluated either way.
@@ -87,7 +98,7 @@ void check(bool condition, fmt::format_string<const Args&...> format, const Args
 
 template <class... Args>
 [[noreturn]] void internal_error(fmt::format_string<const Args&...> format, const Args&... args) {
-  detail::throw_internal_error(format, fmt::make_format_args(args...));
+  detail::throw_internal_error(detail::format_text(format), fmt::make_format_args(args...));
 }
 
 }  // namespace relight
