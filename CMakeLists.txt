@@ -31,6 +31,17 @@ if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
   unset(CMAKE_CXX_COMPILER_LAUNCHER CACHE)
 endif()
 
+# CMake finds packages in a conda environment that is on the PATH, and its include folder then hides the system's. So
+# pkg-config must look there first too, or one release's headers would meet another's library.
+string(REPLACE ":" ";" program_folders "$ENV{PATH}")
+foreach(folder IN LISTS program_folders)
+  if(folder MATCHES "^(.+)/bin/?$" AND IS_DIRECTORY "${folder}/../conda-meta")
+    list(APPEND CMAKE_PREFIX_PATH ${CMAKE_MATCH_1})
+  endif()
+endforeach()
+# The system's pkg-config sees both, while that of an environment sees only the environment.
+find_program(PKG_CONFIG_EXECUTABLE pkg-config PATHS /usr/bin NO_DEFAULT_PATH)
+
 # These say which Debian package has a dependency that is missing.
 function(require is_found name debian_package)
   if(NOT ${is_found})
@@ -45,9 +56,12 @@ endmacro()
 require_package(llvm-22-dev LLVM 22.1 CONFIG HINTS /usr/lib/llvm-22)
 require(ZLIB_FOUND zlib zlib1g-dev)  # LLVM looks for these two, and links them whether or not it finds them.
 require(zstd_FOUND zstd libzstd-dev)
-require_package(libboost-graph-dev Boost 1.74)
+require_package(libboost-graph-dev Boost 1.74 CONFIG)
 require_package(libfmt-dev fmt 9)
-require_package(libeigen3-dev Eigen3 3.4)
+find_package(Eigen3 5 QUIET)  # A release of Eigen answers only a request for its own major version.
+if(NOT Eigen3_FOUND)
+  require_package(libeigen3-dev Eigen3 3.4)
+endif()
 require_package(libcli11-dev CLI11)
 require_package(nlohmann-json3-dev nlohmann_json)
 require_package(libpugixml-dev pugixml)
@@ -105,6 +119,7 @@ set_source_files_properties(api/c/version.cpp PROPERTIES COMPILE_DEFINITIONS REL
 set(package_folder ${PROJECT_BINARY_DIR}/relight)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${package_folder})
 set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../lib")
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # For dependencies outside the system's folders, as in a conda environment.
 
 add_library(relight SHARED)
 target_link_libraries(relight PUBLIC relight_options

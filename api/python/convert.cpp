@@ -173,7 +173,8 @@ IValue Converter::from_python(nb::handle object) {
     return value;
   }
   if (nb::isinstance<Tensor>(object)) return nb::cast<const Tensor&>(object);
-  if (nb::hasattr(object, "__dlpack__") || PyMemoryView_Check(raw)) return import_tensor(object);
+  if ((nb::hasattr(object, "__dlpack__") && !is_numpy_scalar(object)) || PyMemoryView_Check(raw))
+    return import_tensor(object);
 
   if (++depth_ > deepest_nesting) fail(ErrorKind::Usage, "an argument nests more than {} deep", deepest_nesting);
   const TypePtr& any = Type::of(TypeKind::Any);

@@ -43,6 +43,11 @@ std::shared_ptr<void> hold(nb::handle object) {
 
 }  // namespace
 
+bool is_numpy_scalar(nb::handle object) {
+  import_numpy();
+  return PyArray_IsScalar(object.ptr(), Generic);
+}
+
 std::optional<Tensor> view_of_array(nb::handle object) {
   import_numpy();
   if (!PyArray_CheckExact(object.ptr())) return std::nullopt;

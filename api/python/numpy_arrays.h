@@ -10,6 +10,9 @@
 /// NumPy arrays through NumPy's own C interface, which costs a call a tenth of what DLPack does.
 namespace relight {
 
+/// Whether `object` is a number such as `np.float32(1)`. Newer releases of NumPy give those `__dlpack__` too.
+bool is_numpy_scalar(nanobind::handle object);
+
 /// A tensor over the elements of `object`, if that is a plain NumPy array that is writable, aligned, in the machine's
 /// byte order, and runs forward.
 std::optional<Tensor> view_of_array(nanobind::handle object);

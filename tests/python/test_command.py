@@ -112,6 +112,13 @@ def test_run_reads_literals_and_names_results_by_key():
     assert outputs == {"output0": -16000, "output1": True, "text": "b.c=d", "output2": 1, "output3": 2}
 
 
+def test_a_value_in_brackets_stays_one_value():
+    use("def forward(self, a: List[List[int]], b: List[int], c: str) -> Any:\n  return (a, b, c)")
+    command("run model.pt -i [[11]] [2,3] --input=[d] -o out[1]")
+    assert Path("out[1]").exists()
+    assert list(report("run model.pt -i [[11]] [2,3] --input=[d]")["outputs"].values()) == [11, 2, 3, "[d]"]
+
+
 def test_run_calls_other_methods():
     assert report("run model.pt --method describe")["outputs"] == {"output0": "cats", "output1": True}
     assert_close(results("--method head.forward -i x.npy")["output0"], X @ WEIGHT.T + BIAS)

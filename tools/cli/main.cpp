@@ -42,6 +42,19 @@ void note_unused_permissions(const Settings& settings) {
     fmt::print(stderr, "note: level {} runs on one thread\n", options.opt_level);
 }
 
+/// CLI11 takes a value in brackets for a list of values, such as `[1,48]` for two. So a word that ends in a bracket
+/// gets a NUL after it, which no word can hold, and `unshield_values` takes that off again.
+std::string shielded(std::string word) {
+  if (word.ends_with(']')) word += '\0';
+  return word;
+}
+
+void unshield_values(CLI::App& command) {
+  const auto unshielded = [](const std::string& value) { return value.substr(0, value.find('\0')); };
+  for (CLI::Option* option : command.get_options()) option->transform(unshielded);
+  for (CLI::App* inner : command.get_subcommands({})) unshield_values(*inner);
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -75,11 +88,14 @@ class CommandLine {
 
     add("ops", "List the supported operators", list_operators, "aten::add.Tensor")
         .add_option("name", settings_.operator_name, "Show this one's overloads, and what serves each dispatch key");
+    unshield_values(app_);
   }
 
   int execute(int count, const char* const* words) {
+    std::vector<std::string> last_first;
+    for (int i = count - 1; i > 0; --i) last_first.push_back(shielded(words[i]));
     try {
-      app_.parse(count, words);
+      app_.parse(last_first);
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? 0 : static_cast<int>(ErrorKind::Usage);
     }
@@ -135,7 +151,6 @@ class CommandLine {
   }
 
   CLI::App& with_inputs(CLI::App& command) {
-    // A bounded count, since with an open-ended one CLI11 would split a value in brackets at its commas.
     command
         .add_option("-i,--input", settings_.inputs,
                     "[name=] and a file (.npy, .npz, .pt), a shape to fill at random (1x128:i64), or a literal")
