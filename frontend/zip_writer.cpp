@@ -1,6 +1,7 @@
 #include <minizip/zip.h>
 
 #include <algorithm>
+#include <cstdio>
 
 #include "frontend/zip.h"
 #include "ir/geometry.h"
@@ -17,6 +18,21 @@ std::string padding_field(int64_t position) {
   return std::string{'F', 'B', static_cast<char>(length), '\0'} + std::string(length, '\0');
 }
 
+/// Has minizip write to `file`, which stays ours and keeps its errors. minizip-ng does not report every failed write.
+zlib_filefunc64_def writing_to(FILE* file) {
+  return {
+      [](void* opened, const void*, int) { return opened; },
+      [](void*, void* from, void* data, uLong size) { return std::fread(data, 1, size, static_cast<FILE*>(from)); },
+      [](void*, void* to, const void* data, uLong size) { return std::fwrite(data, 1, size, static_cast<FILE*>(to)); },
+      [](void*, void* in) -> ZPOS64_T { return ftello(static_cast<FILE*>(in)); },
+      [](void*, void* in, ZPOS64_T offset, int origin) -> long {
+        return fseeko(static_cast<FILE*>(in), static_cast<off_t>(offset), origin);
+      },
+      [](void*, void* in) { return std::fflush(static_cast<FILE*>(in)); },
+      [](void*, void* in) { return std::ferror(static_cast<FILE*>(in)); },
+      file};
+}
+
 }  // namespace
 
 bool write_zip(const std::filesystem::path& path, const ZipMembers& members) {
@@ -24,7 +40,10 @@ bool write_zip(const std::filesystem::path& path, const ZipMembers& members) {
   constexpr int64_t header_bytes = 30;
   constexpr int64_t zip64_field_bytes = 20;
   const zip_fileinfo epoch{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
-  zipFile zip = zipOpen64(path.c_str(), APPEND_STATUS_CREATE);
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "wbe"), std::fclose);
+  if (!file) return false;
+  zlib_filefunc64_def functions = writing_to(file.get());
+  zipFile zip = zipOpen2_64(path.c_str(), APPEND_STATUS_CREATE, nullptr, &functions);
   bool is_good = zip != nullptr;
   int64_t position = 0;
   for (const auto& [name, contents] : members) {
@@ -40,7 +59,7 @@ bool write_zip(const std::filesystem::path& path, const ZipMembers& members) {
     for (int64_t done = 0; is_good && done < size; done += largest_transfer)
       is_good = zipWriteInFileInZip(zip, source->data() + done, std::min(size - done, largest_transfer)) == ZIP_OK;
   }
-  return zipClose(zip, nullptr) == ZIP_OK && is_good;
+  return zipClose(zip, nullptr) == ZIP_OK && is_good && std::fflush(file.get()) == 0 && std::ferror(file.get()) == 0;
 }
 
 }  // namespace relight
