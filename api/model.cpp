@@ -251,10 +251,14 @@ std::shared_ptr<const Model> Model::derive(std::shared_ptr<Object> self, const M
 }
 
 std::shared_ptr<Object> Model::copy_state(const std::shared_ptr<Object>& self, Device device) const {
-  std::unordered_map<const Storage*, std::shared_ptr<Storage>> copies;
+  Copies copies;
+  return copy_state(self, device, copies);
+}
+
+std::shared_ptr<Object> Model::copy_state(const std::shared_ptr<Object>& self, Device device, Copies& copies) const {
   const auto copy_tensor = [&](const Tensor& tensor) {
     if (engine_->frozen.contains(tensor.storage().get())) return tensor;
-    std::shared_ptr<Storage>& storage = copies[tensor.storage().get()];
+    std::shared_ptr<Storage>& storage = copies[tensor.storage()];
     if (!storage)
       (storage = copy_storage(tensor.storage(), tensor.is_quantized() ? Device() : device))->label =
           tensor.storage()->label;

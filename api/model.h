@@ -103,7 +103,11 @@ class Model {
 
   /// The same code over other attribute values, or with one more method to call.
   std::shared_ptr<const Model> derive(std::shared_ptr<Object> self, const MemberPath& method = {}) const;
-  /// `self` with its own copy, on `device`, of everything that is not a frozen weight.
+  /// Storages, and those that stand for them.
+  using Copies = std::map<std::shared_ptr<Storage>, std::shared_ptr<Storage>>;
+  /// `self` with its own copy, on `device`, of everything that is not a frozen weight. It uses the copies that are in
+  /// `copies` already, and adds those that it makes.
+  std::shared_ptr<Object> copy_state(const std::shared_ptr<Object>& self, Device device, Copies& copies) const;
   std::shared_ptr<Object> copy_state(const std::shared_ptr<Object>& self, Device device = {}) const;
   /// Null if the method is a submodule's that this model was not made for.
   const Function* find_entry(const MemberPath& method) const;

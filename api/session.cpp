@@ -98,6 +98,14 @@ Tensor copy_on_host(const Tensor& tensor) {
   return tensor.storage()->is_on_gpu() ? clone(placed_on(tensor, {})) : clone(tensor);
 }
 
+Tensor readable_copy(const Tensor& attribute) { return copy_on_host(dequantize(attribute.peeked())); }
+
+Tensor frozen_copy(const Tensor& attribute) {
+  Tensor copy = readable_copy(attribute);
+  copy.storage()->is_frozen = true;
+  return copy;
+}
+
 }  // namespace
 
 std::string_view without_overload_suffix(std::string_view method) {
@@ -128,8 +136,16 @@ std::shared_ptr<const Model> Session::model() const {
   return model_;
 }
 
-void Session::switch_to(std::shared_ptr<const Model> model) {
-  self_ = model->copy_state(model->module().self, model->options().device);
+void Session::derive(const std::function<bool(const std::shared_ptr<Object>&)>& edit, const MemberPath& method) {
+  Model::Copies copies;
+  const std::shared_ptr<Object> initial = model_->copy_state(self_, {}, copies);
+  if (edit && !edit(initial)) return;
+  std::shared_ptr<const Model> model = model_->derive(initial, method);
+  Model::Copies originals;
+  for (const auto& [original, copy] : copies) {
+    if (!original->is_frozen) originals.emplace(copy, original);
+  }
+  self_ = model->copy_state(initial, model->options().device, originals);
   model_ = std::move(model);
 }
 
@@ -161,7 +177,7 @@ std::optional<MemberPath> Session::choose_overload(const MemberPath& method, con
 void Session::admit(const MemberPath& method) {
   if (model_->find_entry(method)) return;
   find_method(*self_, method);
-  switch_to(model_->derive(model_->copy_state(self_), method));
+  derive(nullptr, method);
 }
 
 IValue Session::invoke(const Function& entry, const Inputs& inputs) const {
@@ -212,7 +228,7 @@ ValueAndGradient Session::value_and_grad(const MemberPath& method, const Inputs&
   }
   const std::scoped_lock lock(mutex_);
   find_method(*self_, chosen);
-  if (!model_->find_entry(entry)) switch_to(model_->derive(model_->copy_state(self_), entry));
+  if (!model_->find_entry(entry)) derive(nullptr, entry);
   return differentiate();
 }
 
@@ -262,18 +278,24 @@ std::shared_ptr<const ClassType> Session::type_of(const MemberPath& path) const 
   return owner_of(*self_, path).type;
 }
 
-IValue Session::attribute(const MemberPath& path) const {
+IValue Session::read_attribute(const MemberPath& path, const std::function<Tensor(const Tensor&)>& map) const {
   const std::shared_lock lock(mutex_);
   const Object& owner = owner_of(*self_, parent(path));
   if (const std::optional<size_t> slot = owner.type->find_slot(path.back())) {
     const IValue& value = owner.slots[*slot];
-    return value.is(IValue::Kind::Object)
-               ? std::make_shared<Object>(value.to_object()->type)
-               : deep_copy(value, [](const Tensor& tensor) { return copy_on_host(dequantize(tensor.peeked())); });
+    return value.is(IValue::Kind::Object) ? std::make_shared<Object>(value.to_object()->type) : deep_copy(value, map);
   }
   const std::optional<size_t> constant = owner.type->find_member(path.back());
   if (!constant) fail(ErrorKind::Usage, "the model has no attribute '{}'", path.back());
-  return deep_copy(owner.type->members()[*constant].value, clone);
+  return deep_copy(owner.type->members()[*constant].value, frozen_copy);
+}
+
+IValue Session::attribute(const MemberPath& path) const { return read_attribute(path, readable_copy); }
+
+IValue Session::attribute_view(const MemberPath& path) const {
+  return read_attribute(path, [](const Tensor& tensor) {
+    return tensor.is_plain() && !tensor.storage()->is_frozen ? tensor.view(tensor.geometry()) : frozen_copy(tensor);
+  });
 }
 
 Module Session::snapshot(const MemberPath& path) const {
@@ -284,27 +306,29 @@ Module Session::snapshot(const MemberPath& path) const {
 
 void Session::set_attribute(const MemberPath& path, const IValue& value) {
   const std::scoped_lock lock(mutex_);
-  const std::shared_ptr<Object> self = model_->copy_state(self_);
-  Object& owner = owner_of(*self, parent(path));
-  const std::optional<size_t> slot = owner.type->find_slot(path.back());
-  if (!slot) fail(ErrorKind::Usage, "the model has no attribute '{}' that can be set", path.back());
-  const TypePtr& type = owner.type->attributes()[*slot].type;
-  std::optional<IValue> fitted = conform(deep_copy(value, copy_on_host), type);
-  if (!fitted)
-    fail(ErrorKind::Usage, "'{}' must be {}, not {}", path.back(), annotation(*type), annotation(*value.type()));
-  owner.slots[*slot] = std::move(*fitted);
-  switch_to(model_->derive(self));
+  derive([&](const std::shared_ptr<Object>& self) {
+    Object& owner = owner_of(*self, parent(path));
+    const std::optional<size_t> slot = owner.type->find_slot(path.back());
+    if (!slot) fail(ErrorKind::Usage, "the model has no attribute '{}' that can be set", path.back());
+    const TypePtr& type = owner.type->attributes()[*slot].type;
+    std::optional<IValue> fitted = conform(deep_copy(value, copy_on_host), type);
+    if (!fitted)
+      fail(ErrorKind::Usage, "'{}' must be {}, not {}", path.back(), annotation(*type), annotation(*value.type()));
+    owner.slots[*slot] = std::move(*fitted);
+    return true;
+  });
 }
 
 void Session::set_training(const MemberPath& path, bool training) {
   const std::scoped_lock lock(mutex_);
-  const std::shared_ptr<Object> self = model_->copy_state(self_);
-  bool has_changed = false;
-  for_each_attribute({self, &owner_of(*self, path)}, [&](const std::string& /*path*/, Object& owner, size_t slot) {
-    const bool is_flag = owner.type->is_module() && owner.type->attributes()[slot].name == "training";
-    if (is_flag && !identical(std::exchange(owner.slots[slot], training), training)) has_changed = true;
+  derive([&](const std::shared_ptr<Object>& self) {
+    bool has_changed = false;
+    for_each_attribute({self, &owner_of(*self, path)}, [&](const std::string& /*path*/, Object& owner, size_t slot) {
+      const bool is_flag = owner.type->is_module() && owner.type->attributes()[slot].name == "training";
+      if (is_flag && !identical(std::exchange(owner.slots[slot], training), training)) has_changed = true;
+    });
+    return has_changed;
   });
-  if (has_changed) switch_to(model_->derive(self));
 }
 
 }  // namespace relight

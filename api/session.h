@@ -76,6 +76,9 @@ class Session {
   std::shared_ptr<const ClassType> type_of(const MemberPath& path) const;
   /// A copy of the current value of an attribute or a constant. For a submodule, an object without attributes.
   IValue attribute(const MemberPath& path) const;
+  /// The same, but a tensor of the state is a view of it, so a write to that reaches the model. Any other tensor, and one
+  /// that the host cannot write as it is, is a copy in a frozen storage.
+  IValue attribute_view(const MemberPath& path) const;
   /// The submodule at `path` as it was loaded, but with a copy of its current state.
   Module snapshot(const MemberPath& path) const;
   /// These optimize the model again, for this session alone.
@@ -85,7 +88,11 @@ class Session {
  private:
   Session(std::shared_ptr<const Model> model, const std::shared_ptr<Object>& self);
 
-  void switch_to(std::shared_ptr<const Model> model);
+  /// Optimizes the model again, for its state after `edit` and with an entry for `method`, unless `edit` returns false.
+  /// A tensor that is state before and after keeps its memory, which the caller may be viewing.
+  void derive(const std::function<bool(const std::shared_ptr<Object>& self)>& edit, const MemberPath& method = {});
+  /// The attribute or constant at `path`, with each tensor mapped.
+  IValue read_attribute(const MemberPath& path, const std::function<Tensor(const Tensor&)>& map) const;
   /// Nothing if `method` is not overloaded.
   std::optional<MemberPath> choose_overload(const MemberPath& method, const Inputs& inputs) const;
   /// Makes sure that the model has an entry for `method`.

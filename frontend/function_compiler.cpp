@@ -210,7 +210,9 @@ class FunctionCompiler : ExpressionCompiler {
     emit_statements(statement.body);
     builder_.location.range = statement.range;
     if (outer_autocast) emit_own_operator(Symbol("relight::exit_autocast"), {{outer_autocast}});
-    emit_method_call(manager, "__exit__", {Values(3, builder_.constant({}))});
+    Value* exited = emit_method_call(manager, "__exit__", {Values(3, builder_.constant({}))});
+    if (!manager->type()->is(TypeKind::Class)) return;
+    for (const Value* result : {entered, exited}) result->node()->i_(attr::with, 1);
   }
 
   const Function& function_;

@@ -85,13 +85,13 @@ std::optional<std::pair<nb::object, DType>> exported_array(nb::handle object) {
   return std::pair(array_over(elements, array), dtype);
 }
 
-template <class Framework>
+template <class... Traits>
 nb::object export_as(const Tensor& tensor, std::shared_ptr<void> memory) {
   using Owner = std::shared_ptr<void>;
   const nb::capsule owner(new Owner(std::move(memory)), [](void* held) noexcept { delete static_cast<Owner*>(held); });
   const boost::container::small_vector<size_t, 6> sizes(tensor.sizes().begin(), tensor.sizes().end());
   const bool is_on_gpu = tensor.storage()->is_on_gpu();
-  return nb::ndarray<Framework>(
+  return nb::ndarray<Traits...>(
              tensor.address(), sizes.size(), sizes.data(), owner, tensor.strides().data(), dlpack_dtype(tensor.dtype()),
              is_on_gpu ? nb::device::cuda::value : nb::device::cpu::value, is_on_gpu ? tensor.device().index : 0)
       .cast(nb::rv_policy::reference);
@@ -117,6 +117,7 @@ void check_readable(const Tensor& tensor) {
 nb::object as_dlpack(const Tensor& tensor, nb::handle stream) {
   if (!tensor.storage()->is_on_gpu() || tensor.is_conj() || tensor.is_neg() || tensor.is_quantized())
     check_readable(tensor);
+  if (tensor.storage()->is_frozen && tensor.is_on_host()) return export_as<nb::array_api, nb::ro>(tensor, tensor.storage());
   const int64_t number = stream.is_none() ? legacy_default_stream : nb::cast<int64_t>(stream);
   if (!tensor.storage()->is_on_gpu() || number == legacy_default_stream || number == no_stream)
     return export_as<nb::array_api>(tensor, tensor.storage());

@@ -209,7 +209,7 @@ void define_session(const nb::module_& module) {
       .def("members", members)
       .def("attribute",
            [](const Session& self, const MemberPath& path) {
-             return Converter().to_python(without_gil([&] { return self.attribute(path); }));
+             return Converter().to_python(without_gil([&] { return self.attribute_view(path); }));
            })
       .def(
           "set_attribute",

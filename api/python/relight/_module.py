@@ -47,7 +47,8 @@ class Module:
 
     Calling it runs `forward` between the module's hooks. Its methods, attributes and submodules read as Python
     attributes, or by `module[name]` where the name is no identifier or is one of this class's own.
-    Reading an attribute gives a copy.
+    A tensor of the state reads as a view of it, so `module.total[:] = 0` reaches the model. A weight that no method
+    writes reads as a read-only copy; assign to the attribute to change it.
 
     A pickle holds the whole model with its current state and mode, and the keywords that it was loaded with.
     """
