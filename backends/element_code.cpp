@@ -47,7 +47,8 @@ Val emit_cast(Val value, DType dtype) {
     value = convert(select(intrinsic(Intrinsic::Abs, value) < 0x1p31, value, 0.0), Element::I32);
   }
   if (value.shape().is_float() && wide == Element::I64) {  // As `truncate` does. LLVM leaves the rest undefined.
-    value = select(intrinsic(Intrinsic::Abs, value) < 0x1p63, value, -0x1p63);
+    const double limit = dtype == DType::Int ? 0x1p31 : 0x1p63;
+    value = select(intrinsic(Intrinsic::Abs, value) < limit, value, -limit);
   }
   value = convert(value, wide);
   return dtype == compute_type(dtype) ? value : widen(narrow(value, dtype), dtype);

@@ -114,8 +114,8 @@ template <class T>
 bool apply_to_floats(ExprOp op, const Chunks& chunks) {
   switch (op) {
     BINARY(Rem, std::fmod(a, b));
-    BINARY(Min, a < b || std::isnan(a) ? a : b);
-    BINARY(Max, a > b || std::isnan(a) ? a : b);
+    BINARY(Min, b < a || std::isnan(b) ? b : a);
+    BINARY(Max, b > a || std::isnan(b) ? b : a);
     UNARY(Floor, std::floor(a));
     UNARY(Ceil, std::ceil(a));
     UNARY(Round, std::nearbyint(a));
@@ -180,12 +180,23 @@ To convert(From value) {
   }
 }
 
+template <class From>
+void apply_cast(DType dtype, const Chunks& chunks) {
+  if constexpr (std::is_floating_point_v<From>) {
+    if (dtype == DType::Int) {  // What is out of range gives the lowest integer of this width, as in `truncate`.
+      chunks.map1<From>([](From a) { return std::abs(a) < 0x1p31 ? static_cast<int64_t>(a) : int64_t{INT32_MIN}; });
+      return;
+    }
+  }
+  with_compute_type(dtype, [&]<class To>(To) { chunks.map1<From>([](From a) { return convert<To>(a); }); });
+  round_to(dtype, chunks.result, chunks.count);
+}
+
 void apply_node(const ExprGraph& graph, const ExprNode& node, const Chunks& chunks) {
   const DType operand = graph.nodes[node.operands[node.op == ExprOp::Select ? 1 : 0]].dtype;
   with_compute_type(operand, [&]<class T>(T) {
     if (node.op == ExprOp::Cast) {
-      with_compute_type(node.dtype, [&]<class To>(To) { chunks.map1<T>([](T a) { return convert<To>(a); }); });
-      round_to(node.dtype, chunks.result, chunks.count);
+      apply_cast<T>(node.dtype, chunks);
     } else if (node.op == ExprOp::Select) {
       const auto* conditions = static_cast<const bool*>(chunks.operands[0]);
       for (int64_t i = 0; i < chunks.count; ++i) {

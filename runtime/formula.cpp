@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/number_ranges.h"
+
 namespace relight {
 namespace {
 
@@ -23,6 +25,12 @@ int compare_dimensions(std::span<const Geometry> operands, int64_t a, int64_t b)
   return 0;
 }
 
+/// The type to which `operand` is rounded.
+DType precision_of(const IValue& operand, const Conversion& conversion, DType common) {
+  const bool is_single = !operand.is_tensor() || operand.to_tensor().dim() == 0;
+  return conversion.keeps_precision && is_single && is_half_precision(common) ? DType::Float : common;
+}
+
 }  // namespace
 
 DType result_type(Args operands) {
@@ -41,10 +49,15 @@ DType result_type(Args operands) {
 }
 
 Geometry pointwise_geometry(const Dims& sizes, Args operands) {
-  bool is_all_contiguous = true;
-  for_each_tensor(operands,
-                  [&](const Tensor& tensor) { is_all_contiguous = is_all_contiguous && tensor.is_contiguous(); });
-  if (is_all_contiguous) return Geometry::contiguous(sizes);
+  bool are_contiguous = true;
+  bool are_alike = true;
+  bool are_ordered = true;  // A dimension of size 1 can have any stride, which counts once operands are broadcast.
+  for_each_tensor(operands, [&](const Tensor& tensor) {
+    are_contiguous = are_contiguous && tensor.is_contiguous();
+    are_alike = are_alike && tensor.sizes() == sizes;
+    are_ordered = are_ordered && std::ranges::is_sorted(tensor.strides(), std::greater());
+  });
+  if (are_contiguous && (are_alike || are_ordered)) return Geometry::contiguous(sizes);
 
   std::vector<Geometry> broadcast;
   for_each_tensor(operands, [&](const Tensor& tensor) { broadcast.push_back(tensor.geometry().broadcast_to(sizes)); });
@@ -60,15 +73,20 @@ Geometry pointwise_geometry(const Dims& sizes, Args operands) {
   return Geometry::dense(sizes, order);
 }
 
-Expr Formula::required(const std::optional<Expr>& operand) {
+const Formula::Operand& Formula::required(const std::optional<Operand>& operand) {
   if (!operand) internal_error("a formula takes as an operand an argument that is None");
   return *operand;
 }
 
+bool Formula::is_promoted(size_t argument) const {
+  return argument < conversions_.size() &&
+         conversions_[argument].value_or(Conversion{.is_promoted = false}).is_promoted;
+}
+
 DType Formula::operand_type(Args args) const {
   boost::container::small_vector<IValue, 4> promoted;
-  for (size_t i = 0; i < is_promoted_.size(); ++i) {
-    if (is_promoted_[i]) promoted.push_back(args[i]);
+  for (size_t i = 0; i < conversions_.size(); ++i) {
+    if (is_promoted(i)) promoted.push_back(args[i]);
   }
   const DType common = result_type({promoted.data(), promoted.size()});
   check(promotion_ != Promotion::FloatOnly || !is_integral(common), "it needs floating-point tensors, not {}", common);
@@ -77,17 +95,33 @@ DType Formula::operand_type(Args args) const {
   return promotion_ == Promotion::ToFloat && is_integral(common) ? DType::Float : common;
 }
 
+DType Formula::precision(Args args, size_t argument) const {
+  return precision_of(args[argument], conversions_[argument].value_or(Conversion()), operand_type(args));
+}
+
+bool Formula::mixes_precisions(Args args) const {
+  for (size_t i = 0; i < conversions_.size(); ++i) {
+    const bool may_mix = conversions_[i].value_or(Conversion()).keeps_precision && args[i].is_tensor();
+    if (may_mix && args[i].to_tensor().dim() == 0 && precision(args, i) != operand_type(args)) return true;
+  }
+  return false;
+}
+
 Expr Formula::build(ExprGraph& graph, Args args, const std::function<Expr(size_t)>& load) const {
   const DType common = operand_type(args);
   const DType wide = compute_type(common);
-  Operands operands(is_promoted_.size());
+  Operands operands(conversions_.size());
   for (size_t i = 0; i < operands.size(); ++i) {
-    if (args[i].is_tensor()) {
-      operands[i] = is_promoted_[i] ? cast(cast(load(i), common), wide) : load(i);
-    } else if (is_promoted_[i] && !args[i].is_none()) {
-      // Arithmetic keeps a number at full precision, but a comparison rounds it as the tensor was rounded.
-      const bool is_rounded = promotion_ == Promotion::ToBool && !is_integral(common);
-      operands[i] = cast(graph.constant(args[i].to_scalar(), is_rounded ? common : wide), wide);
+    const IValue& argument = args[i];
+    const std::optional<Conversion>& conversion = conversions_[i];
+    if (conversion && !argument.is_none()) {
+      const DType precision = precision_of(argument, *conversion, common);
+      if (conversion->is_checked && !argument.is_tensor()) check_range(argument.to_scalar(), precision);
+      const Expr element =
+          argument.is_tensor() ? cast(load(i), precision) : graph.constant(argument.to_scalar(), precision);
+      operands[i] = {cast(element, wide), precision};
+    } else if (argument.is_tensor()) {
+      operands[i] = {load(i), argument.to_tensor().dtype()};
     }
   }
   const Expr result = body_(args, operands);

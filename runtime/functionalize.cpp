@@ -11,6 +11,17 @@ bool fills_storage(const Tensor& tensor) {
   return tensor.geometry().is_dense() && tensor.storage()->bytes() == tensor.numel() * size_of(tensor.dtype());
 }
 
+/// A formula that mixes precisions, as the same formula on floats. Within a fused kernel, all tensors have dimensions,
+/// so it could no longer tell which of them to leave unrounded.
+Tensor call_on_floats(const Operator& op, Args args) {
+  const DType common = op.formula->operand_type(args);
+  std::vector<IValue> widened(args.begin(), args.end());
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (args[i].is_tensor()) widened[i] = cast(cast(args[i].to_tensor(), op.formula->precision(args, i)), DType::Float);
+  }
+  return cast(op.call(widened).to_tensor(), common);
+}
+
 }  // namespace
 
 Functionalizer::Functionalizer(Capture& capture, Lowering lowering)
@@ -50,6 +61,7 @@ IValue Functionalizer::dispatch(const Operator& op, Args args) {
     if (!op.body) throw NeedsData();
     return op.body(args);
   }
+  if (op.formula && op.formula->mixes_precisions(args)) return call_on_floats(op, args);
   if (std::optional<IValue> lowered = lowering_ ? lowering_(op, args) : std::nullopt) return std::move(*lowered);
 
   std::vector<IValue> current;

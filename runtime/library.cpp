@@ -4,6 +4,7 @@
 #include <map>
 
 #include "runtime/evaluate.h"
+#include "runtime/ops/functional.h"
 #include "runtime/reduce.h"
 #include "runtime/registry.h"
 
@@ -77,6 +78,40 @@ void check_registrable(DispatchKey key) {
 }
 
 }  // namespace
+
+Geometry row_major(const Dims& sizes, Args /*args*/) { return Geometry::contiguous(sizes); }
+
+Definition& Definition::wrap_kernels(const std::function<Kernel(Kernel)>& wrap) {
+  for (Operator* op : operators_) {
+    for (Kernel* kernel : {&op->cpu_kernel, &op->shape_rule, &op->body}) {
+      if (*kernel) *kernel = wrap(std::move(*kernel));
+    }
+  }
+  return *this;
+}
+
+Definition& Definition::add_precondition(const Kernel& precondition) {
+  return wrap_kernels([&](Kernel inner) {
+    return [precondition, kernel = std::move(inner)](Args args) {
+      precondition(args);
+      return kernel(args);
+    };
+  });
+}
+
+Definition& Definition::laid_out(LayoutRule rule) {
+  return wrap_kernels([rule](Kernel inner) {
+    return [rule, kernel = std::move(inner)](Args args) {
+      return map_tensors(kernel(args),
+                         [&](const Tensor& result) { return in_layout(result, rule(result.sizes(), args)); });
+    };
+  });
+}
+
+Definition& Definition::needs_separate_output() {
+  for (Operator* op : operators_) op->traits.needs_separate_output = true;
+  return *this;
+}
 
 Definition& Definition::in_place() {
   std::vector<const Operator*>& wanted = library_.batch_->wanted_in_place;

@@ -15,6 +15,10 @@ class Library;
 class Registration;
 struct Batch;
 
+/// The layout that a result of these `sizes` must have.
+using LayoutRule = Geometry (*)(const Dims& sizes, Args args);
+Geometry row_major(const Dims& sizes, Args args);
+
 /// The overloads that one call to a `Library` defined. Its methods set their traits and derive more operators.
 class Definition {
  public:
@@ -26,11 +30,20 @@ class Definition {
   /// Also defines the operators, and any in-place variants, under another name such as `aten::absolute`.
   Definition& also(std::string_view name);
 
+  /// Calls `precondition` before the operators, with the same arguments. It throws for those that they refuse.
+  template <class Function>
+  Definition& requiring(const Function& precondition) {
+    return add_precondition(boxed(precondition));
+  }
+  /// Gives the results the strides that `rule` asks for, in place of those that follow from the definition.
+  Definition& laid_out(LayoutRule rule);
+
   /// Gives the operators a derivative rule. Formulas, views and composites need none.
   Definition& derivative(const Derivative& rule);
   // See `Traits`.
   Definition& reads_history();
   Definition& derived_from_result();
+  Definition& needs_separate_output();
   Definition& may_return_input();
   Definition& random();
   Definition& with_effects();
@@ -39,6 +52,10 @@ class Definition {
   Definition& writes(std::initializer_list<std::string_view> arguments, std::string_view condition);
 
  private:
+  Definition& add_precondition(const Kernel& precondition);
+  /// Replaces each kernel that the operators have by what `wrap` makes of it.
+  Definition& wrap_kernels(const std::function<Kernel(Kernel)>& wrap);
+
   Library& library_;
   std::vector<Operator*> operators_;
 };

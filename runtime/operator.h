@@ -48,6 +48,8 @@ struct Traits {
   bool reads_history = false;
   /// PyTorch differentiates this formula from its result: that must stay unwritten, and the operands need not.
   bool is_derived_from_result = false;
+  /// The tensor that its `out=` overload writes may share no memory with an argument.
+  bool needs_separate_output = false;
   /// Arguments that are written, although the schema does not say so, if the bool argument `writes_if` is true.
   std::vector<size_t> hidden_writes;
   size_t writes_if = 0;

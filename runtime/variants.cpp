@@ -3,6 +3,7 @@
 #include <set>
 
 #include "runtime/ops/functional.h"
+#include "runtime/overlap.h"
 
 namespace relight {
 namespace {
@@ -37,6 +38,7 @@ Operator in_place_variant(const Operator& pure) {
   schema.name = Symbol::in(schema.name.space(),
                            name.starts_with("__") ? fmt::format("__i{}", name.substr(2)) : fmt::format("{}_", name));
   Operator op = writing_variant(pure, std::move(schema), 0, [&pure](Args args) {
+    for_each_tensor(args.subspan(1), [&](const Tensor& read) { check_no_partial_overlap(args[0].to_tensor(), read); });
     const IValue result = pure.call(args);
     if (!identical(result, args[0])) write_result(args[0].to_tensor(), result.to_tensor());
     return args[0];
@@ -50,9 +52,16 @@ Operator out_variant(const Operator& pure) {
   schema.overload += schema.overload.empty() ? "out" : "_out";
   schema.arguments.push_back({.name = "out", .type = Type::of(TypeKind::Tensor), .is_keyword_only = true});
   return writing_variant(pure, std::move(schema), pure.schema.arguments.size(), [&pure](Args args) {
-    const Tensor result = pure.call(args.first(args.size() - 1)).to_tensor();
+    const Args inputs = args.first(args.size() - 1);
+    const Tensor result = pure.call(inputs).to_tensor();
     const Tensor& out = args.back().to_tensor();
-    if (out.sizes() != result.sizes()) rebind(out, empty(result.sizes(), out.dtype()));
+    for_each_tensor(inputs, [&](const Tensor& read) {
+      if (pure.traits.needs_separate_output) check_no_overlap(out, read);
+      if (pure.formula) check_no_partial_overlap(out, read);
+    });
+    if (pure.traits.needs_separate_output) check_no_repeats(out);
+    if (out.sizes() != result.sizes())
+      rebind(out, empty(pure.formula ? result.geometry() : Geometry::contiguous(result.sizes()), out.dtype()));
     write_result(out, result);
     return args.back();
   });

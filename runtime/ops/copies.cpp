@@ -3,7 +3,9 @@
 
 #include "runtime/devices.h"
 #include "runtime/evaluate.h"
+#include "runtime/number_ranges.h"
 #include "runtime/ops/functional.h"
+#include "runtime/overlap.h"
 
 namespace relight {
 
@@ -28,13 +30,20 @@ Tensor reshape(const Tensor& self, const Dims& sizes) {
 
 Tensor widen(const Tensor& self) { return is_floating(self.dtype()) ? cast(self, compute_type(self.dtype())) : self; }
 
-Tensor packed(const Tensor& self) {
-  const Geometry layout = Geometry::contiguous(self.sizes());
-  const bool is_whole = self.is_contiguous() && self.storage()->bytes() == self.numel() * size_of(self.dtype());
-  return is_whole ? self.view(layout) : copy_as(self, self.dtype(), layout.strides);
+Tensor packed(const Tensor& self) { return in_layout(self, Geometry::contiguous(self.sizes())); }
+
+Tensor in_layout(const Tensor& self, const Geometry& layout) {
+  const bool is_whole = self.storage()->bytes() == self.numel() * size_of(self.dtype());
+  const bool is_ready = is_whole && (self.numel() == 0 || self.geometry().is_equivalent(layout));
+  return is_ready ? self.view(layout) : copy_as(self, self.dtype(), layout.strides);
 }
 
 void copy_(const Tensor& self, const Tensor& source) { call<"relight::write">(self, source); }
+
+void fill_(const Tensor& self, const Scalar& value) {
+  check_fill(value, self.dtype(), self.numel());
+  copy_(without_repeats(self), Tensor::scalar(value, self.dtype()));
+}
 
 void rebind(const Tensor& self, const Tensor& other) { call<"relight::rebind">(self, other); }
 
@@ -77,14 +86,19 @@ Tensor in_layout_of(const Tensor& input, const Tensor& result) {
   return movedim(packed(movedim(result, 1, -1)), -1, 1);
 }
 
+void check_same_dtype(std::initializer_list<Tensor> tensors) {
+  const Tensor& first = *tensors.begin();
+  for (const Tensor& other : tensors) {
+    if (other.defined())
+      check(other.dtype() == first.dtype(), "the tensors must have the same dtype, but are {} and {}", first, other);
+  }
+}
+
 namespace {
 
 /// Checks a write, and returns `source` with the sizes of `self`.
 Tensor source_for(const Tensor& self, const Tensor& source) {
-  for (int64_t dim = 0; dim < self.dim(); ++dim) {
-    check(self.strides()[dim] != 0 || self.sizes()[dim] <= 1,
-          "several elements of the tensor that is written share their memory; clone it first");
-  }
+  check_no_repeats(self);
   return source.view(source.geometry().broadcast_to(self.sizes()));
 }
 
@@ -212,20 +226,23 @@ const Family family("copies", [](Library& library) {
                     });
   library.composite("aten::copy_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)",
                     [](const Tensor& self, const Tensor& source) {
-                      copy_(self, source);
+                      check_no_partial_overlap(self, source);
+                      const bool is_same = self.storage() == source.storage() && self.geometry() == source.geometry();
+                      is_same ? copy_(without_repeats(self), without_repeats(source)) : copy_(self, source);
                       return self;
                     });
   library.composite({"aten::copy_.int(Tensor(a!) self, int other) -> Tensor(a!)",
                      "aten::copy_.float(Tensor(a!) self, float other) -> Tensor(a!)",
                      "aten::fill_.Scalar(Tensor(a!) self, Scalar value) -> Tensor(a!)"},
                     [](const Tensor& self, const Scalar& value) {
-                      copy_(self, Tensor::scalar(value, self.dtype()));
+                      fill_(self, value);
                       return self;
                     });
   library.composite("aten::fill_.Tensor(Tensor(a!) self, Tensor value) -> Tensor(a!)",
                     [](const Tensor& self, const Tensor& value) {
                       check(value.dim() == 0, "the value must have no dimensions, but has {}", value.dim());
-                      return call<"aten::copy_">(self, value);
+                      copy_(without_repeats(self), value);
+                      return self;
                     });
   library.composite("aten::zero_(Tensor(a!) self) -> Tensor(a!)",
                     [](const Tensor& self) { return call<"aten::fill_.Scalar">(self, 0); });

@@ -70,17 +70,27 @@ Tensor fill_diagonal(const Tensor& self, const Scalar& value, bool wraps) {
     checkpoint();
     Tensor line = slice(self, 0, top, std::nullopt);
     while (line.dim() > 1) line = diagonal(line, 0, 0, 1);
-    copy_(line, Tensor::scalar(value, self.dtype()));
+    fill_(line, value);
     top += self.size(1) + 1;
   } while (wraps && top < self.size(0));
   return self;
 }
 
-template <bool IsUpper>
-Tensor triangle(const Tensor& self, int64_t boundary) {
-  check(self.dim() >= 2, "it needs at least 2 dimensions, but the tensor has {}", self.dim());
-  const Tensor numbers = diagonal_numbers(self.size(-2), self.size(-1));
-  return call<"aten::masked_fill.Scalar">(self, IsUpper ? numbers < boundary : numbers > boundary, 0);
+/// Defines `aten::name` and `aten::name_`, which clear what lies outside a triangle.
+void define_triangle(Library& library, std::string_view name, bool is_upper) {
+  const auto outside = [is_upper](const Tensor& self, int64_t boundary) {
+    check(self.dim() >= 2, "it needs at least 2 dimensions, but the tensor has {}", self.dim());
+    const Tensor numbers = diagonal_numbers(self.size(-2), self.size(-1));
+    return is_upper ? numbers < boundary : numbers > boundary;
+  };
+  library.composite(fmt::format("aten::{}(Tensor self, SymInt diagonal=0) -> Tensor", name),
+                    [outside](const Tensor& self, int64_t boundary) {
+                      return call<"aten::masked_fill.Scalar">(self, outside(self, boundary), 0);
+                    });
+  library.composite(fmt::format("aten::{}_(Tensor(a!) self, SymInt diagonal=0) -> Tensor(a!)", name),
+                    [outside](const Tensor& self, int64_t boundary) {
+                      return call<"aten::masked_fill_.Scalar">(self, outside(self, boundary), 0);
+                    });
 }
 
 template <bool IsUpper>
@@ -121,8 +131,8 @@ const Family family("diagonals", [](Library& library) {
   library.composite(factory("eye(SymInt n"), [](int64_t side, OptionalDType dtype) { return eye(side, side, dtype); });
   library.composite(factory("eye.m(SymInt n, SymInt m"), eye);
 
-  library.composite("aten::tril(Tensor self, SymInt diagonal=0) -> Tensor", triangle<false>).in_place();
-  library.composite("aten::triu(Tensor self, SymInt diagonal=0) -> Tensor", triangle<true>).in_place();
+  define_triangle(library, "tril", false);
+  define_triangle(library, "triu", true);
   library.composite(factory("tril_indices(int row, int col, int offset=0"), triangle_indices<false>);
   library.composite(factory("triu_indices(int row, int col, int offset=0"), triangle_indices<true>);
 });

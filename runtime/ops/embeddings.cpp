@@ -5,6 +5,8 @@ namespace {
 
 Tensor embedding(const Tensor& weight, const Tensor& indices) {
   check(weight.dim() == 2, "the weight must have 2 dimensions, but is {}", weight);
+  check_index(indices);
+  if (weight.size(1) == 0) check_unread_index(indices, weight.size(0));
   return gather(transpose(weight, 0, 1), {unsqueeze(indices, -1)});
 }
 
@@ -26,7 +28,10 @@ BagResults embedding_bag(const Tensor& weight, const Tensor& indices, const Tens
   static constexpr std::array reductions = {"sum", "mean", "amax"};
   check(mode >= 0 && mode < std::ssize(reductions), "the mode must be 0, 1 or 2, but is {}", mode);
   check(offsets.dim() == 1 && (offsets.numel() > 0 || !include_last_offset), "the offsets {} delimit no bags", offsets);
-  const Tensor words = as_vector(indices);
+  check(is_floating(weight.dtype()), "the weight must be floating-point, but is {}", weight);
+  check_same_dtype({weight, sample_weights});
+  const DType index_type = promote_types(indices.dtype(), offsets.dtype());
+  const Tensor words = as_vector(cast(indices, index_type));
   Tensor rows = embedding(weight, words);
   if (sample_weights.defined()) {
     check(mode == 0, "per_sample_weights need the mode 'sum'");
@@ -34,6 +39,8 @@ BagResults embedding_bag(const Tensor& weight, const Tensor& indices, const Tens
   }
 
   // Padding, and whatever follows the last offset, go to one more bag, which is then dropped.
+  check(!padding || (*padding >= -weight.size(0) && *padding < weight.size(0)), "padding_idx is not a row of {}",
+        weight);
   const int64_t count = offsets.numel() - (include_last_offset ? 1 : 0);
   Tensor bags =
       call<"aten::bucketize.Tensor">(iota(words.numel()), offsets, false, true) - (offsets.numel() > 0 ? 1 : 0);

@@ -1,4 +1,5 @@
 #include "runtime/ops/reductions.h"
+#include "runtime/ops/schemas.h"
 
 /// The largest and smallest elements, and where they are.
 namespace relight {
@@ -17,6 +18,7 @@ std::pair<Tensor, Tensor> locate(Extreme extreme, const Tensor& self, int64_t di
 }
 
 Tensor position_of(Extreme extreme, const Tensor& self, OptionalDim dim, bool keep) {
+  no_bools(self);
   if (dim) return locate(extreme, self, *dim, keep).second;
   return view(locate(extreme, reshape(self, {self.numel()}), 0, false).second, Dims(keep ? self.dim() : 0, 1));
 }

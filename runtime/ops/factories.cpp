@@ -3,6 +3,7 @@
 
 #include "ir/extents.h"
 #include "runtime/devices.h"
+#include "runtime/number_ranges.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/schemas.h"
 
@@ -15,11 +16,26 @@ Tensor empty(const Geometry& geometry, DType dtype) {
 Tensor empty(const Dims& sizes, DType dtype) { return empty(Geometry::contiguous(sizes), dtype); }
 
 Tensor full(const Geometry& geometry, const Scalar& value, DType dtype) {
+  check_fill(value, dtype, geometry.numel());
   return copy_as(expand(Tensor::scalar(value, dtype), geometry.sizes), dtype, geometry.strides);
 }
 
 Tensor full(const Dims& sizes, const Scalar& value, DType dtype) {
   return full(Geometry::contiguous(sizes), value, dtype);
+}
+
+Tensor as_element(const IValue& value, DType dtype) {
+  if (!value.is_tensor()) {
+    check_range(value.to_scalar(), dtype);
+    return Tensor::scalar(value.to_scalar(), dtype);
+  }
+  const Tensor& given = value.to_tensor();
+  check(given.dim() == 0, "the value must have no dimensions, but is {}", given);
+  // Reading the value may end a region, so it is read only if its type has a wider range.
+  const bool may_overflow =
+      dtype == DType::Half ? given.dtype() != dtype : promote_types(given.dtype(), dtype) != dtype;
+  if (may_overflow && dtype != DType::Bool) check_range(item(given), dtype);
+  return cast(given, dtype);
 }
 
 Tensor iota(int64_t count) { return call<"relight::iota">(count); }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/number_ranges.h"
 #include "runtime/ops/formulas.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/schemas.h"
@@ -14,8 +15,6 @@ using enum Promotion;
 struct FloatFormat {
   int digits;        ///< Of the significand, in binary.
   int max_exponent;  ///< That of the smallest normal number is one minus this.
-
-  double largest() const { return std::ldexp(2 - std::ldexp(1.0, 1 - digits), max_exponent); }
 };
 
 constexpr FloatFormat format_of(DType dtype) {
@@ -41,7 +40,7 @@ Expr nan_to_num(Unpromoted element, std::optional<double> nan, std::optional<dou
                 std::optional<double> negative) {
   const DType dtype = element.dtype();
   if (is_integral(dtype)) return element;
-  const double largest = format_of(real_type(dtype)).largest();
+  const double largest = largest_finite(real_type(dtype));
   const auto replace = [&](Expr x) {
     const Expr bounded =
         select(x == infinity, positive.value_or(largest), select(x == -infinity, negative.value_or(-largest), x));
@@ -57,7 +56,7 @@ double next_value(double from, double toward) {
   constexpr FloatFormat format = format_of(Type);
   const double next = std::nextafter(from, toward);
   if (from == toward || std::isnan(next)) return next;
-  if (std::isinf(from)) return std::copysign(format.largest(), from);
+  if (std::isinf(from)) return std::copysign(largest_finite(Type), from);
   const double spacing = std::ldexp(1.0, std::max(std::ilogb(next), 1 - format.max_exponent) + 1 - format.digits);
   return (toward > from ? std::ceil(next / spacing) : std::floor(next / spacing)) * spacing;
 }

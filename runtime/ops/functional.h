@@ -25,9 +25,13 @@ Tensor reshape(const Tensor& self, const Dims& sizes);
 Tensor widen(const Tensor& self);
 /// Contiguous and covering its storage, as a composite's result must be. `self` is an intermediate, not an argument.
 Tensor packed(const Tensor& self);
+/// The same for any dense `layout`.
+Tensor in_layout(const Tensor& self, const Geometry& layout);
 
 /// The one operator that writes elements. `source` is broadcast and converted.
 void copy_(const Tensor& self, const Tensor& source);
+/// Writes `value` to every element, of which several may share their memory. Throws if the type cannot hold it.
+void fill_(const Tensor& self, const Scalar& value);
 /// The one operator that changes a tensor's sizes, strides or storage: `self` comes to view what `other` does.
 void rebind(const Tensor& self, const Tensor& other);
 /// A tensor whose elements C++ code can read. Under capture, that ends the region unless they are known.
@@ -39,8 +43,11 @@ Scalar item(const Tensor& self);
 
 Tensor empty(const Geometry& geometry, DType dtype);
 Tensor empty(const Dims& sizes, DType dtype);
+/// Throws if `dtype` cannot hold `value`.
 Tensor full(const Geometry& geometry, const Scalar& value, DType dtype);
 Tensor full(const Dims& sizes, const Scalar& value, DType dtype);
+/// A number, or a tensor without dimensions, as such a tensor of `dtype`. Throws if that cannot hold it.
+Tensor as_element(const IValue& value, DType dtype);
 /// `0, 1, ..., count - 1`, as Long.
 Tensor iota(int64_t count);
 /// A Long vector with these elements, for indices that follow from sizes alone.
@@ -54,6 +61,9 @@ Geometry layout_for(const Tensor& self, std::optional<int64_t> format = std::nul
 bool is_channels_last(const Tensor& self);
 /// A fresh `result` in the layout that PyTorch gives an image computed from `input`.
 Tensor in_layout_of(const Tensor& input, const Tensor& result);
+
+/// Throws unless all of `tensors` that are defined have one element type.
+void check_same_dtype(std::initializer_list<Tensor> tensors);
 
 // Arithmetic. An operand is a tensor or a number.
 

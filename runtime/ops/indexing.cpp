@@ -119,14 +119,27 @@ Tensor index(const Tensor& self, const Tensors& indices) {
   for (const Tensor& index : subscript.indices) spread.push_back(with_unit_dims(index, -1, following));
   Dims order = subscript.others;
   order.insert(order.end(), subscript.indexed.begin(), subscript.indexed.end());
-  return gather(with_unit_dims(permute(self, order), subscript.position, std::ssize(subscript.sizes)), spread, true);
+  const Tensor source = with_unit_dims(permute(self, order), subscript.position, std::ssize(subscript.sizes));
+  const Tensor result = gather(source, spread, true);
+  // It is laid out as a pointwise result would be, of the dimensions that are taken whole and of the indices.
+  std::vector<IValue> operands{Tensor::meta(self.dtype(), leading_part(source, spread.size()))};
+  operands.insert(operands.end(), spread.begin(), spread.end());
+  return in_layout(result, pointwise_geometry(result.sizes(), operands));
+}
+
+Tensor checked_index_select(const Tensor& self, int64_t dim, const Tensor& index) {
+  const Tensor result = index_select(self, dim, index);
+  if (result.numel() == 0) check_unread_index(index, self.size(dim));
+  return result;
 }
 
 Tensor take_along_dim(const Tensor& self, const Tensor& indices, std::optional<int64_t> dim) {
+  check_long_index(indices);
   if (!dim) return gather(as_vector(self), {as_vector(indices)});
   check(self.dim() == indices.dim(), "the indices {} must have as many dimensions as the input {}", indices, self);
+  const Tensor positions = call<"aten::remainder.Scalar">(indices, std::max<int64_t>(self.size(*dim), 1));
   const int64_t along = wrap_dim(*dim, self.dim());
-  return gather(movedim(unsqueeze(with_a_dim(self), along), along + 1, -1), {indices}, true);
+  return gather(movedim(unsqueeze(self, along), along + 1, -1), {positions});
 }
 
 /// `repeats[0]` zeros, `repeats[1]` ones and so on, which must come to `total`.
@@ -179,11 +192,18 @@ const Family family("indexing", [](Library& library) {
               OperatorKind::Gather)
       .derivative(gather_derivative);
   library.composite("aten::index.Tensor(Tensor self, Tensor?[] indices) -> Tensor", index).also("aten::_unsafe_index");
-  library.composite("aten::index_select(Tensor self, int dim, Tensor index) -> Tensor", index_select);
-  library.composite("aten::gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor",
-                    gather_along);
-  library.composite("aten::take(Tensor self, Tensor index) -> Tensor",
-                    [](const Tensor& self, const Tensor& index) { return gather(as_vector(self), {index}, true); });
+  library.composite("aten::index_select(Tensor self, int dim, Tensor index) -> Tensor", checked_index_select)
+      .needs_separate_output();
+  library
+      .composite("aten::gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor", gather_along)
+      .needs_separate_output();
+  library
+      .composite("aten::take(Tensor self, Tensor index) -> Tensor",
+                 [](const Tensor& self, const Tensor& index) {
+                   check_long_index(index);
+                   return gather(as_vector(self), {index}, true);
+                 })
+      .needs_separate_output();
   library.composite("aten::take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor", take_along_dim);
 
   library.opaque(
@@ -209,6 +229,7 @@ Tensor gather(const Tensor& source, const Tensors& indices, bool wraps) {
 
 Tensor index_select(const Tensor& self, int64_t dim, const Tensor& index) {
   check(index.dim() <= 1, "the index must be a vector, but is {}", index);
+  check_index(index);
   if (self.dim() == 0) return view(index_select(unsqueeze(self, 0), dim, index), {});
   dim = wrap_dim(dim, self.dim());
   Dims sizes(self.dim(), 1);
@@ -217,11 +238,12 @@ Tensor index_select(const Tensor& self, int64_t dim, const Tensor& index) {
 }
 
 Tensor gather_along(const Tensor& self, int64_t dim, const Tensor& index) {
+  dim = wrap_dim(dim, self.dim());
   if (index.numel() == 0) return empty(index.sizes(), self.dtype());
+  check_index(index);
   Tensor source = with_a_dim(self);
   const Tensor positions = with_a_dim(index);
   check(source.dim() == positions.dim(), "the index {} must have as many dimensions as the input {}", index, self);
-  dim = wrap_dim(dim, source.dim());
   for (int64_t other = 0; other < source.dim(); ++other) {
     if (other != dim) source = narrow(source, other, 0, positions.size(other));
   }
@@ -229,6 +251,7 @@ Tensor gather_along(const Tensor& self, int64_t dim, const Tensor& index) {
 }
 
 Subscript::Subscript(const Tensor& self, const Tensors& given) {
+  check_index_count(self, std::ssize(given));
   Tensors by_dim;
   for (const Tensor& index : given) {
     if (index.defined() && is_mask(index)) {
@@ -238,17 +261,37 @@ Subscript::Subscript(const Tensor& self, const Tensors& given) {
       by_dim.push_back(index);
     }
   }
-  check(std::ssize(by_dim) <= self.dim(), "a tensor of {} dimensions cannot take {} indices", self.dim(),
-        by_dim.size());
+  check_index_count(self, std::ssize(by_dim));
   by_dim.resize(self.dim());
   for (int64_t dim = 0; dim < self.dim(); ++dim) {
     (by_dim[dim].defined() ? indexed : others).push_back(dim);
     if (!by_dim[dim].defined()) continue;
+    check_index(by_dim[dim]);
     indices.push_back(by_dim[dim]);
     sizes = broadcast_sizes(sizes, by_dim[dim].sizes());
   }
+  for (const int64_t dim : indexed)
+    check(self.size(dim) > 0 || numel(sizes) == 0, "index out of range: dimension {} of {} is empty", dim, self);
   // The indices' dimensions take the place of the indexed ones if those are adjacent, and else come first.
   if (!indexed.empty() && indexed.back() - indexed.front() + 1 == std::ssize(indexed)) position = indexed.front();
+}
+
+void check_index(const Tensor& index) {
+  check(index.dtype() == DType::Long || index.dtype() == DType::Int,
+        "indices must be integers of type Long or Int, but are {}", index.dtype());
+}
+
+void check_unread_index(const Tensor& index, int64_t size) {
+  check(index.numel() == 0 || item(call<"aten::all">((index >= 0) & (index < size))).to_bool(),
+        "index out of range: an index is out of bounds for size {}", size);
+}
+
+void check_index_count(const Tensor& self, int64_t count) {
+  check(count <= self.dim(), "a tensor of {} dimensions cannot take {} indices", self.dim(), count);
+}
+
+void check_long_index(const Tensor& index) {
+  check(index.dtype() == DType::Long, "these indices must be Long, but are {}", index.dtype());
 }
 
 void check_mask(const Tensor& self, int64_t dim, const Tensor& mask) {
@@ -262,10 +305,6 @@ Tensor with_unit_dims(Tensor tensor, int64_t dim, int64_t count) {
   return tensor;
 }
 
-Tensor in_layout_of_clone(const Tensor& self, const Tensor& result) {
-  const Geometry layout = layout_for(self);
-  return result.geometry().is_equivalent(layout) ? result.view(layout)
-                                                 : copy_as(result, result.dtype(), layout.strides);
-}
+Tensor in_layout_of_clone(const Tensor& self, const Tensor& result) { return in_layout(result, layout_for(self)); }
 
 }  // namespace relight

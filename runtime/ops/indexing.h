@@ -38,6 +38,15 @@ struct Subscript {
   int64_t position = 0;  ///< How many of `others` come before `sizes` in the result.
 };
 
+/// Throws unless `index` is Int or Long.
+void check_index(const Tensor& index);
+/// Throws if an element of `index` is out of range. A gather of empty slices does not look, but PyTorch may.
+void check_unread_index(const Tensor& index, int64_t size);
+/// Throws if `self` has fewer than `count` dimensions.
+void check_index_count(const Tensor& self, int64_t count);
+/// Throws unless `index` is Long, which is all that some operators take.
+void check_long_index(const Tensor& index);
+
 inline bool is_mask(const Tensor& index) { return index.dtype() == DType::Bool || index.dtype() == DType::Byte; }
 /// Throws unless `mask` has the sizes of the dimensions of `self` from `dim` on.
 void check_mask(const Tensor& self, int64_t dim, const Tensor& mask);

@@ -1,7 +1,9 @@
 #include <algorithm>
 
 #include "ir/extents.h"
-#include "runtime/ops/functional.h"
+#include "runtime/number_ranges.h"
+#include "runtime/ops/schemas.h"
+#include "runtime/ops/spatial.h"
 
 namespace relight {
 
@@ -35,12 +37,17 @@ Tensor cat(const Tensors& tensors, int64_t dim) {
 }
 
 Tensor stack(const Tensors& tensors, int64_t dim) {
-  Tensors parts;
-  for (const Tensor& tensor : tensors) {
-    check(tensor.sizes() == tensors[0].sizes(), "the tensors must have equal sizes, but are {} and {}",
-          tensors[0].sizes(), tensor.sizes());
-    parts.push_back(unsqueeze(tensor, dim));
+  check(!tensors.empty(), "it needs at least one tensor");
+  Dims sizes = tensors[0].sizes();
+  for (const Tensor& tensor : tensors)
+    check(tensor.sizes() == sizes, "the tensors must have equal sizes, but are {} and {}", sizes, tensor.sizes());
+  dim = wrap_dim(dim, std::ssize(sizes) + 1);
+  if (dim < std::ssize(sizes)) {  // The layout is the one that `cat` gives the tensors as they are.
+    sizes.insert(sizes.begin() + dim, std::ssize(tensors));
+    return view(cat(tensors, dim), sizes);
   }
+  Tensors parts;
+  for (const Tensor& tensor : tensors) parts.push_back(unsqueeze(tensor, dim));
   return cat(parts, dim);
 }
 
@@ -55,6 +62,8 @@ Tensor constant_pad(const Tensor& self, const Dims& pads, const Scalar& value) {
     kept = narrow(kept, dim, cut, sizes[dim] - cut - std::max<int64_t>(-pads[i + 1], 0));
     sizes[dim] += pads[i] + pads[i + 1];
   }
+  if (std::ranges::none_of(pads, [](int64_t amount) { return amount > 0; })) return clone(kept);
+  check_fill(value, self.dtype(), numel(sizes));
   const Tensor result =
       empty(is_channels_last(self) ? Geometry::channels_last(sizes) : Geometry::contiguous(sizes), self.dtype());
   // Each element is written once: first the borders, from the outermost dimension in, and then the interior.
@@ -84,8 +93,10 @@ int64_t source_position(std::string_view mode, int64_t position, int64_t size) {
 Tensor pad(const Tensor& self, const Dims& pads, const std::string& mode, std::optional<double> value) {
   if (mode == "constant") return constant_pad(self, pads, value.value_or(0));
   check(mode == "reflect" || mode == "replicate" || mode == "circular", "unknown padding mode '{}'", mode);
-  check(!pads.empty() && pads.size() % 2 == 0 && std::ssize(pads) < 2 * self.dim(),
-        "the padding {} does not fit the input {}", pads, self);
+  if (mode != "circular") no_bools(self);
+  const int64_t rank = std::ssize(pads) / 2;
+  check(pads.size() % 2 == 0 && rank >= 1 && rank <= 3, "the padding {} is not for 1, 2 or 3 dimensions", pads);
+  mode == "circular" ? check_spatial_rank(self, rank) : check_image(self, rank);
   for (const int64_t amount : pads) bounded(amount);
   Tensor result = self;
   for (int64_t i = 0, dim = self.dim() - 1; i < std::ssize(pads); i += 2, --dim) {
@@ -93,6 +104,7 @@ Tensor pad(const Tensor& self, const Dims& pads, const std::string& mode, std::o
     const int64_t first = mode == "circular" ? std::max<int64_t>(-pads[i], 0) : 0;
     const int64_t size = self.size(dim) - first - (mode == "circular" ? std::max<int64_t>(-pads[i + 1], 0) : 0);
     check(size > 0, "an empty dimension cannot be padded from itself");
+    check(self.size(dim) + pads[i] + pads[i + 1] >= 0, "the padding {} crops more than the input {} has", pads, self);
     require_room<int64_t>(self.size(dim) + pads[i] + pads[i + 1]);
     std::vector<int64_t> positions;
     for (int64_t at = -pads[i]; at < self.size(dim) + pads[i + 1]; ++at) {
@@ -100,7 +112,7 @@ Tensor pad(const Tensor& self, const Dims& pads, const std::string& mode, std::o
     }
     result = index_select(result, dim, index_tensor(positions));
   }
-  return in_layout_of(self, result);
+  return mode == "circular" ? packed(result) : in_layout_of(self, result);
 }
 
 Tensor hstack(const Tensors& tensors) {
@@ -117,6 +129,7 @@ Tensor column_stack(Tensors tensors) {
 
 const Family family("joining", [](Library& library) {
   library.composite("aten::cat(Tensor[] tensors, int dim=0) -> Tensor", cat)
+      .needs_separate_output()
       .also("aten::concat")
       .also("aten::concatenate");
   library.composite("aten::stack(Tensor[] tensors, int dim=0) -> Tensor", stack);

@@ -66,7 +66,8 @@ void define_comparisons(Library& library) {
 
   const std::string tolerances =
       "(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False)";
-  library.pointwise("aten::isclose" + tolerances + " -> Tensor", ToBool, is_close);
+  library.pointwise("aten::isclose" + tolerances + " -> Tensor", ToBool, is_close)
+      .requiring([](const Tensor& a, const Tensor& b) { check_same_dtype({a, b}); });
   library.builtin("aten::allclose" + tolerances + " -> bool",
                   [](const Tensor& a, const Tensor& b, double relative, double absolute, bool nans_are_equal) {
                     return holds_everywhere(call<"aten::isclose">(a, b, relative, absolute, nans_are_equal));

@@ -21,7 +21,7 @@ Tensor nonzero(const Tensor& self) {
 Tensor nonzero_static(const Tensor& self, int64_t size, int64_t fill_value) {
   check(size >= 0, "the size must not be negative, but is {}", size);
   const Tensor found = call<"aten::nonzero">(self);
-  return constant_pad(found, {0, 0, 0, size - found.size(0)}, fill_value);
+  return packed(constant_pad(found, {0, 0, 0, size - found.size(0)}, fill_value));
 }
 
 Tensors nonzero_by_dim(const Tensor& self) {
@@ -54,7 +54,7 @@ const Family family("masks", [](Library& library) {
   library.composite("aten::nonzero_static(Tensor self, *, SymInt size, int fill_value=-1) -> Tensor", nonzero_static);
   library.composite({"aten::nonzero_numpy(Tensor self) -> Tensor[]", "aten::where(Tensor condition) -> Tensor[]"},
                     nonzero_by_dim);
-  library.composite("aten::masked_select(Tensor self, Tensor mask) -> Tensor", masked_select);
+  library.composite("aten::masked_select(Tensor self, Tensor mask) -> Tensor", masked_select).needs_separate_output();
   library.composite("aten::masked_scatter(Tensor self, Tensor mask, Tensor source) -> Tensor", masked_scatter)
       .in_place();
 });

@@ -50,21 +50,36 @@ Expr logit(Expr x, std::optional<double> eps) {
 /// `x * logarithm`, where zero times an infinity is zero.
 Expr times_logarithm(Expr x, Expr y, Expr logarithm) { return select((x == 0) & ~isnan(y), 0, x * logarithm); }
 
+/// A whole exponent scales exactly, even if its power of two is out of range.
+Tensor ldexp(const Tensor& self, const Tensor& exponent) {
+  const auto power = [](const Tensor& of) { return call<"aten::pow.Scalar">(2.0, of); };
+  if (!is_floating(self.dtype()) || !is_integral(exponent.dtype())) {
+    const DType dtype = result_type(std::array<IValue, 3>{self, exponent, 1.0});
+    return self * power(cast(exponent, dtype));
+  }
+  constexpr int saturating = 2200;  // Takes any double to zero or to infinity.
+  const Tensor whole = call<"aten::clamp">(cast(exponent, DType::Double), -saturating, saturating);
+  const Tensor third = call<"aten::trunc">(whole / 3);
+  return cast(cast(self, DType::Double) * power(whole - (third * 2)) * power(third) * power(third), self.dtype());
+}
+
 void define_signs_and_rounding(Library& library) {
-  library.pointwise(unary("neg"), Common, [](Expr x) { return -x; }).also("aten::negative");
-  library.pointwise(unary("abs"), ToReal, [](Expr x) { return abs(x); }).also("aten::absolute");
+  library.pointwise(unary("neg"), Common, [](Expr x) { return -x; }).requiring(no_bools).also("aten::negative");
+  library.pointwise(unary("abs"), ToReal, [](Expr x) { return abs(x); }).requiring(no_bools).also("aten::absolute");
   library.pointwise(unary("sign"), Common, sign);
   library.pointwise(unary("sgn"), Common,
                     [](Expr x) { return is_complex(x.dtype()) ? select(x == 0, 0, x / abs(x)) : sign(x); });
   library.pointwise(binary("copysign"), ToFloat, [](Expr a, Expr b) { return copysign(a, b); });
-  library.pointwise("aten::heaviside(Tensor self, Tensor values) -> Tensor", Common,
-                    [](Expr x, Expr at_zero) { return select(x == 0, at_zero, cast(x > 0, x.dtype())); });
+  library
+      .pointwise("aten::heaviside(Tensor self, Tensor values) -> Tensor", Common,
+                 [](Expr x, Expr at_zero) { return select(x == 0, at_zero, cast(x > 0, x.dtype())); })
+      .requiring([](const Tensor& self, const Tensor& values) { check_same_dtype({self, values}); });
 
-  library.pointwise(unary("floor"), Common, [](Expr x) { return floor(x); });
-  library.pointwise(unary("ceil"), Common, [](Expr x) { return ceil(x); });
-  library.pointwise(unary("trunc"), Common, [](Expr x) { return trunc(x); }).also("aten::fix");
+  library.pointwise(unary("floor"), Common, [](Expr x) { return floor(x); }).requiring(no_bools);
+  library.pointwise(unary("ceil"), Common, [](Expr x) { return ceil(x); }).requiring(no_bools);
+  library.pointwise(unary("trunc"), Common, [](Expr x) { return trunc(x); }).requiring(no_bools).also("aten::fix");
   library.pointwise(unary("frac"), FloatOnly, [](Expr x) { return x - trunc(x); });
-  library.pointwise(unary("round"), Common, [](Expr x) { return round(x); });
+  library.pointwise(unary("round"), Common, [](Expr x) { return round(x); }).requiring(no_bools);
   library.pointwise({"aten::round.decimals(Tensor self, *, int decimals) -> Tensor",
                      "aten::special_round(Tensor self, *, int decimals=0) -> Tensor"},
                     Common, round_to_decimals);
@@ -85,8 +100,7 @@ void define_powers(Library& library) {
   library.pointwise(unary("expm1"), ToFloat, [](Expr x) { return is_complex(x.dtype()) ? exp(x) - 1 : expm1(x); })
       .derived_from_result()
       .also("aten::special_expm1");
-  library.pointwise("aten::ldexp.Tensor(Tensor self, Tensor other) -> Tensor", ToFloat,
-                    [](Expr x, Expr exponent) { return x * pow(2, exponent); });
+  library.composite("aten::ldexp.Tensor(Tensor self, Tensor other) -> Tensor", ldexp).in_place();
 }
 
 void define_logarithms(Library& library) {

@@ -10,6 +10,7 @@ using Order = std::optional<double>;
 Tensor norm_of_real(const Tensor& x, double order, const Dims& dims) {
   if (order == 2) return root(sum(x * x, dims));
   if (order == 0) return sum(cast(x != 0, x.dtype()), dims);
+  check(order > 0 || reduced_count(x, dims) > 0, "an empty dimension has no norm of the order {}", order);
   const Tensor sizes = call<"aten::abs">(x);
   if (std::isinf(order)) return order > 0 ? amax(sizes, dims) : amin(sizes, dims);
   return call<"aten::pow.Tensor_Scalar">(sum(call<"aten::pow.Tensor_Scalar">(sizes, order), dims), 1 / order);
@@ -17,7 +18,10 @@ Tensor norm_of_real(const Tensor& x, double order, const Dims& dims) {
 
 Tensor vector_norm(const Tensor& self, Order order, const OptionalDims& dims, bool keep, OptionalDType dtype) {
   const Tensor input = cast(self, dtype.value_or(self.dtype()));
-  check(!is_integral(input.dtype()), "it needs a floating point or complex tensor, not {}", input.dtype());
+  check(!is_integral(self.dtype()), "it needs a floating point or complex tensor, not {}", self.dtype());
+  check(
+      category(input.dtype()) == category(self.dtype()) && promote_types(self.dtype(), input.dtype()) == input.dtype(),
+      "the dtype {} is no wider form of {}", input.dtype(), self.dtype());
   const auto norm = [&](const Tensor& x, const Dims& chosen) { return norm_of_real(x, order.value_or(2), chosen); };
   const Tensor real = is_complex(input.dtype()) ? call<"aten::abs">(input) : widen(input);
   return cast(reduce(norm, real, dims, keep), real_type(input.dtype()));

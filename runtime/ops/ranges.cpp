@@ -28,8 +28,8 @@ Tensor progression(const Scalar& start, const Scalar& step, int64_t count, DType
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, OptionalDType dtype) {
   const bool are_integers = start.is_integral() && end.is_integral() && step.is_integral();
   const DType type = dtype.value_or(are_integers ? DType::Long : DType::Float);
-  if (type == DType::Long && !are_integers) return arange(start.to_int(), end.to_int(), step.to_int(), type);
   const int64_t count = truncate(std::ceil(steps_in(start, end, step)));
+  if (type == DType::Long && !are_integers) return arange(start.to_int(), end.to_int(), step.to_int(), type);
   return is_integral(type) ? progression(start.to_int(), step.to_int(), count, type)
                            : progression(start, step, count, type);
 }
@@ -41,14 +41,16 @@ Tensor range(const Scalar& start, const Scalar& end, const Scalar& step, Optiona
 
 /// The element type of `linspace` and `logspace`, whose ends are numbers or tensors without dimensions.
 DType spaced_type(const IValue& start, const IValue& end, OptionalDType dtype) {
-  return dtype.value_or(is_complex(result_type(std::array{start, end})) ? DType::ComplexFloat : DType::Float);
+  if (!is_complex(result_type(std::array{start, end}))) return dtype.value_or(DType::Float);
+  check(is_complex(dtype.value_or(DType::ComplexFloat)), "complex ends need a complex dtype");
+  return dtype.value_or(DType::ComplexFloat);
 }
 
 /// In double precision, between ends that are first rounded to `dtype`.
 Tensor evenly_spaced(const IValue& start, const IValue& end, int64_t count, DType dtype) {
   check(count >= 0, "the number of steps must not be negative, but is {}", count);
   const auto rounded = [&](const IValue& value) {
-    const Tensor tensor = value.is_tensor() ? cast(value.to_tensor(), dtype) : Tensor::scalar(value.to_scalar(), dtype);
+    const Tensor tensor = value.is_tensor() ? cast(value.to_tensor(), dtype) : as_element(value, dtype);
     check(tensor.dim() == 0, "the ends must have no dimensions, but one is {}", tensor);
     return cast(tensor, promote_types(dtype, DType::Double));
   };

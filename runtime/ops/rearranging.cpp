@@ -78,7 +78,7 @@ Tensor rot90(const Tensor& self, int64_t turns, const Dims& dims) {
     case 1: return transpose(flip(self, {dims[1]}), dims[0], dims[1]);
     case 2: return flip(self, dims);
     case 3: return transpose(flip(self, {dims[0]}), dims[0], dims[1]);
-    default: return clone(self);
+    default: return copy_as(self, self.dtype(), Geometry::contiguous(self.sizes()).strides);
   }
 }
 
@@ -122,7 +122,10 @@ const Family family("rearranging", [](Library& library) {
   });
   library.composite("aten::kron(Tensor self, Tensor other) -> Tensor", kron);
   library.composite("aten::flip(Tensor self, int[] dims) -> Tensor", flip);
-  library.composite("aten::flipud(Tensor self) -> Tensor", [](const Tensor& self) { return flip(self, {0}); });
+  library.composite("aten::flipud(Tensor self) -> Tensor", [](const Tensor& self) {
+    check(self.dim() > 0, "it needs a tensor with dimensions");
+    return flip(self, {0});
+  });
   library.composite("aten::fliplr(Tensor self) -> Tensor", [](const Tensor& self) { return flip(self, {1}); });
   library.composite("aten::roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor", roll);
   library.composite("aten::rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor", rot90);

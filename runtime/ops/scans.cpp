@@ -106,6 +106,7 @@ Tensor running_total(const Tensor& self, int64_t dim, OptionalDType dtype) {
 template <Scan Kind>
 std::pair<Tensor, Tensor> running_extreme(const Tensor& self, int64_t dim) {
   check(!is_complex(self.dtype()), "complex numbers have no order");
+  if (self.numel() == 0) return {empty(self.sizes(), self.dtype()), empty(self.sizes(), DType::Long)};
   const Tensor values = running(Kind, self, dim);
   return {values, positions_of(values, self, dim)};
 }

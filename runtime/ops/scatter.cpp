@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "runtime/ops/indexing.h"
+#include "runtime/overlap.h"
 
 // Each operator is written as its in-place form, which takes time only for the elements that it writes.
 namespace relight {
@@ -14,6 +15,13 @@ void reduce_into(const Tensor& self, const Tensors& indices, const Tensor& sourc
   } else {
     copy_(self, scatter_reduce(self, indices, source, reduction, include_self));
   }
+}
+
+void check_destination(const Tensor& self, const Tensor& index, const Tensor& source) {
+  check_same_dtype({self, source});
+  check_no_repeats(self);
+  check_no_overlap(self, index);
+  check_no_overlap(self, source);
 }
 
 // Operators that place each element on its own: `self[i][index[i][j]] = src[i][j]`, if `dim` is 1.
@@ -38,7 +46,10 @@ Tensors indices_along(const Tensor& self, int64_t dim, Tensor index) {
 
 void scatter_along(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src,
                    const std::string& reduction, bool include_self = true) {
+  dim = wrap_dim(dim, self.dim());
+  check_destination(self, index, src);
   if (index.numel() == 0) return;
+  check_index(index);
   const Tensor target = with_a_dim(self);
   const Tensor positions = with_a_dim(index);
   Tensor source = with_a_dim(src);
@@ -49,7 +60,7 @@ void scatter_along(const Tensor& self, int64_t dim, const Tensor& index, const T
 
 /// A tensor as it is, and a number repeated for each element of `index`.
 Tensor source_for(const Tensor& self, const Tensor& index, const IValue& src) {
-  return src.is_tensor() ? src.to_tensor() : expand(Tensor::scalar(src.to_scalar(), self.dtype()), index.sizes());
+  return src.is_tensor() ? src.to_tensor() : expand(as_element(src, self.dtype()), index.sizes());
 }
 
 // Operators that place whole slices: `self[:, index[i]] = source[:, i]`, if `dim` is 1.
@@ -57,56 +68,75 @@ Tensor source_for(const Tensor& self, const Tensor& index, const IValue& src) {
 /// `self` with `dim` first.
 Tensor slices_of(const Tensor& self, int64_t dim, const Tensor& index) {
   check(index.dim() <= 1, "the index must be a vector, but is {}", index);
+  check_index(index);
   return movedim(with_a_dim(self), dim, 0);
 }
 
 void index_reduce(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
                   const std::string& reduction, bool include_self) {
+  check_destination(self, index, source);
   const Tensor target = slices_of(self, dim, index);
   const Tensor slices = movedim(with_a_dim(source), dim, 0);
   Dims sizes = target.sizes();
   sizes[0] = index.numel();
   check(slices.sizes() == sizes, "the source {} does not fit {} slices of {} along dimension {}", source, index.numel(),
         self, dim);
-  reduce_into(target, {with_a_dim(index)}, slices, reduction, include_self);
+  if (self.numel() > 0) reduce_into(target, {with_a_dim(index)}, slices, reduction, include_self);
 }
 
 void index_add(const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source, const Scalar& alpha) {
-  index_reduce(self, dim, index, alpha == 1 ? source : cast(source * alpha, source.dtype()), "sum", true);
+  check(source.dim() == self.dim(), "the source {} must have as many dimensions as the input {}", source, self);
+  check_no_overlap(self, source);
+  index_reduce(self, dim, index, alpha == 1 ? source : source * as_element(alpha, source.dtype()), "sum", true);
 }
 
 void index_fill(const Tensor& self, int64_t dim, const Tensor& index, const IValue& value) {
-  const Tensor fill =
-      value.is_tensor() ? cast(value.to_tensor(), self.dtype()) : Tensor::scalar(value.to_scalar(), self.dtype());
-  check(fill.dim() == 0, "the value must have no dimensions, but is {}", fill);
-  scatter_(slices_of(self, dim, index), {with_a_dim(index)}, fill, Combine::Replace, true);
+  check_long_index(index);
+  check_no_overlap(self, index);
+  const Tensor slices = slices_of(self, dim, index);
+  const Tensor fill = as_element(value, self.dtype());
+  if (self.numel() > 0 || slices.size(0) == 0) scatter_(slices, {with_a_dim(index)}, fill, Combine::Replace, true);
 }
 
 // Assignment to a subscript.
 
 Combine add_if(bool accumulate) { return accumulate ? Combine::Add : Combine::Replace; }
 
-/// `self[indices] = values` without reading the mask, if that is the only index and each place gets the same values.
-std::optional<Tensor> assign_under_mask(const Tensor& self, const Tensors& indices, const Tensor& values,
-                                        bool accumulate) {
+/// The only index, if that is a mask, with dimensions added so that it broadcasts with `self`.
+std::optional<Tensor> only_mask(const Tensor& self, const Tensors& indices) {
   const auto mask = std::ranges::find_if(indices, &Tensor::defined);
   if (std::ranges::count_if(indices, &Tensor::defined) != 1 || !is_mask(*mask)) return std::nullopt;
   const int64_t dim = mask - indices.begin();
   check_mask(self, dim, *mask);
-  const int64_t following = self.dim() - dim - mask->dim();
-  if (values.dim() > following) return std::nullopt;
-  const Tensor condition = with_unit_dims(cast(*mask, DType::Bool), -1, following);
+  return with_unit_dims(cast(*mask, DType::Bool), -1, self.dim() - dim - mask->dim());
+}
+
+/// Writes `self[indices] = values` without reading the mask, if that is the only index and each place gets the same
+/// values. Returns whether it did.
+bool assign_under_mask(const Tensor& self, const Tensors& indices, Tensor values, bool accumulate) {
+  const std::optional<Tensor> condition = only_mask(self, indices);
+  if (!condition) return false;
+  if (values.numel() == 1 && !accumulate) {  // Only here may the value have another type.
+    call<"aten::masked_fill_.Tensor">(self, *condition, view(values, {}));
+    return true;
+  }
+  const int64_t mask_rank = std::ranges::find_if(indices, &Tensor::defined)->dim();
+  if (values.dtype() != self.dtype() || has_repeats(self) || values.dim() > self.dim() - mask_rank + 1) return false;
+  while (values.dim() > 0 && values.size(0) == 1) values = select(values, 0, 0);
+  if (values.dim() > condition->dim() - mask_rank) return false;
+  check_no_overlap(self, values);
   const Tensor spread = expand(values, self.sizes());
-  return where(condition, accumulate ? self + spread : spread, self);
+  copy_(self, where(*condition, accumulate ? self + spread : spread, self));
+  return true;
 }
 
 void index_put(const Tensor& self, const Tensors& indices, Tensor values, bool accumulate) {
-  while (values.dim() > 0 && values.size(0) == 1) values = select(values, 0, 0);
-  if (values.dim() == 0) values = cast(values, self.dtype());
+  check_index_count(self, std::ssize(indices));
+  if (assign_under_mask(self, indices, values, accumulate)) return;
   check(self.dtype() == values.dtype(), "the destination is {}, but the values are {}", self.dtype(), values.dtype());
-  if (const auto result = assign_under_mask(self, indices, values, accumulate)) {
-    copy_(self, *result);
-    return;
+  check_no_overlap(self, values);
+  for (const Tensor& index : indices) {
+    if (index.defined()) check_no_overlap(self, index);
   }
 
   const Subscript subscript(self, indices);
@@ -122,6 +152,7 @@ void index_put(const Tensor& self, const Tensors& indices, Tensor values, bool a
 }
 
 Tensor put(const Tensor& self, const Tensor& index, const Tensor& source, bool accumulate) {
+  check_long_index(index);
   check(index.numel() == source.numel(), "the index {} and the source {} must have as many elements", index, source);
   const Tensor result = scatter(as_vector(self), {as_vector(index)}, as_vector(source), add_if(accumulate), true);
   return in_layout_of_clone(self, view(result, self.sizes()));
@@ -175,6 +206,7 @@ void define_scatters(Library& library) {
   define("index_reduce", "", "Tensor source, str reduce, *, bool include_self=True", boxed(index_reduce));
   define("index_copy", "", "Tensor source",
          boxed([](const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source) {
+           check_long_index(index);
            index_reduce(self, dim, index, source, "", true);
          }));
 }

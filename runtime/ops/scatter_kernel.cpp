@@ -7,6 +7,7 @@
 #include "runtime/cursor.h"
 #include "runtime/ops/elements.h"
 #include "runtime/ops/indexing.h"
+#include "runtime/ops/schemas.h"
 
 namespace relight {
 namespace {
@@ -83,10 +84,10 @@ void with_combiner(Combine combine, Visit visit) {
 
 /// `self` has a compute type. Nothing is written if an index is out of range.
 void combine_into(const Tensor& self, const Tensors& indices, const Tensor& source, Combine combine, bool wraps) {
-  const std::vector<int64_t> starts = slice_starts(self, indices, wraps);
   const std::vector<int64_t> offsets = offsets_in_slice(self, std::ssize(indices));
-  const bool is_consecutive =
-      offsets.empty() || (std::ranges::is_sorted(offsets) && offsets.back() + 1 == std::ssize(offsets));
+  if (offsets.empty()) return;  // As in PyTorch, the indices of empty slices are not looked at.
+  const std::vector<int64_t> starts = slice_starts(self, indices, wraps);
+  const bool is_consecutive = std::ranges::is_sorted(offsets) && offsets.back() + 1 == std::ssize(offsets);
   with_compute_type(self.dtype(), [&]<class T>(T) {
     const Elements<const T> values(expand(source, selected_sizes(self, indices)));
     with_combiner<T>(combine, [&](auto combiner) {
@@ -233,6 +234,7 @@ Tensor scatter_reduce(const Tensor& self, const Tensors& indices, const Tensor& 
   if (reduction == "amin" || reduction == "min") return reduce(Combine::Min, start_for(HUGE_VAL));
   if (reduction == "amax" || reduction == "max") return reduce(Combine::Max, start_for(-HUGE_VAL));
   check(reduction == "mean", "reduce must be 'sum', 'prod', 'mean', 'amax' or 'amin', not '{}'", reduction);
+  no_bools(self);
   const Tensor total = reduce(Combine::Add, Tensor::scalar(0, self.dtype()));
   const Tensor count =
       scatter(full(self.sizes(), include_self, DType::Long), indices, Tensor::scalar(1, DType::Long), Combine::Add);

@@ -22,6 +22,9 @@ inline Schemas binary(std::string_view name, std::string_view more = "") {
       fmt::format("aten::{}.Scalar(Tensor self, Scalar other{}) -> Tensor", name, more)};
 }
 
+/// A precondition, for an operator that PyTorch does not define on bools.
+inline void no_bools(const Tensor& self) { check(self.dtype() != DType::Bool, "it is not defined for Bool tensors"); }
+
 /// A factory's schema: `head` and its own arguments, then the options that all factories share.
 inline std::string factory(std::string_view head, std::string_view more = "") {
   return fmt::format(

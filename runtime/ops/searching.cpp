@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 
 #include "runtime/ops/indexing.h"
@@ -20,12 +21,16 @@ Tensor search_kernel(const Tensor& sorted, const Tensor& values, bool right) {
   search_shape(sorted, values);
   const Elements<int64_t> boundaries = sort_keys(sorted);
   const Elements<int64_t> result = sort_keys(values);
+  const bool may_be_nan = is_floating(sorted.dtype());
   const int64_t length = sorted.size(-1);
   const int64_t per_row = sorted.dim() == 1 ? values.numel() : values.size(-1);
   for (int64_t i = 0; i < std::ssize(result); ++i) {
     const std::span row = boundaries.subspan(i / per_row * length, length);
-    result[i] =
-        (right ? std::ranges::upper_bound(row, result[i]) : std::ranges::lower_bound(row, result[i])) - row.begin();
+    const auto comes_before = [&, value = result[i]](int64_t boundary) {
+      // No comparison with NaN holds, which sends PyTorch's search to the right.
+      return (right ? boundary <= value : boundary < value) || (may_be_nan && std::max(boundary, value) == nan_key);
+    };
+    result[i] = std::ranges::partition_point(row, comes_before) - row.begin();
   }
   return result.tensor();
 }
@@ -48,16 +53,27 @@ Tensor searchsorted(const Tensor& sequence, const IValue& self, bool as_int32, b
                     const std::optional<std::string>& side, const Tensor& sorter) {
   check(!side || side == "right" || (side == "left" && !right), "side must be 'left' or 'right', and agree with right");
   check(!sorter.defined() || sorter.sizes() == sequence.sizes(), "the sorter must have the sizes of {}", sequence);
+  if (sorter.defined()) check_long_index(sorter);
   return bucketize(self, sorter.defined() ? gather_along(sequence, -1, sorter) : sequence, as_int32,
                    right || side == "right");
 }
 
 Tensor isin(const IValue& elements, const IValue& test_elements, bool /*assume_unique*/, bool invert) {
-  const auto [values, candidates] = promoted(elements, test_elements);
+  for (const IValue& operand : {elements, test_elements})
+    check(result_type(std::array{operand}) != DType::Bool, "it is not defined for bools");
+  const auto with_dims = [](const IValue& operand) {
+    return with_a_dim(operand.is_tensor() ? operand.to_tensor() : call<"prim::NumToTensor.Scalar">(operand));
+  };
+  // Only a number that is looked for gives way to the other operand's type.
+  auto [values, candidates] = test_elements.is_tensor() ? promoted(with_dims(elements), with_dims(test_elements))
+                                                        : promoted(elements, test_elements);
+  values = view(values, elements.is_tensor() ? elements.to_tensor().sizes() : Dims());
   if (candidates.numel() == 0) return full(values.sizes(), invert, DType::Bool);
   const Tensor sorted = call<"aten::msort">(as_vector(candidates));
   // Leaving out the last candidate keeps every position in range.
-  const Tensor nearest = gather(sorted, {call<"relight::search">(slice(sorted, 0, 0, -1), values, false)});
+  Tensor boundaries = slice(sorted, 0, 0, -1);
+  if (is_floating(sorted.dtype())) boundaries = where(call<"aten::isnan">(boundaries), HUGE_VAL, boundaries);
+  const Tensor nearest = gather(sorted, {call<"relight::search">(boundaries, values, false)});
   return invert ? nearest != values : nearest == values;
 }
 
@@ -104,7 +120,7 @@ Triple unique_slices(const Tensor& self, int64_t dim) {
   check(count == 0 || self.numel() > 0, "only the dimension {} may be empty, but the input is {}", dim, self);
   const Tensor rows = reshape(movedim(self, dim, 0), {count, count == 0 ? 0 : -1});
   const auto [firsts, inverse, counts] = call<"relight::group_rows", Triple>(rows, Consecutive);
-  return {index_select(self, dim, firsts), inverse, counts};
+  return {movedim(index_select(movedim(self, dim, 0), 0, firsts), 0, dim), inverse, counts};
 }
 
 template <bool Consecutive>

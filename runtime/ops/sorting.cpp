@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "runtime/ops/indexing.h"
+#include "runtime/ops/schemas.h"
 
 namespace relight {
 namespace {
@@ -101,10 +102,12 @@ ValuesAndIndices sort(const Tensor& self, int64_t dim, bool descending) {
 }
 
 ValuesAndIndices topk(const Tensor& self, int64_t k, int64_t dim, bool largest, bool sorted) {
+  no_bools(self);
   return pick(self, dim, [&](const Tensor& rows) { return call<"relight::top">(rows, k, largest, sorted); });
 }
 
 ValuesAndIndices kthvalue(const Tensor& self, int64_t k, int64_t dim, bool keep) {
+  no_bools(self);
   return pick_one(self, dim, keep, [&](const Tensor& rows) {
     check(k >= 1 && k <= rows.size(-1), "selected number k out of range: {} of {} elements", k, rows.size(-1));
     return narrow(order(rows), -1, k - 1, 1);
@@ -119,6 +122,7 @@ Tensor count_numbers(const Tensor& rows) {
 /// The lower of the two middle elements, or else the first NaN.
 template <bool SkipsNan>
 ValuesAndIndices median(const Tensor& self, int64_t dim, bool keep) {
+  no_bools(self);
   return pick_one(self, dim, keep, [](const Tensor& rows) {
     const int64_t size = rows.size(-1);
     const Tensor numbers = count_numbers(rows);
@@ -166,7 +170,7 @@ Tensor quantile(const Tensor& self, const IValue& fraction, std::optional<int64_
     const bool is_reduced = !dim || each == wrap_dim(*dim, self.dim());
     if (keep || !is_reduced) sizes.push_back(is_reduced ? 1 : self.size(each));
   }
-  return view(packed(movedim(result, -1, 0)), sizes);
+  return view(movedim(result, -1, 0), sizes);
 }
 
 using Ignored = const IValue&;

@@ -53,6 +53,17 @@ inline void check_spatial_rank(const Tensor& input, int64_t rank) {
         rank + 1, rank + 2, input);
 }
 
+/// Also checks that nothing but the batch is empty.
+inline void check_image(const Tensor& input, int64_t rank) {
+  check_spatial_rank(input, rank);
+  check(numel(last_sizes(input, rank + 1)) > 0, "only the batch may be empty, but the input is {}", input);
+}
+
+/// The type of what a layer gives for an empty `input`, which PyTorch only scales by one element of `weight`.
+inline DType type_beside(const Tensor& input, const Tensor& weight) {
+  return weight.defined() && category(weight.dtype()) > category(input.dtype()) ? weight.dtype() : input.dtype();
+}
+
 /// The elements of `self` in row-major order, with these sizes. Unlike `reshape`, it always copies.
 inline Tensor copy_reshaped(const Tensor& self, const Dims& sizes) {
   return view(copy_as(self, self.dtype(), Geometry::contiguous(self.sizes()).strides), sizes);

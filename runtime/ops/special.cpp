@@ -194,6 +194,8 @@ void define_gamma_functions(Library& library) {
       .derivative(with_slope([](const Tensor& x, const Tensor&) { return call<"aten::digamma">(x); }))
       .also("aten::special_gammaln");
   library.pointwise("aten::mvlgamma(Tensor self, int p) -> Tensor", ToFloat, multivariate_log_gamma)
+      .requiring(no_bools)
+      .laid_out(row_major)
       .also("aten::special_multigammaln");
   library.pointwise(unary("digamma"), ToFloat, calling<digamma>)
       .derivative(with_slope([](const Tensor& x, const Tensor&) { return call<"aten::polygamma">(1, x); }))

@@ -5,6 +5,7 @@
 
 #include "ir/extents.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/schemas.h"
 
 namespace relight {
 namespace {
@@ -222,8 +223,9 @@ namespace {
 const Family family("views", [](Library& library) {
   library
       .view("aten::alias(Tensor(a) self) -> Tensor(a)", [](const Tensor& self) { return self.view(self.geometry()); })
-      .also("aten::lift_fresh")
-      .also("aten::positive");
+      .also("aten::lift_fresh");
+  library.view("aten::positive(Tensor(a) self) -> Tensor(a)", [](const Tensor& self) { return self; })
+      .requiring(no_bools);
   library.view("aten::view(Tensor(a) self, SymInt[] size) -> Tensor(a)", view).also("aten::_unsafe_view");
   library.view("aten::view_as(Tensor(a) self, Tensor other) -> Tensor(a)",
                [](const Tensor& self, const Tensor& other) { return view(self, other.sizes()); });
@@ -255,8 +257,8 @@ const Family family("views", [](Library& library) {
   library.view("aten::narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)", narrow);
   library.composite("aten::narrow.Tensor(Tensor(a) self, int dim, Tensor start, SymInt length) -> Tensor(a)",
                     [](const Tensor& self, int64_t dim, const Tensor& start, int64_t length) {
-                      check(start.dim() == 0 && is_integral(start.dtype()), "the start must be one integer, but is {}",
-                            start);
+                      check(start.dim() == 0 && category(start.dtype()) == Category::Integer,
+                            "the start must be one integer, but is {}", start);
                       return narrow(self, dim, item(start).to_int(), length);
                     });
   library.view(
