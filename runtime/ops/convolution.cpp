@@ -79,6 +79,13 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const Tensor& bias
                    Dims dilation, bool is_transposed, const Dims& output_padding, int64_t groups) {
   const int64_t rank = weight.dim() - 2;
   check(rank > 0 && input.dim() == weight.dim(), "the weight {} does not fit the input {}", weight, input);
+  check(input.numel() > 0 || input.size(0) == 0 || input.size(1) == 0,
+        "only the batch or the channels may be empty, but the input is {}", input);
+  if (input.numel() == 0 && input.dtype() != weight.dtype()) {
+    const DType dtype = type_beside(input, weight);
+    return convolution(cast(input, dtype), cast(weight, dtype), bias, stride, padding, dilation, is_transposed,
+                       output_padding, groups);
+  }
   stride = per_dimension(stride, rank, "stride");
   dilation = per_dimension(dilation, rank, "dilation");
   const bool is_named = padding.is(IValue::Kind::String);
@@ -97,12 +104,15 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const Tensor& bias
                                       input, weight, stride, before,
                                       per_dimension(output_padding, rank, "output_padding"), dilation, groups)
                                 : call<"relight::convolution">(input, weight, stride, before, after, dilation, groups);
+  check(weight.size(0) > 0, "the weight {} has no filters", weight);
   if (bias.defined()) {
     check(bias.dtype() == input.dtype() && bias.sizes() == Dims{result.size(1)},
           "the bias {} does not fit the result {}", bias, result);
     result = result + along_channels(bias, result.dim());
   }
-  return in_layout_of(is_channels_last(weight) ? weight : input, result);
+  if (input.size(1) == 0) return empty(narrow(result, 1, 0, 0).sizes(), result.dtype());  // So it is in PyTorch.
+  if (rank > 1) return in_layout_of(is_channels_last(weight) ? weight : input, result);
+  return squeeze(in_layout_of(unsqueeze(weight, 2), unsqueeze(result, 2)), {2});
 }
 
 /// Runs `convolve` on an input that may lack its batch dimension.

@@ -24,10 +24,18 @@ Tensor affine(Tensor x, const Tensor& weight, const Tensor& bias) {
   return bias.defined() ? x + bias : x;
 }
 
+/// A parameter has the type of the input, or is a float beside half precision.
+void check_parameter_type(const Tensor& parameter, const Tensor& input) {
+  if (!parameter.defined()) return;
+  check(parameter.dtype() == input.dtype() || parameter.dtype() == compute_type(input.dtype()),
+        "the input is {}, but a weight, a bias or a statistic is {}", input.dtype(), parameter.dtype());
+}
+
 /// An optional vector with an entry for each channel of `input`, widened, and ready to broadcast.
 Tensor per_channel(const Tensor& vector, const Tensor& input, std::string_view name) {
   if (!vector.defined()) return vector;
   check(vector.numel() == input.size(1), "{} should contain {} elements not {}", name, input.size(1), vector.numel());
+  check_parameter_type(vector, input);
   return along_channels(widen(vector), input.dim());
 }
 
@@ -51,7 +59,7 @@ Tensor unbiased(const Tensor& variance, const Tensor& x) {
 
 Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
                   const Tensor& running_var, bool training, double momentum, double eps) {
-  if (input.numel() == 0) return clone(input);  // It need not have channels, and must not change the statistics.
+  if (input.numel() == 0) return empty(layout_for(input), type_beside(input, weight));  // It need not have channels.
   check(input.dim() >= 2 && is_floating(input.dtype()), "it needs a floating-point input with channels, not {}", input);
   const Tensor x = widen(input);
   Tensor center = per_channel(running_mean, input, "running_mean");
@@ -67,11 +75,16 @@ Tensor batch_norm(const Tensor& input, const Tensor& weight, const Tensor& bias,
   // With stored statistics, everything but one multiplication and one addition is known in advance.
   const Tensor result =
       training ? affine(x - center, scale, shift) : affine(x, scale, affine(center * -1, scale, shift));
-  return in_layout_of(input, cast(result, input.dtype()));
+  // Unlike other layers, it asks only whether the input is dense in a format, whatever strides its sizes of 1 have.
+  const Tensor rounded = cast(result, input.dtype());
+  if (input.is_contiguous()) return packed(rounded);
+  const bool is_dense_image = (input.dim() == 4 || input.dim() == 5) && movedim(input, 1, -1).is_contiguous();
+  return is_dense_image ? in_layout(rounded, Geometry::channels_last(input.sizes())) : in_layout_of(input, rounded);
 }
 
 Tensor instance_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, const Tensor& running_mean,
                      const Tensor& running_var, bool uses_input, double momentum, double eps) {
+  if (input.numel() == 0 && input.dim() >= 2) return empty(input.sizes(), type_beside(input, weight));
   if (!uses_input) return packed(batch_norm(input, weight, bias, running_mean, running_var, false, momentum, eps));
   check(input.dim() >= 2 && is_floating(input.dtype()), "it needs a floating-point input with channels, not {}", input);
   const Moments each = moments(widen(input), last_dims(input.dim() - 2));
@@ -95,6 +108,8 @@ Dims normalized_dims(const Tensor& input, const Dims& sizes, const Tensors& para
 }
 
 Tensor layer_norm(const Tensor& input, const Dims& sizes, const Tensor& weight, const Tensor& bias, double eps) {
+  check_parameter_type(weight, input);
+  check_parameter_type(bias, input);
   const Moments rows = moments(widen(input), normalized_dims(input, sizes, {weight, bias}));
   return packed(cast(affine(rows.centered * rsqrt(rows.variance + eps), weight, bias), input.dtype()));
 }
@@ -103,12 +118,14 @@ Tensor rms_norm(const Tensor& input, const Dims& sizes, const Tensor& weight, st
   const Dims dims = normalized_dims(input, sizes, {weight});
   const Tensor x = widen(input);
   const double epsilon = eps.value_or(x.dtype() == DType::Double ? 0x1p-52 : 0x1p-23);
-  return cast(affine(x * rsqrt(mean(x * x, dims) + epsilon), weight, {}), input.dtype());
+  return in_layout_of(input, cast(affine(x * rsqrt(mean(x * x, dims) + epsilon), weight, {}), input.dtype()));
 }
 
 Tensor group_norm(const Tensor& input, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
   check(input.dim() >= 2 && groups > 0 && input.size(1) % groups == 0, "the channels of {} cannot form {} groups",
         input, groups);
+  for (const Tensor& parameter : {weight, bias})
+    check(!parameter.defined() || parameter.dim() == 1, "the weight and the bias must be vectors");
   const Tensor x = unflatten(widen(input), 1, {groups, input.size(1) / groups});
   const Moments each = moments(x, last_dims(x.dim() - 2));
   const Tensor normalized = reshape(each.centered * rsqrt(each.variance + eps), input.sizes());
@@ -157,6 +174,8 @@ WithStatistics native_layer_norm(const Tensor& input, const Dims& sizes, const T
 
 WithStatistics native_group_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, int64_t batch,
                                  int64_t channels, int64_t pixels, int64_t groups, double eps) {
+  check(input.numel() == numel({batch, channels, pixels}), "the input {} is not {} by {} by {}", input, batch, channels,
+        pixels);
   const Tensor result = group_norm(input, groups, weight, bias, eps);
   const Tensor rows = reshape(input, {batch, groups, channels / groups, pixels});
   return with_statistics(result, rows, {2, 3}, {batch, groups}, weight, eps);

@@ -61,9 +61,14 @@ struct Patches {
   Dims counts;
 };
 
+void check_patched(const Tensor& self, int64_t rank) {
+  check_image(self, rank);
+  check(category(self.dtype()) != Category::Integer, "it is not defined for {} tensors", self.dtype());
+}
+
 Tensor cut_patches(const Tensor& self, const Dims& kernel, const Dims& dilation, const Dims& padding,
                    const Dims& stride) {
-  check_spatial_rank(self, 2);
+  check_patched(self, 2);
   const Patches patches(last_sizes(self, 2), kernel, dilation, padding, stride);
   Tensor windows = constant_pad(self, pad_list(patches.padding, patches.padding), 0);
   for (const int64_t dim : {0, 1})
@@ -87,7 +92,7 @@ Tensor overlap_add(const Tensor& windows, int64_t size, int64_t dilation, int64_
 
 Tensor add_patches(const Tensor& self, const Dims& output_size, const Dims& kernel, const Dims& dilation,
                    const Dims& padding, const Dims& stride) {
-  check_spatial_rank(self, 1);
+  check_patched(self, 1);
   const Dims sizes = per_dimension(output_size, 2, "output_size");
   const Patches patches(sizes, kernel, dilation, padding, stride);
   check(self.size(-2) % numel(patches.kernel) == 0 && self.size(-1) == numel(patches.counts),

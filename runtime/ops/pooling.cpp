@@ -4,6 +4,7 @@
 #include "ir/extents.h"
 #include "runtime/autograd/backward.h"
 #include "runtime/ops/reductions.h"
+#include "runtime/ops/schemas.h"
 #include "runtime/ops/spatial.h"
 
 namespace relight {
@@ -18,7 +19,7 @@ class Windows {
         stride_(stride.empty() ? kernel_ : per_dimension(stride, rank, "stride")),
         padding_(per_dimension(padding, rank, "padding")),
         dilation_(per_dimension(dilation, rank, "dilation")) {
-    check_spatial_rank(input, rank);
+    check_image(input, rank);
     for (int64_t dim = 0; dim < rank; ++dim) {
       const int64_t size = input.size(dim - rank);
       const int64_t reach = window_reach(kernel_[dim], dilation_[dim]);
@@ -33,6 +34,9 @@ class Windows {
       after_.push_back(std::max<int64_t>(last_start + reach - size - padding_[dim], 0));
     }
   }
+
+  int64_t rank() const { return std::ssize(kernel_); }
+  const Dims& kernel() const { return kernel_; }
 
   /// Reduces each window of `input`, padded with `fill`.
   Tensor reduce(Tensor (*reducer)(const Tensor&, const Dims&), const Tensor& input, const Scalar& fill) const {
@@ -60,8 +64,6 @@ class Windows {
   }
 
  private:
-  int64_t rank() const { return std::ssize(kernel_); }
-
   Tensor pad(const Tensor& input, const Scalar& fill) const {
     const bool is_padded = std::ranges::any_of(pad_list(padding_, after_), [](int64_t pad) { return pad != 0; });
     return is_padded ? constant_pad(input, pad_list(padding_, after_), fill) : input;
@@ -84,6 +86,13 @@ class Windows {
   Dims after_;  ///< The padding that the last window needs.
 };
 
+/// A fresh `result` in the layout that PyTorch gives what it pools from `input`. To it, a sequence is an image of one
+/// row.
+Tensor pooled_layout(const Tensor& input, const Tensor& result, int64_t rank) {
+  if (rank == 1) return squeeze(pooled_layout(unsqueeze(input, -2), unsqueeze(result, -2), 2), {-2});
+  return rank == 2 ? in_layout_of(input, result) : packed(result);
+}
+
 Scalar lowest(DType dtype) {
   if (!is_integral(dtype)) return -HUGE_VAL;
   return dtype == DType::Byte ? 0 : INT64_MIN >> (64 - (8 * size_of(dtype)));
@@ -91,13 +100,16 @@ Scalar lowest(DType dtype) {
 
 Tensor average_pool(const Tensor& self, const Windows& windows, bool counts_padding, std::optional<int64_t> divisor) {
   check(divisor != 0, "divisor must be not zero");
+  check(is_floating(self.dtype()) || self.dtype() == DType::Long, "it is not defined for {} tensors", self.dtype());
+  check(windows.rank() < 3 || std::ranges::equal(windows.kernel(), last_sizes(self, 3), std::less_equal()),
+        "the input {} is smaller than the kernel {}", self, windows.kernel());
   const Tensor totals = windows.reduce(sum, widen(self), 0);
   if (!divisor) divisor = windows.uniform_count(counts_padding);
   const Tensor counts =
       divisor ? Tensor::scalar(*divisor, totals.dtype()) : windows.counts(widen(self), counts_padding);
   const Tensor averages =
       is_integral(self.dtype()) ? call<"aten::div.Tensor_mode">(totals, counts, "trunc") : totals / counts;
-  return in_layout_of(self, cast(averages, self.dtype()));
+  return pooled_layout(self, cast(averages, self.dtype()), windows.rank());
 }
 
 /// The bins into which adaptive pooling divides a dimension. Unless they are all equal, they overlap.
@@ -128,7 +140,12 @@ Tensor average_bins(const Tensor& self, int64_t dim, int64_t count) {
 
 Tensor adaptive_average_pool(const Tensor& self, const Dims& counts) {
   const int64_t rank = std::ssize(counts);
+  check(!is_integral(self.dtype()), "it needs a floating-point input, not {}", self.dtype());
+  const bool has_dims = self.dim() >= std::max<int64_t>(rank, 2);
+  const bool is_image = self.numel() > 0 && (self.dim() == rank + 1 || self.dim() == rank + 2);
+  if (counts == Dims(rank, 1) && has_dims && !is_image) return mean(self, last_dims(rank));  // It needs no image.
   check_spatial_rank(self, rank);
+  check(rank < 3 || self.size(1) > 0, "the input {} has nothing in dimension 1", self);
   Tensor result = widen(self);
   for (int64_t dim = -rank; dim < 0; ++dim) {
     const int64_t count = counts[dim + rank];
@@ -139,7 +156,7 @@ Tensor adaptive_average_pool(const Tensor& self, const Dims& counts) {
     const int64_t length = count == 0 ? 0 : result.size(-rank) / count;
     result = movedim(unflatten(result, -rank, {count, length}), -rank, -1);
   }
-  return in_layout_of(self, cast(squeeze(mean(result, last_dims(rank)), last_dims(rank)), self.dtype()));
+  return pooled_layout(self, cast(squeeze(mean(result, last_dims(rank)), last_dims(rank)), self.dtype()), rank);
 }
 
 Tensor first_maximum(const Tensor& self, const Dims& dims) { return first_of(amax(self, dims), self, dims); }
@@ -153,14 +170,22 @@ Tensor pixel_numbers(const Tensor& self, int64_t rank) {
 }
 
 /// The largest element over the last `rank` dimensions of `windows`, and its entry in `numbers`. Among equals the
-/// lowest number wins, but among NaNs the highest. The results are laid out like `input`.
-Maxima find_maxima(const Tensor& input, const Tensor& windows, const Tensor& numbers, int64_t rank) {
+/// lowest number wins, but among NaNs the highest.
+Maxima find_maxima(const Tensor& windows, const Tensor& numbers, int64_t rank) {
+  no_bools(windows);
   const Dims taps = last_dims(rank);
   const Tensor peaks = first_of(amax(windows, taps), windows, taps);
   const Tensor best =
       amin(where(call<"aten::isnan">(windows), -1 - numbers, where(windows == peaks, numbers, INT64_MAX)), taps);
-  return {in_layout_of(input, squeeze(peaks, taps)),
-          in_layout_of(input, squeeze(where(best < 0, -1 - best, best), taps))};
+  return {squeeze(peaks, taps), squeeze(where(best < 0, -1 - best, best), taps)};
+}
+
+/// Max pooling also keeps the channels last in a volume, even in one that has no batch.
+Tensor max_pooled_layout(const Tensor& input, const Tensor& result, int64_t rank) {
+  if (rank != 3) return pooled_layout(input, result, rank);
+  if (input.dim() == 5) return in_layout_of(input, result);
+  const bool has_channels_last = !input.is_contiguous() && movedim(input, 0, -1).is_contiguous();
+  return has_channels_last ? movedim(packed(movedim(result, 0, -1)), -1, 0) : packed(result);
 }
 
 /// The bins of the last dimensions of `self`. New last dimensions run through each.
@@ -178,7 +203,11 @@ Tensor bin_elements(Tensor self, const Dims& counts) {
 Maxima adaptive_max_pool(const Tensor& self, const Dims& counts) {
   const int64_t rank = std::ssize(counts);
   check_spatial_rank(self, rank);
-  return find_maxima(self, bin_elements(self, counts), bin_elements(pixel_numbers(self, rank), counts), rank);
+  check(self.size(1) > 0, "the input {} has nothing in dimension 1", self);
+  check(is_floating(self.dtype()), "it needs a floating-point input, not {}", self.dtype());
+  const auto [peaks, indices] =
+      find_maxima(bin_elements(self, counts), bin_elements(pixel_numbers(self, rank), counts), rank);
+  return {pooled_layout(self, peaks, rank), pooled_layout(self, indices, rank)};
 }
 
 /// Where `count` windows start, if they may start from 0 to `slack`. Each of `shifts`, in [0, 1), gives one such row.
@@ -188,19 +217,20 @@ Tensor fractional_starts(const Tensor& shifts, int64_t slack, int64_t count) {
   return where(iota(count) == count - 1, slack, starts);
 }
 
-/// `samples` has a row of shifts for each channel of each image.
+/// `samples` has a row of shifts for each channel of each image, and may have them for further images.
 Maxima fractional_max_pool(const Tensor& self, const Dims& kernel, const Dims& counts, const Tensor& samples) {
   const int64_t rank = std::ssize(kernel);
-  check_spatial_rank(self, rank);
-  const Dims planes = with_last_sizes(self, rank, {rank});
-  check(samples.dim() == 3 && samples.numel() == numel(planes), "the samples {} do not fit the input {}", samples,
-        self);
-  const Tensor shifts = reshape(widen(samples), planes);
+  check_image(self, rank);
+  check_same_dtype({self, samples});
+  const int64_t images = self.dim() == rank + 2 ? self.size(0) : 1;
+  check(samples.dim() == 3 && samples.size(0) >= images && last_sizes(samples, 2) == Dims{self.size(-rank - 1), rank},
+        "the samples {} do not fit the input {}", samples, self);
+  const Tensor shifts = reshape(narrow(widen(samples), 0, 0, images), with_last_sizes(self, rank, {rank}));
   Tensors positions;
   for (int64_t dim = 0; dim < rank; ++dim) {
     const int64_t slack = self.size(dim - rank) - kernel[dim];
-    check(kernel[dim] > 0 && counts[dim] > 0 && counts[dim] <= slack + 1, "the input {} cannot be pooled to {}", self,
-          counts);
+    check(kernel[dim] > 0 && counts[dim] > 0 && counts[dim] <= slack + (rank == 2 ? 1 : 0),
+          "the input {} cannot be pooled to {}", self, counts);
     // PyTorch takes an image's shifts as width, height; but a volume's as depth, height, width.
     const Tensor starts = fractional_starts(narrow(shifts, -1, rank == 2 ? 1 - dim : dim, 1), slack, counts[dim]);
     Dims sizes(2 * rank, 1);
@@ -210,18 +240,21 @@ Maxima fractional_max_pool(const Tensor& self, const Dims& kernel, const Dims& c
   }
   Tensor source = self;
   for (int64_t added = 0; added < 2 * rank; ++added) source = unsqueeze(source, -rank - 1);
-  return find_maxima(self, gather(source, positions), gather(pixel_numbers(self, rank), positions), rank);
+  const auto [peaks, indices] =
+      find_maxima(gather(source, positions), gather(pixel_numbers(self, rank), positions), rank);
+  return {packed(peaks), packed(indices)};
 }
 
 Tensor max_unpool(const Tensor& self, const Tensor& indices, const Dims& sizes) {
   const int64_t rank = std::ssize(sizes);
-  check_spatial_rank(self, rank);
+  check_image(self, rank);
   check(indices.dtype() == DType::Long && indices.sizes() == self.sizes(), "the indices {} do not fit the input {}",
         indices, self);
   const Dims rows = with_last_sizes(self, rank, {numel(last_sizes(self, rank))});
   const Tensor zeros = full(with_last_sizes(self, rank, {numel(sizes)}), 0, self.dtype());
   const Tensor result = call<"aten::scatter.src">(zeros, -1, reshape(indices, rows), reshape(self, rows));
-  return in_layout_of(self, reshape(result, with_last_sizes(self, rank, sizes)));
+  const Tensor image = reshape(result, with_last_sizes(self, rank, sizes));
+  return pooled_layout(self, image, rank);
 }
 
 void define_rank(Library& library, int64_t rank) {
@@ -232,7 +265,9 @@ void define_rank(Library& library, int64_t rank) {
       [rank](const Tensor& self, const Dims& kernel, const Dims& stride, const Dims& padding, const Dims& dilation,
              bool ceil_mode) {
         const Windows windows(self, rank, kernel, stride, padding, dilation, ceil_mode);
-        return in_layout_of(self, windows.reduce(first_maximum, self, lowest(self.dtype())));
+        no_bools(self);
+        const Tensor peaks = windows.reduce(first_maximum, self, lowest(self.dtype()));
+        return rank == 1 ? packed(peaks) : max_pooled_layout(self, peaks, rank);
       });
   library.composite(
       fmt::format("aten::max_pool{0}d_with_indices({1}, int[{0}] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)",
@@ -240,8 +275,9 @@ void define_rank(Library& library, int64_t rank) {
       [rank](const Tensor& self, const Dims& kernel, const Dims& stride, const Dims& padding, const Dims& dilation,
              bool ceil_mode) {
         const Windows windows(self, rank, kernel, stride, padding, dilation, ceil_mode);
-        return find_maxima(self, windows.elements(self, lowest(self.dtype())),
-                           windows.elements(pixel_numbers(self, rank), INT64_MAX), rank);
+        const auto [peaks, indices] = find_maxima(windows.elements(self, lowest(self.dtype())),
+                                                  windows.elements(pixel_numbers(self, rank), INT64_MAX), rank);
+        return Maxima(max_pooled_layout(self, peaks, rank), max_pooled_layout(self, indices, rank));
       });
   library.composite(fmt::format("aten::avg_pool{}d({}, bool ceil_mode=False, bool count_include_pad=True, int? "
                                 "divisor_override=None) -> Tensor",
