@@ -4,6 +4,7 @@
 #include "runtime/autograd/backward.h"
 #include "runtime/cursor.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/schemas.h"
 
 namespace relight {
 namespace {
@@ -17,6 +18,26 @@ Tensor product_shape(const Tensor& a, const Tensor& b) {
   Dims sizes = a.sizes();
   sizes.back() = b.size(-1);
   return Tensor::meta(a.dtype(), sizes);
+}
+
+/// `left * right.transpose()`. A long sum of floats is taken in runs, whose results are added as doubles.
+template <class Matrix>
+Matrix multiply_rows(const Matrix& left, const Matrix& right) {
+  constexpr int64_t run = 4096;
+  const int64_t depth = left.cols();
+  if constexpr (std::is_same_v<typename Matrix::Scalar, float>) {
+    if (depth > run) {
+      Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor> total;
+      total.setZero(left.rows(), right.rows());
+      for (int64_t start = 0; start < depth; start += run) {
+        const int64_t length = std::min(run, depth - start);
+        const Matrix part = left.middleCols(start, length) * right.middleCols(start, length).transpose();
+        total += part.template cast<double>();
+      }
+      return total.cast<float>();
+    }
+  }
+  return left * right.transpose();
 }
 
 template <class T>
@@ -33,7 +54,7 @@ void multiply_batches(const Tensor& a, const Tensor& b, const Tensor& result) {
   for (int64_t done = 0; done < result.numel(); done += left.rows() * right.rows()) {
     left_reader.read(left.data(), left.size());
     right_reader.read(right.data(), right.size());
-    const Matrix product = left * right.transpose();
+    const Matrix product = multiply_rows(left, right);
     writer.write(product.data(), product.size());
   }
 }
@@ -67,8 +88,6 @@ Tensor product_of_rank(const Tensor& a, const Tensor& b) {
 
 Tensor matrix_times_vector(const Tensor& a, const Tensor& b) { return call<"aten::mv">(a, b); }
 
-Tensor outer_product(const Tensor& a, const Tensor& b) { return call<"aten::outer">(a, b); }
-
 /// All the products of two batches, added up: one product with the batch as part of its depth.
 Tensor summed_products(const Tensor& a, const Tensor& b) {
   check(a.dim() == 3 && b.dim() == 3 && a.size(0) == b.size(0) && a.size(2) == b.size(1),
@@ -76,25 +95,46 @@ Tensor summed_products(const Tensor& a, const Tensor& b) {
   return call<"aten::tensordot">(a, b, Dims{0, 2}, Dims{0, 1});
 }
 
+/// `factor * self`, where the number must fit the type of `self` and takes it.
+Tensor scaled(const Tensor& self, const Scalar& factor) {
+  return factor == 1 ? self : self * as_element(factor, self.dtype());
+}
+
 /// `beta * self + alpha * Product(a, b)`, where a `beta` of zero hides any NaN in `self`.
 template <Tensor (*Product)(const Tensor&, const Tensor&)>
-Tensor add_product(const Tensor& self, const Tensor& a, const Tensor& b, Scalar beta, Scalar alpha) {
-  Tensor result = Product(a, b);
-  const DType dtype = promote_types(self.dtype(), result.dtype());
-  if (category(dtype) == Category::Integer) {
-    alpha = alpha.to_int();
-    beta = beta.to_int();
+Tensor add_product(const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& beta, const Scalar& alpha) {
+  check_same_dtype({self, a, b});
+  // In half precision, a product may overflow that `alpha` would have brought into range.
+  const Tensor product = alpha == 1 ? Product(a, b) : scaled(Product(widen(a), widen(b)), alpha);
+  const Tensor addend = expand(beta == 1 || beta == 0 ? self : scaled(widen(self), beta), product.sizes());
+  return cast(beta == 0 ? product : product + addend, self.dtype());
+}
+
+/// Unlike the others, it is pointwise: its operands are promoted, and its coefficients are those of a sum.
+Tensor add_outer_product(const Tensor& self, const Tensor& a, const Tensor& b, const Scalar& beta,
+                         const Scalar& alpha) {
+  const DType dtype = promote_types(self.dtype(), promote_types(a.dtype(), b.dtype()));
+  for (const Scalar& factor : {beta, alpha}) {
+    check(factor.category() == Category::Bool ? dtype == DType::Bool : factor.is_integral() || !is_integral(dtype),
+          "the number {} cannot scale a tensor of {}", factor, dtype);
   }
-  const Tensor addend = expand(self, result.sizes());
-  if (alpha != 1) result = result * alpha;
-  return cast(beta == 0 ? result : call<"aten::add.Tensor">(result, addend, beta), dtype);
+  const Tensor product = call<"aten::outer">(scaled(cast(a, dtype), alpha), cast(b, dtype));
+  const Tensor addend = expand(scaled(cast(self, dtype), beta), product.sizes());
+  return beta == 0 ? in_layout(product, layout_for(addend)) : addend + product;
+}
+
+Tensor linear_layer(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  check(weight.dim() <= 2, "the weight must be a matrix or a vector, but is {}", weight);
+  // Elsewhere PyTorch adds the bias in a step of its own, which converts it.
+  if (input.dim() == 2 || (input.dim() > 2 && input.is_contiguous())) check_same_dtype({weight, bias});
+  return cast(linear(input, weight, bias), input.dtype());
 }
 
 const Family family("products", [](Library& library) {
   library.opaque("relight::matmul(Tensor a, Tensor b) -> Tensor", product_shape, product, OperatorKind::Contraction)
       .derivative(product_derivative);
   library.composite("aten::matmul(Tensor self, Tensor other) -> Tensor", matmul).also("aten::linalg_matmul");
-  library.composite("aten::linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", linear);
+  library.composite("aten::linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", linear_layer);
   library.composite("aten::mm(Tensor self, Tensor mat2) -> Tensor", product_of_rank<2>);
   library.composite("aten::bmm(Tensor self, Tensor mat2) -> Tensor", product_of_rank<3>);
   library
@@ -115,7 +155,7 @@ const Family family("products", [](Library& library) {
       .in_place();
   library
       .composite("aten::addr(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-                 add_product<outer_product>)
+                 add_outer_product)
       .in_place();
 });
 
@@ -123,6 +163,7 @@ const Family family("products", [](Library& library) {
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   check(a.dim() > 0 && b.dim() > 0, "both operands need at least one dimension, but are {} and {}", a, b);
+  if (a.dim() == 1 && b.dim() == 1) no_bools(a);
   if (a.dim() == 1) return squeeze(matmul(unsqueeze(a, 0), b), {b.dim() == 1 ? -1 : -2});
   if (b.dim() == 1) return squeeze(matmul(a, unsqueeze(b, 1)), {-1});
   if (b.dim() == 2 && a.dim() > 2) {  // One tall matrix reads `b` once.
@@ -133,7 +174,13 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     return view(matmul(rows, b), sizes);
   }
   const Dims batch = broadcast_sizes(batch_of(a), batch_of(b));
-  return call<"relight::matmul">(expand(a, with_batch(batch, a)), expand(b, with_batch(batch, b)));
+  const Tensor left = expand(a, with_batch(batch, a));
+  const Tensor right = expand(b, with_batch(batch, b));
+  // Where there is nothing to multiply, PyTorch takes bools, and batches of two types.
+  const bool has_odd_types = a.dtype() == b.dtype() ? a.dtype() == DType::Bool : !batch.empty();
+  if (has_odd_types && (left.numel() == 0 || right.numel() == 0))
+    return cast(matmul(cast(left, DType::Float), cast(right, DType::Float)), b.dtype());
+  return call<"relight::matmul">(left, right);
 }
 
 Tensor linear(const Tensor& input, const Tensor& weight, const Tensor& bias) {

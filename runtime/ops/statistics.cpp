@@ -15,11 +15,12 @@ struct Spread {
     const auto finish = [&](const Tensor& result, DType dtype) {
       return cast(keep ? result : squeeze(result, chosen), dtype);
     };
-    // Two passes, since the mean of squares less the squared mean would cancel.
-    const Tensor x = widen(self);
-    const Tensor center = mean(x, chosen);
-    const Tensor deviation = is_complex(x.dtype()) ? call<"aten::abs">(x - center) : x - center;
-    const double freedom = std::max(static_cast<double>(reduced_count(x, chosen)) - correction, 0.0);
+    check(!is_integral(self.dtype()), "it needs a floating point or complex tensor, not {}", self.dtype());
+    // Two passes, since the mean of squares less the squared mean would cancel. In double precision, the squares of
+    // floats neither overflow nor vanish, and equal floats have exactly their own value as their mean.
+    const Tensor center = mean(cast(self, promote_types(self.dtype(), DType::Double)), chosen);
+    const Tensor deviation = is_complex(self.dtype()) ? call<"aten::abs">(self - center) : self - center;
+    const double freedom = std::max(static_cast<double>(reduced_count(self, chosen)) - correction, 0.0);
     const Tensor variance = sum(deviation * deviation, chosen) / freedom;
     const Tensor spread = finish(takes_root ? root(variance) : variance, real_type(self.dtype()));
     return gives_mean ? IValue::tuple({spread, finish(center, self.dtype())}) : spread;
@@ -46,6 +47,8 @@ void define_spread(Library& library, std::string_view name, Spread spread) {
 /// Rows are variables and columns observations. Either kind of weights may be undefined.
 Tensor covariance(const Tensor& self, int64_t correction, const Tensor& frequencies, const Tensor& importances) {
   check(self.dim() <= 2 && self.dtype() != DType::Bool, "it needs numbers in at most 2 dimensions, not {}", self);
+  check(!frequencies.defined() || category(frequencies.dtype()) == Category::Integer, "fweights must be integers");
+  check(!importances.defined() || is_floating(importances.dtype()), "aweights must be floating-point numbers");
   const DType dtype = result_type(std::array<IValue, 3>{self, importances, 1.0});
   const Tensor x = widen(cast(call<"aten::atleast_2d">(self), dtype));
   const DType real = real_type(x.dtype());
@@ -54,10 +57,11 @@ Tensor covariance(const Tensor& self, int64_t correction, const Tensor& frequenc
     if (!factor.defined()) continue;
     check(factor.dim() <= 1 && factor.numel() == x.size(1), "there are {} observations, but the weights are {}",
           x.size(1), factor);
-    check(!item(call<"aten::any">(factor < 0)).to_bool(), "weights cannot be negative");
+    check(item(call<"aten::all">(factor >= 0)).to_bool(), "weights cannot be negative or NaN");
     weights = weights * cast(factor, real);
   }
   const Tensor total = sum(weights, {0});
+  if (frequencies.defined() || importances.defined()) check(item(total).to_bool(), "the weights add up to zero");
   const Tensor lost =
       importances.defined() ? sum(weights * cast(importances, real), {0}) / total : full(Dims{1}, 1, real);
   const Tensor freedom = call<"aten::relu">(total - (lost * correction));
