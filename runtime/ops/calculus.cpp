@@ -1,4 +1,5 @@
 #include "runtime/ops/reductions.h"
+#include "runtime/ops/schemas.h"
 
 /// Differences, derivatives and integrals of sampled functions.
 namespace relight {
@@ -18,6 +19,7 @@ Tensor diff(const Tensor& self, int64_t order, int64_t dim, const Tensor& before
   if (order == 0) return clone(self);
   Tensors parts{before, self, after};
   std::erase_if(parts, [](const Tensor& part) { return !part.defined(); });
+  for (const Tensor& part : parts) check(part.dim() == self.dim(), "{} cannot be joined to the input {}", part, self);
   Tensor result = parts.size() == 1 ? self : cat(parts, dim);
   do {
     result = difference(result, dim);
@@ -40,9 +42,10 @@ Tensor steps_between(const Tensor& coordinates, const Tensor& values, int64_t di
 
 /// The area under each interval. `spacing` is the samples' coordinates, or the number that they are apart.
 Tensor trapezoids(const Tensor& y, const IValue& spacing, int64_t dim) {
-  check(y.dtype() != DType::Bool, "it is not defined for Bool tensors");
-  const Tensor heights = (all_but_last(y, dim) + all_but_first(y, dim)) / 2;
-  return spacing.is_tensor() ? heights * steps_between(spacing.to_tensor(), y, dim) : heights * spacing.to_scalar();
+  no_bools(y);
+  if (!spacing.is_tensor()) return ((all_but_last(y, dim) / 2) + (all_but_first(y, dim) / 2)) * spacing.to_scalar();
+  no_bools(spacing.to_tensor());
+  return (all_but_last(y, dim) + all_but_first(y, dim)) * steps_between(spacing.to_tensor(), y, dim) / 2;
 }
 
 Schemas integral(std::string_view name) {
@@ -50,25 +53,43 @@ Schemas integral(std::string_view name) {
           fmt::format("aten::{}.dx(Tensor y, *, Scalar dx=1, int dim=-1) -> Tensor", name)};
 }
 
+/// The slope of the parabola through three samples, which are `before` and `after` apart, at the one numbered `place`.
+Tensor parabola_slope(const std::array<Tensor, 3>& samples, const Tensor& before, const Tensor& after, int place) {
+  const Tensor across = before + after;
+  const Tensor at = place == 1 ? before : across * (place / 2);  // Counted from the first sample.
+  const Tensor twice = at * 2;
+  return (samples[0] * ((twice - before - across) / (before * across))) +
+         (samples[1] * ((across - twice) / (before * after))) + (samples[2] * ((twice - before) / (across * after)));
+}
+
 /// Differentiates the parabola through each sample and its neighbours. At the ends, `edge_order` chooses between the
 /// nearest line and the nearest parabola.
 Tensor derivative(const Tensor& self, const IValue& spacing, int64_t dim, int64_t edge_order) {
   check(edge_order == 1 || edge_order == 2, "edge_order must be 1 or 2, but is {}", edge_order);
-  check(self.size(dim) > edge_order, "dimension {} must have more than {} samples", dim, edge_order);
+  check(self.dtype() != DType::Bool && self.dtype() != DType::Byte, "it is not defined for {} tensors", self.dtype());
+  check(!spacing.is_tensor() || spacing.to_tensor().dim() == 1, "the coordinates must be vectors");
+  const int64_t size = self.size(dim);
+  check(size > edge_order, "dimension {} must have more than {} samples", dim, edge_order);
   const DType dtype = result_type(std::array<IValue, 3>{self, spacing, 1.0});
-  const Tensor rises = difference(widen(cast(self, dtype)), dim);
-  const Tensor given = spacing.is_tensor() ? steps_between(widen(spacing.to_tensor()), self, dim)
-                                           : Tensor::scalar(spacing.to_scalar(), rises.dtype());
-  const Tensor slopes = rises / given;
-  const Tensor steps = expand(given, slopes.sizes());
-  const Tensor bends = difference(slopes, dim) / (all_but_last(steps, dim) + all_but_first(steps, dim));
-
-  const auto at_edge = [&](int64_t end, int outward) {
-    const auto at_end = [&](const Tensor& tensor) { return narrow(tensor, dim, end, 1); };
-    return edge_order == 1 ? at_end(slopes) : at_end(slopes) + (at_end(bends) * at_end(steps) * outward);
+  const Tensor values = widen(cast(self, dtype));
+  const Tensor given = spacing.is_tensor() ? steps_between(cast(spacing.to_tensor(), values.dtype()), self, dim)
+                                           : Tensor::scalar(spacing.to_scalar(), values.dtype());
+  const auto samples = [&](int64_t first, int64_t count) { return narrow(values, dim, first, count); };
+  const auto steps = [&](int64_t first, int64_t count) {
+    return given.dim() == 0 ? given : narrow(given, dim, first, count);
   };
-  const Tensor interior = all_but_last(slopes, dim) + (bends * all_but_last(steps, dim));
-  return cast(cat({at_edge(0, -1), interior, at_edge(-1, 1)}, dim), dtype);
+  const auto parabolas = [&](int64_t first, int64_t count, int place) {
+    return parabola_slope({samples(first, count), samples(first + 1, count), samples(first + 2, count)},
+                          steps(first, count), steps(first + 1, count), place);
+  };
+  const auto line = [&](int64_t first) { return (samples(first + 1, 1) - samples(first, 1)) / steps(first, 1); };
+
+  // Between equal steps, a sample has no part in its own slope.
+  const Tensor interior =
+      spacing.is_tensor() ? parabolas(0, size - 2, 1) : (samples(2, size - 2) - samples(0, size - 2)) / (given * 2);
+  const Tensor first = edge_order == 1 ? line(0) : parabolas(0, 1, 0);
+  const Tensor last = edge_order == 1 ? line(size - 2) : parabolas(size - 3, 1, 2);
+  return cast(cat({first, interior, last}, dim), dtype);
 }
 
 /// `spacing` is None, a number or a list with an entry for each of `dim`, which is None, a number or a list.

@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
+#include "ir/extents.h"
+#include "runtime/ops/indexing.h"
 #include "runtime/ops/losses.h"
 
 // Losses whose targets are classes.
@@ -20,10 +23,10 @@ Tensor classes_last(const Tensor& scores, const Tensor& weight) {
 /// The one class of each sample in `scores`, which have the classes last.
 Tensor labels_for(const Tensor& scores, const Tensor& target) {
   const Dims samples(scores.sizes().begin(), scores.sizes().end() - 1);
-  check(category(target.dtype()) == Category::Integer &&
+  check((target.dtype() == DType::Long || target.dtype() == DType::Byte) &&
             (target.sizes() == samples || (samples.empty() && target.numel() == 1)),
-        "the target must be integers of the sizes {}, but is {}", samples, target);
-  return reshape(target, samples);
+        "the target must be Long or Byte, of the sizes {}, but is {}", samples, target);
+  return reshape(cast(target, DType::Long), samples);
 }
 
 Tensor over_classes(const Tensor& terms) { return squeeze(sum(terms, {-1}), {-1}); }
@@ -41,7 +44,7 @@ Tensor negative_log_likelihood(const Tensor& log_probabilities, const Tensor& ta
   if (smoothing > 0) likelihoods = (likelihoods * (1 - smoothing)) + (over_classes(terms) * smoothing / terms.size(-1));
   const Tensor losses = where(counts, 0 - likelihoods, 0);
   if (loss_reduction(reduction) != LossReduction::Mean)
-    return reduce_losses(losses, reduction, log_probabilities.dtype());
+    return reduce_losses(packed(losses), reduction, log_probabilities.dtype());
   const Tensor shares = weight.defined() ? where(counts, gather(widen(weight), {labels}), 0) : counts;
   return cast(call<"aten::sum">(losses) / call<"aten::sum">(shares), log_probabilities.dtype());
 }
@@ -55,11 +58,15 @@ Tensor cross_entropy(const Tensor& self, const Tensor& target, const Tensor& wei
     return cast(negative_log_likelihood(log_probabilities, target, weight, reduction, ignored, smoothing),
                 self.dtype());
   }
+  check(ignored < 0, "ignore_index cannot be used with probabilities as the target");
   Tensor wanted = classes_last(target, weight);
   if (smoothing > 0) wanted = (wanted * (1 - smoothing)) + (smoothing / static_cast<double>(wanted.size(-1)));
   const Tensor losses = 0 - over_classes(weighted(classes_last(log_probabilities, weight) * wanted, weight));
   return reduce_losses(losses, reduction, promote_types(self.dtype(), target.dtype()));
 }
+
+/// Unlike `relu`, it gives zero for NaN.
+Tensor positive_part(const Tensor& gaps) { return where(gaps > 0, gaps, 0); }
 
 /// The scores of one sample or of a batch, where a number stands for one class.
 Tensor margin_scores(const Tensor& self, const Tensor& weight) {
@@ -71,8 +78,10 @@ Tensor multi_margin_loss(const Tensor& self, const Tensor& target, const Scalar&
                          const Tensor& weight, int64_t reduction) {
   check(power == 1 || power == 2, "p must be 1 or 2, but is {}", power);
   const Tensor scores = margin_scores(self, weight);
+  check_long_index(target);
+  check(target.dim() <= 1, "the target must be a vector, but is {}", target);
   const Tensor labels = reshape(target, scores.dim() == 2 ? Dims{scores.size(0), 1} : Dims{1});
-  const Tensor gaps = call<"aten::relu">(margin - gather(unsqueeze(scores, -2), {labels}) + scores);
+  const Tensor gaps = positive_part(margin - gather(unsqueeze(scores, -2), {labels}) + scores);
   const Tensor terms = where(iota(scores.size(-1)) == labels, 0, power == 1 ? gaps : gaps * gaps);
   const Tensor losses = over_classes(weight.defined() ? terms * gather(weight, {labels}) : terms) / scores.size(-1);
   return reduce_losses(reshape(losses, target.sizes()), reduction, self.dtype());
@@ -81,6 +90,8 @@ Tensor multi_margin_loss(const Tensor& self, const Tensor& target, const Scalar&
 /// Each row of `target` lists the sample's classes, up to the first -1.
 Tensor multilabel_margin_loss(const Tensor& self, const Tensor& target, int64_t reduction) {
   const Tensor scores = margin_scores(self, {});
+  check_long_index(target);
+  check(with_a_dim(target).sizes() == scores.sizes(), "the target {} does not fit the input {}", target, self);
   const int64_t classes = scores.size(-1);
   const Tensor labels = unsqueeze(reshape(target, scores.sizes()), -1);
   // From here on, one dimension runs through the list and the last one through the classes.
@@ -88,7 +99,7 @@ Tensor multilabel_margin_loss(const Tensor& self, const Tensor& target, int64_t 
   const Tensor is_listed = slots < amin(where(labels == -1, slots, classes), {-2});
   const Tensor is_other = sum(cast(is_listed & (labels == iota(classes)), DType::Long), {-2}) == 0;
   const Tensor all = unsqueeze(scores, -2);
-  const Tensor gaps = call<"aten::relu">(1 - gather(unsqueeze(all, -2), {where(is_listed, labels, 0)}) + all);
+  const Tensor gaps = positive_part(1 - gather(unsqueeze(all, -2), {where(is_listed, labels, 0)}) + all);
   return reduce_losses(over_classes(over_classes(where(is_listed & is_other, gaps, 0))) / classes, reduction,
                        self.dtype());
 }
@@ -125,6 +136,10 @@ Tensor spelling_losses_shape(const Tensor& log_probabilities, const Tensor& targ
       "the input {} does not fit the lengths {} and {}", log_probabilities, steps, lengths);
   check(category(targets.dtype()) == Category::Integer && (targets.dim() == 1 || targets.dim() == 2),
         "the targets must be integers in 1 or 2 dimensions, but are {}", targets);
+  const auto add_lengths = [](int64_t total, int64_t length) { return bounded(total + bounded(length)); };
+  check(
+      targets.dim() == 2 || targets.numel() == std::accumulate(lengths.begin(), lengths.end(), int64_t{0}, add_lengths),
+      "the lengths {} do not add up to that of the targets {}", lengths, targets);
   return Tensor::meta(DType::Double, Dims{std::ssize(steps)});
 }
 
@@ -146,6 +161,8 @@ Tensor spelling_losses(const Tensor& log_probabilities, const Tensor& targets, c
 
 Dims lengths_from(const IValue& argument) {
   if (!argument.is_tensor()) return argument.to_dims();
+  check(category(argument.to_tensor().dtype()) == Category::Integer, "the lengths must be integers, but are {}",
+        argument.to_tensor());
   const Tensor lengths = contents(contiguous(cast(argument.to_tensor(), DType::Long)));
   return {lengths.data<int64_t>(), lengths.data<int64_t>() + lengths.numel()};
 }

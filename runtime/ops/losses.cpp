@@ -33,14 +33,24 @@ Tensor weighted(const Tensor& losses, const Tensor& weight) {
   return weight.defined() ? losses * expand(weight, losses.sizes()) : losses;
 }
 
+/// Unlike a plain difference, it takes a bool beside a float.
+Tensor error_of(const Tensor& self, const Tensor& target) {
+  const DType dtype = common_type(self, target);
+  check(is_floating(dtype), "it needs floating-point tensors, not {}", dtype);
+  return cast(self, dtype) - cast(target, dtype);
+}
+
 /// Quadratic for errors below `width`, and beyond that linear with a slope of 1.
 Tensor smooth_l1(const Tensor& self, const Tensor& target, double width) {
-  const Tensor error = call<"aten::abs">(widen(self) - target);
-  return where(error < width, 0.5 * error * error / width, error - (0.5 * width));
+  const Tensor error = call<"aten::abs">(error_of(widen(self), target));
+  const Tensor is_near = error < width;
+  const Tensor near = where(is_near, error, 0);  // The square of an infinite error would make the gradient NaN.
+  return where(is_near, 0.5 * near * near / width, error - (0.5 * width));
 }
 
 Tensor binary_cross_entropy(const Tensor& self, const Tensor& target, const Tensor& weight, int64_t reduction) {
   check(self.numel() == target.numel(), "the target {} does not fit the input {}", target, self);
+  check_same_dtype({self, target});
   constexpr int lowest_log = -100;  // Keeps the loss finite where a prediction is certain and wrong.
   const Tensor p = widen(self);
   const Tensor y = reshape(widen(target), self.sizes());
@@ -49,11 +59,12 @@ Tensor binary_cross_entropy(const Tensor& self, const Tensor& target, const Tens
         "all elements of input and target should be between 0 and 1");
   const Tensor losses =
       ((y - 1) * at_least(call<"aten::log1p">(0 - p), lowest_log)) - (y * at_least(log(p), lowest_log));
-  return reduce_losses(weighted(losses, weight), reduction, self.dtype());
+  return reduce_losses(in_layout(weighted(losses, weight), layout_for(self)), reduction, self.dtype());
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& self, const Tensor& target, const Tensor& weight,
                                         const Tensor& positive_weight, int64_t reduction) {
+  check(is_floating(target.dtype()), "the target must be floating-point, but is {}", target);
   const Tensor y = widen(target);
   Tensor log_p = call<"aten::log_sigmoid">(widen(self));
   if (positive_weight.defined()) log_p = log_p * (((widen(positive_weight) - 1) * y) + 1);
@@ -61,6 +72,8 @@ Tensor binary_cross_entropy_with_logits(const Tensor& self, const Tensor& target
 }
 
 Tensor kl_divergence(const Tensor& self, const Tensor& target, int64_t reduction, bool is_log_target) {
+  check(is_floating(self.dtype()) && is_floating(target.dtype()), "it needs floating-point tensors, not {} and {}",
+        self, target);
   const Tensor y = widen(target);
   const Tensor losses = is_log_target ? exp(y) * (y - self) : where(y == 0, 0, y * log(y)) - (y * self);
   return reduce_losses(losses, reduction, common_type(self, target));
@@ -82,7 +95,7 @@ void define_elementwise(Library& library) {
     return reduce(call<"aten::abs">(self - target), reduction);
   });
   library.composite(schema("mse_loss"), [](const Tensor& self, const Tensor& target, int64_t reduction) {
-    const Tensor error = self - target;
+    const Tensor error = error_of(self, target);
     return reduce(error * error, reduction);
   });
   library.composite(schema("smooth_l1_loss", ", float beta=1.0"),
@@ -143,8 +156,6 @@ Tensor hinge_embedding_loss(const Tensor& self, const Tensor& target, double mar
 }
 
 Tensor margin_ranking_loss(const Tensor& a, const Tensor& b, const Tensor& target, double margin, int64_t reduction) {
-  check(a.dim() == b.dim() && a.dim() == target.dim(),
-        "the inputs and the target must have one rank, but are {}, {} and {}", a, b, target);
   return reduce(at_least((target * (b - a)) + margin, 0), reduction);
 }
 

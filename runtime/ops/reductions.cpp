@@ -109,8 +109,9 @@ Tensor sum_to_size(const Tensor& self, const Dims& sizes) {
 template <bool IsLog>
 Tensor softmax(const Tensor& self, int64_t dim, OptionalDType dtype) {
   const Tensor input = cast(self, dtype.value_or(self.dtype()));
-  check(is_floating(input.dtype()), "it needs a floating-point tensor, not {}", input.dtype());
+  dim = wrap_dim(dim, input.dim());
   if (input.numel() == 0) return empty(input.sizes(), input.dtype());
+  check(is_floating(input.dtype()), "it needs a floating-point tensor, not {}", input.dtype());
   const Tensor x = widen(input);
   const Tensor shifted = x - amax(detach(x), {dim});  // At most zero, so exp cannot overflow.
   const Tensor weights = exp(shifted);
@@ -120,7 +121,9 @@ Tensor softmax(const Tensor& self, int64_t dim, OptionalDType dtype) {
 
 /// As `softmax`, but a row that is masked out entirely gives zeros instead of NaN.
 Tensor safe_softmax(const Tensor& self, int64_t dim, OptionalDType dtype) {
-  return where(call<"aten::all.dim">(self == -infinity, dim, true), 0, softmax<false>(self, dim, dtype));
+  const Tensor is_masked = call<"aten::all.dim">(self == -infinity, dim, true);
+  const Tensor scores = needs_gradient(self) ? where(is_masked, 0, self) : self;  // A NaN would reach the gradient.
+  return where(is_masked, 0, softmax<false>(scores, dim, dtype));
 }
 
 template <bool IsLog>

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "ir/extents.h"
+#include "runtime/ops/schemas.h"
 #include "runtime/ops/spatial.h"
 
 // Images are resized one dimension at a time. Which pixels are read, and with what weights, follows from sizes alone.
@@ -100,26 +101,35 @@ double response(const Method& method, double distance) {
   return x < 1 ? ((((a + 2) * x) - (a + 3)) * x * x) + 1 : a * (x - 1) * (x - 2) * (x - 2);
 }
 
-/// The weights that one output pixel gives to consecutive input pixels.
+/// The weights that one output pixel gives to consecutive input pixels. The edge stands for what lies beyond it.
 struct Footprint {
   int64_t first;
   std::vector<double> weights;
 };
 
+/// Whether a position is whole decides which pixels are read, so it is computed in PyTorch's type, `Real`.
+template <class Real>
 Footprint plain_footprint(const Method& method, const Axis& axis, double pixel) {
-  const double step = axis.step(method.aligns_corners);
-  double center = method.aligns_corners ? step * pixel : (step * (pixel + 0.5)) - 0.5;
+  const auto step = static_cast<Real>(axis.step(method.aligns_corners));
+  const auto index = static_cast<Real>(pixel);
+  double center = method.aligns_corners ? step * index : std::fma(step, index + Real{0.5}, Real{-0.5});
   if (method.filter == Filter::Linear) center = std::max(center, 0.0);
   center = std::min(center, static_cast<double>(axis.from));
   const int64_t below = std::min(truncate(std::floor(center)), axis.from - 1);
   const int64_t reach = radius(method.filter);
-  Footprint footprint{.first = std::max<int64_t>(below + 1 - reach, 0)};
-  footprint.weights.resize(std::min(below + reach + 1, axis.from) - footprint.first);
-  for (int64_t at = below + 1 - reach; at <= below + reach; ++at) {
-    const int64_t inside = std::clamp<int64_t>(at, 0, axis.from - 1);  // The edge stands for what lies beyond it.
-    footprint.weights[inside - footprint.first] += response(method, static_cast<double>(at) - center);
-  }
+  Footprint footprint{.first = below + 1 - reach};
+  for (int64_t at = footprint.first; at <= below + reach; ++at)
+    footprint.weights.push_back(response(method, static_cast<double>(at) - center));
   return footprint;
+}
+
+/// For bytes, the weights that fall on one pixel are added up before they are rounded.
+Footprint merged_footprint(const Method& method, const Axis& axis, double pixel) {
+  const auto [first, weights] = plain_footprint<double>(method, axis, pixel);
+  const auto inside = [&](int64_t tap) { return std::clamp<int64_t>(first + tap, 0, axis.from - 1); };
+  Footprint merged{.first = inside(0), .weights = std::vector<double>(inside(std::ssize(weights) - 1) - inside(0) + 1)};
+  for (int64_t tap = 0; tap < std::ssize(weights); ++tap) merged.weights[inside(tap) - merged.first] += weights[tap];
+  return merged;
 }
 
 Footprint antialiased_footprint(const Method& method, const Axis& axis, double pixel) {
@@ -142,8 +152,22 @@ struct Stencil {
   Tensor weights;
 };
 
-Stencil make_stencil(const Method& method, const Axis& axis) {
-  const auto footprint_at = method.is_antialiased ? antialiased_footprint : plain_footprint;
+auto footprint_function(const Method& method, DType dtype) {
+  if (method.is_antialiased) return antialiased_footprint;
+  if (dtype == DType::Byte) return merged_footprint;
+  return dtype == DType::Double ? plain_footprint<double> : plain_footprint<float>;
+}
+
+/// A footprint with fewer than `taps` weights repeats its last pixel. The repeats share that pixel's weight, since a
+/// weight of zero would turn an infinity into NaN. Bytes need it whole, because their weights are rounded.
+double padded_weight(const Footprint& footprint, int64_t tap, int64_t taps, DType dtype) {
+  const int64_t last = std::ssize(footprint.weights) - 1;
+  if (last < 0 || dtype == DType::Byte) return tap <= last ? footprint.weights[tap] : 0;
+  return tap < last ? footprint.weights[tap] : footprint.weights[last] / static_cast<double>(taps - last);
+}
+
+Stencil make_stencil(const Method& method, const Axis& axis, DType dtype) {
+  const auto footprint_at = footprint_function(method, dtype);
   require_room<Footprint>(axis.to);
   if (method.is_antialiased) require_room<double>(axis.from);
   std::vector<Footprint> footprints;
@@ -158,9 +182,10 @@ Stencil make_stencil(const Method& method, const Axis& axis) {
   auto* position = stencil.positions.data<int64_t>();
   auto* weight = stencil.weights.data<double>();
   for (int64_t tap = 0; tap < taps; ++tap) {
-    for (const auto& [first, weights] : footprints) {
-      *position++ = std::clamp<int64_t>(first + std::min(tap, std::ssize(weights) - 1), 0, axis.from - 1);
-      *weight++ = tap < std::ssize(weights) ? weights[tap] : 0;
+    for (const Footprint& footprint : footprints) {
+      const int64_t last = std::ssize(footprint.weights) - 1;
+      *position++ = std::clamp<int64_t>(footprint.first + std::min(tap, last), 0, axis.from - 1);
+      *weight++ = padded_weight(footprint, tap, taps, dtype);
     }
   }
   return stencil;
@@ -199,12 +224,17 @@ Tensor resize_smoothly(const Tensor& self, const Axes& axes, const Method& metho
   const bool has_bytes = self.dtype() == DType::Byte;
   check(has_bytes || is_floating(self.dtype()), "only floating-point numbers and bytes can be interpolated, not {}",
         self.dtype());
-  // Only the plain cubic filter heeds a factor that leaves the size as it is.
-  const bool heeds_factor = method.filter == Filter::Cubic && !method.is_antialiased && !has_bytes;
+  // Only the plain cubic filter is applied to a dimension whose size stays as it is.
+  const bool filters_all = method.filter == Filter::Cubic && !method.is_antialiased && !has_bytes;
   Tensor image = widen(self);
   for (const Axis& axis : std::views::reverse(axes)) {
-    if (axis.from == axis.to && !(heeds_factor && axis.factor)) continue;
-    image = (has_bytes ? apply_stencil_to_bytes : apply_stencil)(image, axis.dim, make_stencil(method, axis));
+    if (axis.from == axis.to && !filters_all) {
+      // PyTorch still takes a weighted sum here, whose weight of zero turns an infinity into NaN.
+      if (method.filter == Filter::Linear && !method.is_antialiased && !has_bytes) image = image + (image * 0);
+      continue;
+    }
+    image =
+        (has_bytes ? apply_stencil_to_bytes : apply_stencil)(image, axis.dim, make_stencil(method, axis, self.dtype()));
   }
   return image.identity() == self.identity() ? clone(self) : cast(image, self.dtype());
 }
@@ -216,6 +246,8 @@ Tensor resize(const Tensor& self, const Dims& sizes, const Factors& factors, con
   const int64_t rank = std::ssize(factors);
   check(self.dim() == rank + 2 && std::ssize(sizes) == rank,
         "it needs an input of {} dimensions and {} sizes, but got {} and {}", rank + 2, rank, self, sizes);
+  check(self.size(1) > 0, "the input {} has no channels", self);
+  no_bools(self);
   Axes axes;
   for (int64_t i = 0; i < rank; ++i) {
     axes.push_back({.dim = i - rank, .from = self.size(i + 2), .to = bounded(sizes[i]), .factor = factors[i]});

@@ -29,6 +29,14 @@ Taps linear_taps(const Tensor& position, int64_t size) {
   return {make_tap(below, size, 1 - fraction), make_tap(below + 1, size, fraction)};
 }
 
+/// `taps`, but those outside the image have no weight, and so give zero even at a position that is not finite.
+Taps skipping_outside(Taps taps) {
+  for (Tap& tap : taps) {
+    if (tap.weight.defined()) tap.weight = where(tap.is_inside, tap.weight, 0);
+  }
+  return taps;
+}
+
 /// The weighted sum over all choices of one tap for each of the last dimensions of `source`, which is as for `gather`.
 /// `indices` and `is_inside` describe the taps chosen so far.
 Tensor blend(const Tensor& source, const std::vector<Taps>& axes, const Tensors& indices = {},
@@ -101,6 +109,7 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, int64_t interpolatio
     const GridAxis axis{input.size(dim + 2), static_cast<Padding>(padding), aligns_corners};
     check(axis.size > 0, "the input {} has no pixels", input);
     axes.push_back(axis.taps(select(coordinates, -1, rank - 1 - dim), static_cast<Interpolation>(interpolation)));
+    if (rank == 3) axes.back() = skipping_outside(std::move(axes.back()));
     source = unsqueeze(source, 2);
   }
   return packed(cast(blend(source, axes), input.dtype()));
@@ -163,7 +172,8 @@ Tensor deformable_convolution(const Tensor& input, const Tensor& weight, const T
   const Tensor y = unflatten(select(moves, 2, 0), 1, per_tap) + view(rows, {-1, 1, height, 1});
   const Tensor x = unflatten(select(moves, 2, 1), 1, per_tap) + view(columns, {-1, 1, width});
   const Tensor source = unflatten(widen(input), 1, {offset_groups, input.size(1) / offset_groups, 1, 1, 1, 1});
-  Tensor samples = blend(source, {linear_taps(y, input.size(2)), linear_taps(x, input.size(3))});
+  Tensor samples =
+      blend(source, {skipping_outside(linear_taps(y, input.size(2))), skipping_outside(linear_taps(x, input.size(3)))});
   if (uses_mask) samples = samples * unflatten(mask, 1, per_tap);
 
   const int64_t depth = weight.size(1) * taps;

@@ -31,8 +31,11 @@ Tensor outer(const Tensor& a, const Tensor& b) {
 }
 
 Tensor vecdot(const Tensor& x, const Tensor& y, int64_t dim) {
+  check_same_dtype({x, y});
+  check(!is_integral(x.dtype()), "it needs floating point or complex tensors, not {}", x.dtype());
+  if (x.dim() == 1 && y.dim() == 1) return dot(conjugated(x), y);
   const Tensor products = conjugated(widen(x)) * widen(y);
-  return cast(squeeze(sum(products, {dim}), {dim}), promote_types(x.dtype(), y.dtype()));
+  return cast(squeeze(sum(products, {dim}), {dim}), x.dtype());
 }
 
 /// `self` as a matrix whose columns run through `dims`. Appends the sizes of the other dimensions to `kept`.
@@ -77,6 +80,9 @@ Tensor inner(const Tensor& a, const Tensor& b) {
 Tensor bilinear(const Tensor& x, const Tensor& y, const Tensor& weight, const Tensor& bias) {
   check(weight.dim() == 3 && x.size(-1) == weight.size(1) && y.size(-1) == weight.size(2) && x.dim() == y.dim(),
         "the inputs {} and {} do not fit the weight {}", x, y, weight);
+  check_same_dtype({x, y, weight, bias});
+  check(std::equal(x.sizes().begin(), x.sizes().end() - 1, y.sizes().begin()), "the batches of {} and {} differ", x, y);
+  check(!bias.defined() || bias.size(0) == weight.size(0), "the bias does not fit the weight {}", weight);
   const Tensor result = squeeze(matmul(tensordot(x, weight, {-1}, {1}), unsqueeze(y, -1)), {-1});
   return bias.defined() ? result + bias : result;
 }
@@ -84,6 +90,7 @@ Tensor bilinear(const Tensor& x, const Tensor& y, const Tensor& weight, const Te
 Tensor cross(const Tensor& a, const Tensor& b, int64_t dim) {
   check(a.dim() == b.dim() && a.size(dim) == 3 && b.size(dim) == 3,
         "{} and {} must have the same rank, and the size 3 in dimension {}", a, b, dim);
+  check_same_dtype({a, b});
   const Tensor next = index_tensor({1, 2, 0});
   const Tensor previous = index_tensor({2, 0, 1});
   return (index_select(a, dim, next) * index_select(b, dim, previous)) -
@@ -124,6 +131,10 @@ Tensor multi_dot(const Tensors& chain) {
 Tensor length_of(const Tensor& differences, double p) {
   check(p >= 0, "p must not be negative, but is {}", p);
   if (differences.size(-1) == 0) return squeeze(sum(differences, {-1}), {-1});
+  if (p == 0) {  // Unlike a norm, this count keeps a NaN.
+    const Tensor counts = call<"aten::clamp_max">(call<"aten::ceil">(call<"aten::abs">(differences)), 1);
+    return squeeze(sum(counts, {-1}), {-1});
+  }
   return call<"aten::linalg_vector_norm">(differences, p, Dims{-1});
 }
 
@@ -137,9 +148,14 @@ Tensor cdist(const Tensor& x, const Tensor& y, double p, std::optional<int64_t> 
   check(x.dim() >= 2 && y.dim() >= 2 && x.size(-1) == y.size(-1), "{} and {} must be matrices with as many columns", x,
         y);
   check(is_floating(x.dtype()) && x.dtype() == y.dtype(), "{} and {} must have one floating-point type", x, y);
+  check(mode.value_or(0) >= 0 && mode.value_or(0) <= 2, "compute_mode must be 0, 1 or 2");
   // Mode 1 asks for the matrix product, 2 forbids it, and 0 takes it for more than 25 points.
   const bool uses_product = mode == 1 || (mode.value_or(0) == 0 && std::max(x.size(-2), y.size(-2)) > 25);
-  return packed(p == 2 && uses_product ? euclidean_distances(x, y) : length_of(unsqueeze(x, -2) - unsqueeze(y, -3), p));
+  if (p == 2 && uses_product) return packed(euclidean_distances(x, y));
+  Tensor differences = unsqueeze(x, -2) - unsqueeze(y, -3);
+  if (std::isinf(p))
+    differences = where(call<"aten::isnan">(differences), 0, differences);  // The largest passes over NaN.
+  return packed(length_of(differences, p));
 }
 
 Tensor pdist(const Tensor& self, double p) {
