@@ -4,6 +4,8 @@
 #include <unordered_map>
 
 #include "runtime/ops/quantization.h"
+#include "runtime/ops/reductions.h"
+#include "runtime/ops/spatial.h"
 
 namespace relight {
 namespace {
@@ -36,13 +38,50 @@ IValue on_integers(const Operator& op, DispatchKeySet /*keys*/, Args args) {
 /// For one that commutes with scaling. Without the scale, an average that is a tie stays one.
 IValue on_steps(const Operator& op, DispatchKeySet /*keys*/, Args args) {
   const Quantizer& quantizer = single_quantizer(args[0].to_tensor());
-  return call_mapped(op, args, centered, [&](const Tensor& result) { return requantize(result, quantizer); });
+  return call_mapped(op, args, centered,
+                     [&](const Tensor& steps) { return round_shifted(steps + quantizer.zero_point, quantizer); });
+}
+
+/// Where channels lie last, PyTorch rounds whole vectors of them before it adds the zero point, and the rest after.
+template <int64_t Rank>
+IValue average_windows(const Operator& op, DispatchKeySet keys, Args args) {
+  constexpr int64_t lanes = 8;
+  const Tensor& self = args[0].to_tensor();
+  if (Rank < 3 && !has_channels_innermost(Rank == 1 ? unsqueeze(self, -2) : self)) return on_steps(op, keys, args);
+  const Quantizer& quantizer = single_quantizer(self);
+  return call_mapped(op, args, centered, [&](const Tensor& steps) {
+    const int64_t channels = steps.size(-Rank - 1);
+    if (channels % lanes == 0) return requantize(steps, quantizer);
+    const Tensor is_in_vector = along_channels(iota(channels) < channels - (channels % lanes), Rank + 2);
+    const Tensor shifted = where(is_in_vector, call<"aten::round">(steps), steps) + quantizer.zero_point;
+    return round_shifted(in_layout(shifted, steps.geometry()), quantizer);
+  });
+}
+
+/// PyTorch averages the integers only over the last dimensions of a contiguous tensor, and else the real numbers.
+IValue average(const Operator& op, DispatchKeySet keys, Args args) {
+  const Tensor& self = args[0].to_tensor();
+  const bool has_dims = op.schema.find_argument("dim").has_value();
+  const Dims dims = wrap_dims(chosen_dims(self, has_dims ? unbox<OptionalDims>(args[1]) : std::nullopt), self.dim());
+  if (self.is_contiguous() && (dims.empty() || dims[0] == self.dim() - std::ssize(dims)))
+    return on_steps(op, keys, args);
+  const Quantizer& quantizer = single_quantizer(self);
+  const Tensor result = quantize_with_fbgemm(dequantized_mean(self, dims), quantizer);
+  return has_dims && args[2].to_bool() ? result : squeeze(result, dims);
 }
 
 /// The result has the quantizer of the first argument.
 IValue on_reals(const Operator& op, DispatchKeySet /*keys*/, Args args) {
   const Quantizer& quantizer = single_quantizer(first_quantized(args));
   return call_mapped(op, args, dequantize, [&](const Tensor& result) { return quantize(result, quantizer); });
+}
+
+/// For one that keeps an element or puts a number in its place. That is rounded after the zero point is added.
+IValue with_numbers(const Operator& op, DispatchKeySet /*keys*/, Args args) {
+  const Quantizer& quantizer = single_quantizer(first_quantized(args));
+  return call_mapped(op, args, dequantize, [&](const Tensor& result) {
+    return round_shifted((result * (1 / static_cast<float>(quantizer.scale))) + quantizer.zero_point, quantizer);
+  });
 }
 
 /// For a function whose values lie between `Lowest` and 1.
@@ -111,11 +150,14 @@ std::unordered_map<Symbol, CppFunction> make_kernels() {
                       "topk",
                       "argmax",
                       "argmin"});
-  serve(on_steps,
-        {"relu", "avg_pool1d", "avg_pool2d", "avg_pool3d", "adaptive_avg_pool1d", "adaptive_avg_pool2d",
-         "adaptive_avg_pool3d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d", "mean", "upsample_bilinear2d"});
-  serve(on_reals, {"hardtanh", "relu6", "clamp", "threshold", "leaky_relu", "gelu", "cat", "concat", "stack",
-                   "constant_pad_nd", "masked_fill", "max", "min", "std"});
+  serve(on_steps, {"relu", "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d",
+                   "_adaptive_avg_pool3d", "upsample_bilinear2d"});
+  serve(average_windows<1>, {"avg_pool1d"});
+  serve(average_windows<2>, {"avg_pool2d"});
+  serve(average_windows<3>, {"avg_pool3d"});
+  serve(average, {"mean"});
+  serve(on_reals, {"leaky_relu", "gelu", "cat", "concat", "stack", "max", "min", "std"});
+  serve(with_numbers, {"hardtanh", "relu6", "clamp", "threshold", "constant_pad_nd", "pad", "masked_fill"});
   serve(on_bounded_reals<0>, {"sigmoid", "hardsigmoid"});
   serve(on_bounded_reals<-1>, {"tanh"});
   serve(with_plain_result, {"eq", "ne", "lt", "le", "gt", "ge", "equal"});

@@ -1,9 +1,12 @@
 #include "runtime/ops/quantization.h"
 
 #include <limits>
+#include <numeric>
 
 #include "runtime/library.h"
+#include "runtime/ops/reductions.h"
 #include "runtime/ops/views.h"
+#include "runtime/reduce.h"
 
 /// Into and out of quantized tensors.
 namespace relight {
@@ -30,7 +33,24 @@ Tensor along(const Tensor& vector, int64_t axis, const Tensor& tensor) {
   return view(cast(vector, DType::Float), sizes);
 }
 
+void check_quantizable(const Tensor& real) {
+  check(real.dtype() == DType::Float, "only Float can be quantized, but this is {}", real);
+}
+
 Tensor rounded(const Tensor& self) { return call<"aten::round">(self); }
+
+/// The sum over the first dimension in PyTorch's order: one by one in runs of 16, whose sums are added in the same way.
+Tensor sum_in_runs(const Tensor& terms) {
+  constexpr int64_t run = 16;
+  const auto one_by_one = [](const Tensors& parts) {
+    return std::accumulate(parts.begin() + 1, parts.end(), parts[0]);
+  };
+  const int64_t runs = terms.size(0) / run;
+  Tensors parts = unbind(slice(terms, 0, runs * run, std::nullopt), 0);
+  if (runs > 0)
+    parts.push_back(sum_in_runs(one_by_one(unbind(unflatten(narrow(terms, 0, 0, runs * run), 0, {runs, run}), 1))));
+  return one_by_one(parts);
+}
 
 const Quantizer& channel_quantizer(const Tensor& self) {
   check(quantizer_of(self).is_per_channel(), "the tensor is not quantized per channel");
@@ -64,7 +84,7 @@ void define_primitives(Library& library) {
 }
 
 Tensor quantize_per_tensor(const Tensor& self, double scale, int64_t zero_point, int64_t type) {
-  return quantize(self, {quantized_type(type), scale, zero_point});
+  return quantize_with_fbgemm(self, {quantized_type(type), scale, zero_point});
 }
 
 void define_conversions(Library& library) {
@@ -197,12 +217,22 @@ Tensor requantize(const Tensor& steps, const Quantizer& quantizer, bool relu) {
 }
 
 Tensor quantize(const Tensor& real, const Quantizer& quantizer, bool relu) {
-  check(real.dtype() == DType::Float, "only Float can be quantized, but this is {}", real);
+  check_quantizable(real);
   if (!quantizer.is_per_channel()) return requantize(real * (1 / static_cast<float>(quantizer.scale)), quantizer, relu);
   const Tensor steps = real * (1 / along(quantizer.scales, quantizer.axis, real));
-  const Tensor zero_points = along(quantizer.zero_points, quantizer.axis, real);
-  const bool is_whole = quantizer.scheme() == QuantizationScheme::PerChannel;
-  return as_quantized(saturate((is_whole ? rounded(steps) : steps) + zero_points, quantizer.type, 0), quantizer);
+  return round_shifted(steps + along(quantizer.zero_points, quantizer.axis, real), quantizer);
+}
+
+Tensor round_shifted(const Tensor& shifted, const Quantizer& quantizer) {
+  return as_quantized(saturate(shifted, quantizer.type, 0), quantizer);
+}
+
+Tensor quantize_with_fbgemm(const Tensor& real, const Quantizer& quantizer) {
+  check_quantizable(real);
+  // For bytes it is one fused multiply-add. The product of two floats is exact in a double, which gives the same.
+  const DType exact = quantizer.type == QuantizedType::QInt32 ? DType::Float : DType::Double;
+  const Tensor shifted = (cast(real, exact) * (1 / static_cast<float>(quantizer.scale))) + quantizer.zero_point;
+  return round_shifted(cast(shifted, DType::Float), quantizer);
 }
 
 Tensor centered(const Tensor& quantized) {
@@ -217,6 +247,16 @@ Tensor dequantize(const Tensor& tensor) {
   const Quantizer& quantizer = quantizer_of(tensor);
   if (!quantizer.is_per_channel()) return centered(tensor) * quantizer.scale;
   return centered(tensor) * along(quantizer.scales, quantizer.axis, tensor);
+}
+
+Tensor dequantized_mean(const Tensor& self, const Dims& dims) {
+  const int64_t count = reduced_count(self, dims);
+  if (count % 2 == 1 || self.numel() == 0) return mean(dequantize(self), dims);
+  Tensor moved = integers_of(self);
+  for (int64_t i = 0; i < std::ssize(dims); ++i) moved = movedim(moved, dims[i], i);
+  Dims sizes = reduced_sizes(self.sizes(), dims);
+  sizes.insert(sizes.begin(), count);
+  return packed(sum_in_runs(dequantize(reshape(moved, sizes).with_quantizer(self.quantizer()))) / count);
 }
 
 const Quantizer& single_quantizer(const Tensor& quantized) {

@@ -12,12 +12,25 @@ namespace relight {
 Tensor saturate(const Tensor& steps, QuantizedType type, int64_t zero_point, bool relu = false);
 /// The same as a quantized tensor, for a `quantizer` that is per tensor. `steps` counts in units of its scale.
 Tensor requantize(const Tensor& steps, const Quantizer& quantizer, bool relu = false);
+/// Rounds steps to which the zero point has been added already. If that is odd, a tie goes the other way.
+Tensor round_shifted(const Tensor& shifted, const Quantizer& quantizer);
 
+/// Rounds as PyTorch's vector kernels do, before the zero point is added, unless `quantizer` is per channel.
 Tensor quantize(const Tensor& real, const Quantizer& quantizer, bool relu = false);
+/// Rounds as `quantize_per_tensor` does, after the zero point is added.
+Tensor quantize_with_fbgemm(const Tensor& real, const Quantizer& quantizer);
 /// A tensor that is not quantized is returned as it is.
 Tensor dequantize(const Tensor& tensor);
+/// The mean of the real numbers over `dims`, which are sorted. Where it can be a tie between two steps, the rounding
+/// errors of the sum decide, so that is taken in PyTorch's order.
+Tensor dequantized_mean(const Tensor& self, const Dims& dims);
 /// The integers less their zero points, as floats.
 Tensor centered(const Tensor& quantized);
+
+/// Whether PyTorch takes this image for one that its vector kernels can run through, along the channels.
+inline bool has_channels_innermost(const Tensor& image) {
+  return image.dim() == 4 && image.geometry().is_dense_in(channels_last_order(4));
+}
 
 /// The quantizer of `quantized`, which must be per tensor.
 const Quantizer& single_quantizer(const Tensor& quantized);

@@ -13,8 +13,8 @@ Tensor add(const Tensor& a, const Tensor& b, const Quantizer& result, bool relu)
 }
 
 Tensor multiply(const Tensor& a, const Tensor& b, const Quantizer& result, bool relu) {
-  const double unit = single_quantizer(a).scale * single_quantizer(b).scale;
-  return requantize(centered(a) * centered(b) * (unit / result.scale), result, relu);
+  const float unit = static_cast<float>(single_quantizer(a).scale) * static_cast<float>(single_quantizer(b).scale);
+  return requantize(centered(a) * centered(b) * (unit * (1 / static_cast<float>(result.scale))), result, relu);
 }
 
 /// Moves the zero point, and widens the steps if that would leave the type's range.
@@ -64,7 +64,11 @@ Tensor concatenate(const Tensors& tensors, int64_t dim, std::optional<double> sc
   const Quantizer& first = single_quantizer(tensors[0]);
   const Quantizer result{first.type, scale.value_or(first.scale), zero_point.value_or(first.zero_point)};
   Tensors parts;
-  for (const Tensor& tensor : tensors) parts.push_back(integers_of(quantize(dequantize(tensor), result, relu)));
+  for (const Tensor& tensor : tensors) {
+    const Tensor real = relu ? call<"aten::relu">(dequantize(tensor)) : dequantize(tensor);
+    parts.push_back(
+        integers_of(has_channels_innermost(tensors[0]) ? quantize(real, result) : quantize_with_fbgemm(real, result)));
+  }
   return as_quantized(cat(parts, dim), result);
 }
 
