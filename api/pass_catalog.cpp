@@ -16,6 +16,7 @@ bool is_region(const Graph& graph) {
   const auto fits = [&](const JitNode* node) {
     if (node->is_a(prim::constant) || node->is_a(prim::list_construct))
       return !node->output()->type()->is(TypeKind::Tensor) || is_shaped(node->output());
+    if (node->is_a(prim::check)) return true;
     const Operator* op = operator_of(*node);
     const bool is_pure = op ? op->kind != OperatorKind::Builtin && !op->schema.is_mutable()
                             : node->blocks().empty() && !node->is_unresolved();
@@ -40,7 +41,7 @@ size_t distance(std::string_view typed, std::string_view name) {
 }  // namespace
 
 PassCatalog::PassCatalog() {
-  add(inference_pipeline(), false);
+  for (const Purpose purpose : {Purpose::Interpreting, Purpose::Saving}) add(inference_pipeline(purpose), false);
   add(lowering_pipeline(target_), true);
 }
 

@@ -49,6 +49,7 @@ const Symbol prim::unchecked_cast("prim::unchecked_cast");
 const Symbol prim::isinstance("prim::isinstance");
 const Symbol prim::view("prim::View");
 const Symbol prim::overwrite("prim::Overwrite");
+const Symbol prim::check("prim::Check");
 const Symbol prim::empty("prim::Empty");
 const Symbol prim::kernel("prim::Kernel");
 

@@ -55,6 +55,7 @@ extern const Symbol isinstance;  ///< `[type](value)`.
 extern const Symbol view;       ///< `[offset](base)`: the memory of `base`, under the output's sizes and strides.
 extern const Symbol overwrite;  ///< `[strides, offset](base, part)`: a copy of `base` with `part` in that window.
 extern const Symbol empty;      ///< A tensor whose elements will all be overwritten.
+extern const Symbol check;      ///< `(result)`: keeps a call whose result is unused, because it may fail.
 extern const Symbol kernel;     ///< `[body](operands...)`: see runtime/fused_kernel.h.
 }  // namespace prim
 

@@ -42,6 +42,7 @@ const std::unordered_map<Symbol, Form>& forms() {
       {prim::view, {1, 1, 0, {offset}}},
       {prim::overwrite, {2, 1, 0, {offset, {attr::strides, AttributeKind::Ints}}}},
       {prim::empty, {0, 1}},
+      {prim::check, {1, 0}},
       {prim::kernel, {any, 1, 0, {offset, {attr::body, AttributeKind::Graph}}}},
   };
   return all;

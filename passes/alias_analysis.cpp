@@ -223,7 +223,7 @@ bool is_mutable(const Type& type) { return may_be_tensor(type) || may_be_contain
 
 bool has_side_effects(const JitNode& node) {
   const Operator* op = operator_of(node);
-  return (op && op->traits.has_effects) || has_lasting_effects(node);
+  return (op ? op->traits.has_effects : node.is_a(prim::check)) || has_lasting_effects(node);
 }
 
 bool has_lasting_effects(const JitNode& node) {

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "passes/remove_dead_code.h"
+#include "passes/keep_checks.h"
 #include "runtime/fused_kernel.h"
 #include "runtime/ops/functional.h"
 
@@ -77,7 +77,7 @@ bool decompose(Graph& graph, const Target& target) {
   for (size_t i = 0; i < graph.outputs().size(); ++i)
     graph.block().return_node()->replace_input(i, replay.value_for(*graph.outputs()[i]));
   for (JitNode* node : std::views::reverse(old_nodes)) node->destroy();
-  remove_dead_code(graph);
+  keep_checks(graph);
   return true;
 }
 

@@ -103,7 +103,7 @@ class Folder {
       return aliases_.may_be_written(output) || aliases_.may_escape(output);
     };
     if (!std::ranges::all_of(node.inputs(), is_fixed) || !can_evaluate(node) ||
-        std::ranges::any_of(node.outputs(), must_be_fresh) || std::ranges::none_of(node.outputs(), &Value::has_uses)) {
+        std::ranges::any_of(node.outputs(), must_be_fresh)) {
       return;
     }
     std::vector<IValue> values;

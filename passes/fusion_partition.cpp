@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "passes/captured_nodes.h"
+#include "passes/keep_checks.h"
 #include "runtime/dispatcher.h"
 
 namespace relight {
@@ -52,6 +53,12 @@ int64_t points_without(const Geometry& access, const Dims& dims) {
   int64_t count = access.numel();
   for (const int64_t dim : dims) count /= access.sizes[dim];
   return count;
+}
+
+/// Whether an access leaves no gaps, and reads no element twice but by repeating a dimension.
+bool is_dense_but_for_repeats(Geometry access) {
+  for (const int64_t dim : repeating_dims(access)) access.sizes[dim] = 1;
+  return access.is_dense();
 }
 
 bool reads_each_once(const Geometry& access, const JitNode& producer) {
@@ -193,7 +200,10 @@ class Partitioner {
     }
     const bool ends_epilogue = !group.reduced.empty() || group.has_gather || vertex.demands.size() > 1 ||
                                !reads_each_once(group.accesses[vertex.demands[0].access].geometry, *vertex.node);
-    return evaluations <= result_of(*vertex.node).numel() &&
+    // Several demands may overlap, and so miss some elements.
+    const bool computes_all = vertex.demands.size() == 1 && evaluations == result_of(*vertex.node).numel() &&
+                              is_dense_but_for_repeats(group.accesses[vertex.demands[0].access].geometry);
+    return evaluations <= result_of(*vertex.node).numel() && (computes_all || !may_fail(*vertex.node)) &&
            !(ends_epilogue && could_be_epilogue(vertex_of_[vertex.node->id()]));
   }
 

@@ -4,11 +4,11 @@
 #include "passes/choose_layouts.h"
 #include "passes/decompose.h"
 #include "passes/fuse_kernels.h"
+#include "passes/keep_checks.h"
 #include "passes/merge_duplicates.h"
 #include "passes/overlap_chains.h"
 #include "passes/plan_memory.h"
 #include "passes/recognize_attention.h"
-#include "passes/remove_dead_code.h"
 #include "passes/simplify.h"
 
 namespace relight {
@@ -24,7 +24,7 @@ Pipeline lowering_pipeline(const Target& target) {
       {"batch_products", batch_products},
       {"choose_layouts", for_target(choose_layouts)},
       {"merge_duplicates", merge_duplicates},  // After layouts, which make a copy for each reader that needs one.
-      {"remove_dead_code", remove_dead_code},  // A dead reader would keep a tensor from being fused away.
+      {"keep_checks", keep_checks},            // A dead reader would keep a tensor from being fused away.
       {"fuse_kernels", for_target(fuse_kernels)},
       {"overlap_chains", overlap_chains},
       {"plan_memory", plan_memory},  // Last, because fusion decides which tensors exist.

@@ -48,12 +48,15 @@ Pass merging(std::string name, bool (*pass)(Graph&)) {
 }  // namespace
 
 Pipeline inference_pipeline(Purpose purpose) {
+  // PyTorch drops unused calls from a saved model in any case. One that runs here must fail wherever level 0 does.
+  const Pass sweep = purpose == Purpose::Saving ? Pass("remove_dead_code", remove_dead_code)
+                                                : Pass("remove_dead_values", remove_dead_values);
   // Folding `training` removes writes, which lets more freeze; a resolved interface lets more inline.
   Pipeline cleanup{
       {"inline_calls", inline_calls},         {"freeze_attributes", freeze_attributes},
       {"insert_autocasts", insert_autocasts},  // Before any call is folded or merged.
       {"fold_constants", fold_constants},     {"dissolve_tuples", dissolve_tuples},
-      merging("simplify", simplify),          {"remove_dead_code", remove_dead_code},
+      merging("simplify", simplify),          sweep,
   };
   if (purpose != Purpose::Saving) {
     cleanup.push_back(merging("remove_mutation", remove_mutation));  // Once the branches around a write are gone.
@@ -73,7 +76,7 @@ Pipeline inference_pipeline(Purpose purpose) {
           merging("fold_arithmetic", fold_arithmetic),
       }),
       merging("merge_linears", merge_linears),  // After folding, which needs each layer's own result.
-      {"remove_dead_code", remove_dead_code},   // Frees the old weights, before all are read.
+      sweep,                                    // Frees the old weights, before all are read.
       {"pool_constants", pool_constants},
       merging("merge_duplicates", merge_duplicates),
   };

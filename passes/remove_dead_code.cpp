@@ -3,19 +3,30 @@
 #include <algorithm>
 
 #include "passes/alias_analysis.h"
+#include "runtime/dispatcher.h"
 
 namespace relight {
 namespace {
 
+/// Whether `node` may raise on its inputs. An operator that was only declared promises not to matter when unused.
+bool may_raise(const JitNode& node) {
+  const Operator* op = operator_of(node);
+  if (op) return op->cpu_kernel != nullptr;
+  return node.is_a(prim::list_unpack) || node.is_a(prim::container_index) ||
+         (node.is_a(prim::tuple_index) && !constant_of(node.input(1)));
+}
+
 class Sweeper {
  public:
+  explicit Sweeper(bool keeps_calls) : keeps_calls_(keeps_calls) {}
+
   /// Returns whether anything with side effects is left. Goes backward, so that a dead chain goes in one sweep.
   bool sweep(const Block& block) {
     bool has_effects = false;
     for (JitNode* node = block.return_node()->previous(); node != block.param_node();) {
       JitNode* const previous = node->previous();
       remove_unused_results(*node);
-      bool is_needed = has_side_effects(*node);
+      bool is_needed = has_side_effects(*node) || (keeps_calls_ && may_raise(*node));
       for (const Block* inner : node->blocks()) is_needed |= sweep(*inner);
       has_effects |= is_needed;
       if (!is_needed && std::ranges::none_of(node->outputs(), &Value::has_uses)) {
@@ -43,14 +54,20 @@ class Sweeper {
       has_changed = true;
     }
   }
+
+  bool keeps_calls_;
 };
 
-}  // namespace
-
-bool remove_dead_code(Graph& graph) {
-  Sweeper sweeper;
+bool sweep(const Graph& graph, bool keeps_calls) {
+  Sweeper sweeper(keeps_calls);
   sweeper.sweep(graph.block());
   return sweeper.has_changed;
 }
+
+}  // namespace
+
+bool remove_dead_code(Graph& graph) { return sweep(graph, false); }
+
+bool remove_dead_values(Graph& graph) { return sweep(graph, true); }
 
 }  // namespace relight

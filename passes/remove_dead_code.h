@@ -10,4 +10,8 @@ namespace relight {
 /// is not. Returns whether the graph changed.
 bool remove_dead_code(Graph& graph);
 
+/// The same, but calls of operators stay, so that a model still fails on the inputs that they refuse. At level 2 they
+/// cost nothing, since capture checks their sizes and types, and a plan keeps only those that check values.
+bool remove_dead_values(Graph& graph);
+
 }  // namespace relight

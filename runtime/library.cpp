@@ -108,6 +108,11 @@ Definition& Definition::laid_out(LayoutRule rule) {
   });
 }
 
+Definition& Definition::checks_values() {
+  for (Operator* op : operators_) op->traits.checks_values = true;
+  return *this;
+}
+
 Definition& Definition::needs_separate_output() {
   for (Operator* op : operators_) op->traits.needs_separate_output = true;
   return *this;

@@ -44,6 +44,7 @@ class Definition {
   Definition& reads_history();
   Definition& derived_from_result();
   Definition& needs_separate_output();
+  Definition& checks_values();
   Definition& may_return_input();
   Definition& random();
   Definition& with_effects();

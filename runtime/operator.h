@@ -48,6 +48,9 @@ struct Traits {
   bool reads_history = false;
   /// PyTorch differentiates this formula from its result: that must stay unwritten, and the operands need not.
   bool is_derived_from_result = false;
+  /// A kernel that may raise because of its tensors' elements, as on a bad index. A plan runs it even if its results
+  /// are unused.
+  bool checks_values = false;
   /// The tensor that its `out=` overload writes may share no memory with an argument.
   bool needs_separate_output = false;
   /// Arguments that are written, although the schema does not say so, if the bool argument `writes_if` is true.

@@ -10,7 +10,7 @@ using namespace relight;
 
 namespace {
 
-/// `relu(x + 2 * 3 * x)`, with a product that nothing uses.
+/// `relu(x + 2 * 3 * x)`, whose product of numbers will be folded.
 void build(const Graph& graph) {
   const GraphBuilder builder(graph.block());
   const auto emit = [&](const char* name, const CallArguments& arguments) {
@@ -19,7 +19,6 @@ void build(const Graph& graph) {
   Value* x = graph.block().add_input(Type::of(TypeKind::Tensor));
   Value* six = emit("aten::mul", {{builder.constant(2), builder.constant(3)}});  // The overload for two ints.
   Value* sum = emit("aten::add", {.positional = {x, x}, .keywords = {{"alpha", six}}});
-  emit("aten::mul", {{x, x}});
   graph.block().add_output(emit("aten::relu", {{sum}}));
 }
 

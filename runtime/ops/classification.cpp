@@ -201,9 +201,11 @@ const Family family("classification", [](Library& library) {
       multi_margin_loss);
   library.composite("aten::multilabel_margin_loss(Tensor self, Tensor target, int reduction=1) -> Tensor",
                     multilabel_margin_loss);
-  library.opaque(
-      "relight::spelling_losses(Tensor log_probs, Tensor targets, int[] steps, int[] lengths, int blank) -> Tensor",
-      spelling_losses_shape, spelling_losses);
+  library
+      .opaque(
+          "relight::spelling_losses(Tensor log_probs, Tensor targets, int[] steps, int[] lengths, int blank) -> Tensor",
+          spelling_losses_shape, spelling_losses)
+      .checks_values();
   const auto ctc_schema = [](std::string_view overload, std::string_view lengths) {
     return fmt::format(
         "aten::ctc_loss.{0}(Tensor log_probs, Tensor targets, {1} input_lengths, {1} target_lengths, int blank=0, "

@@ -72,7 +72,8 @@ Pair eig_kernel(const Tensor& self, bool wants_vectors) {
 }
 
 const Family family("eigenvalues", [](Library& library) {
-  library.opaque("relight::eig(Tensor self, bool wants_vectors) -> (Tensor, Tensor)", eig_shape, eig_kernel);
+  library.opaque("relight::eig(Tensor self, bool wants_vectors) -> (Tensor, Tensor)", eig_shape, eig_kernel)
+      .checks_values();
   library.composite("aten::linalg_eig(Tensor self) -> (Tensor eigenvalues, Tensor eigenvectors)", [](const Tensor& a) {
     const auto [values, vectors] = call<"relight::eig", Pair>(a, true);
     return Pair(values, in_columns(vectors));

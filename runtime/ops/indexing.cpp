@@ -190,6 +190,7 @@ const Family family("indexing", [](Library& library) {
   library
       .opaque("relight::gather(Tensor source, Tensor[] indices, bool wraps) -> Tensor", gather_shape, gather_kernel,
               OperatorKind::Gather)
+      .checks_values()
       .derivative(gather_derivative);
   library.composite("aten::index.Tensor(Tensor self, Tensor?[] indices) -> Tensor", index).also("aten::_unsafe_index");
   library.composite("aten::index_select(Tensor self, int dim, Tensor index) -> Tensor", checked_index_select)
@@ -206,9 +207,11 @@ const Family family("indexing", [](Library& library) {
       .needs_separate_output();
   library.composite("aten::take_along_dim(Tensor self, Tensor indices, int? dim=None) -> Tensor", take_along_dim);
 
-  library.opaque(
-      "relight::repeated_positions(Tensor repeats, int total) -> Tensor",
-      [](const Tensor&, int64_t total) { return Tensor::meta(DType::Long, Dims{total}); }, repeated_positions);
+  library
+      .opaque(
+          "relight::repeated_positions(Tensor repeats, int total) -> Tensor",
+          [](const Tensor&, int64_t total) { return Tensor::meta(DType::Long, Dims{total}); }, repeated_positions)
+      .checks_values();
   library.composite("aten::repeat_interleave.Tensor(Tensor repeats, *, SymInt? output_size=None) -> Tensor",
                     interleaved_positions);
   library.composite(

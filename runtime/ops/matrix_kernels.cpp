@@ -301,23 +301,31 @@ Tensor row_order_kernel(const Tensor& pivots, int64_t rows) {
 
 const Family family("matrix_kernels", [](Library& library) {
   library.opaque("relight::lu(Tensor self, bool must_succeed) -> (Tensor, Tensor, Tensor)", lu_shape, lu_kernel)
+      .checks_values()
       .derivative(lu_derivative);
   library
       .opaque("relight::cholesky(Tensor self, bool must_succeed) -> (Tensor, Tensor)", cholesky_shape, cholesky_kernel)
+      .checks_values()
       .derivative(cholesky_derivative);
   library.opaque("aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)", geqrf_shape, geqrf_kernel);
-  library.opaque("relight::eigh(Tensor self) -> (Tensor, Tensor)", eigh_shape, eigh_kernel).derivative(eigh_derivative);
-  library.opaque("relight::square_svd(Tensor self, bool wants_vectors) -> (Tensor, Tensor, Tensor)", svd_shape,
-                 svd_kernel);
+  library.opaque("relight::eigh(Tensor self) -> (Tensor, Tensor)", eigh_shape, eigh_kernel)
+      .checks_values()
+      .derivative(eigh_derivative);
+  library
+      .opaque("relight::square_svd(Tensor self, bool wants_vectors) -> (Tensor, Tensor, Tensor)", svd_shape, svd_kernel)
+      .checks_values();
   library
       .opaque("relight::solve_triangular(Tensor a, Tensor b, bool upper, bool unit) -> Tensor", solution_shape,
               triangular_kernel)
       .derivative(triangular_derivative);
   library.opaque("relight::reflect(Tensor reflectors, Tensor other, Tensor tau) -> Tensor", reflected_shape,
                  reflect_kernel);
-  library.opaque("relight::solve_ldl(Tensor factors, Tensor b, Tensor pivots, bool hermitian) -> Tensor",
-                 ldl_solution_shape, ldl_kernel);
-  library.opaque("relight::row_order(Tensor pivots, int rows) -> Tensor", row_order_shape, row_order_kernel);
+  library
+      .opaque("relight::solve_ldl(Tensor factors, Tensor b, Tensor pivots, bool hermitian) -> Tensor",
+              ldl_solution_shape, ldl_kernel)
+      .checks_values();
+  library.opaque("relight::row_order(Tensor pivots, int rows) -> Tensor", row_order_shape, row_order_kernel)
+      .checks_values();
 });
 
 }  // namespace

@@ -172,17 +172,20 @@ const Family family("scatter_kernel", [](Library& library) {
   library
       .opaque("relight::scatter(Tensor self, Tensor[] indices, Tensor source, int combine, bool wraps) -> Tensor",
               scatter_shape, scatter_kernel, OperatorKind::Scatter)
+      .checks_values()
       .derivative(scatter_derivative);
   // The form that backends compile: `[rows, columns]`, `[count]` of Long, and `[count, columns]`.
-  library.opaque(
-      "relight::combine_rows(Tensor self, Tensor index, Tensor source, bool wraps, int combine) -> Tensor",
-      [](const Tensor& self, const Tensor& index, const Tensor& source) {
-        return scatter_shape(self, {index}, source);
-      },
-      [](const Tensor& self, const Tensor& index, const Tensor& source, bool wraps, int64_t combine) {
-        return scatter_kernel(self, {index}, source, combine, wraps);
-      },
-      OperatorKind::Scatter);
+  library
+      .opaque(
+          "relight::combine_rows(Tensor self, Tensor index, Tensor source, bool wraps, int combine) -> Tensor",
+          [](const Tensor& self, const Tensor& index, const Tensor& source) {
+            return scatter_shape(self, {index}, source);
+          },
+          [](const Tensor& self, const Tensor& index, const Tensor& source, bool wraps, int64_t combine) {
+            return scatter_kernel(self, {index}, source, combine, wraps);
+          },
+          OperatorKind::Scatter)
+      .checks_values();
   library.composite(
       "relight::scatter_(Tensor(a!) self, Tensor[] indices, Tensor source, int combine, bool wraps) -> ()",
       scatter_through_copy);

@@ -78,8 +78,10 @@ Tensor segment_reduce(const Tensor& data, const NamedArguments& given) {
 }
 
 const Family family("segments", [](Library& library) {
-  library.opaque("relight::segment_numbers(Tensor offsets, int length, bool covers_all) -> Tensor",
-                 segment_numbers_shape, segment_numbers);
+  library
+      .opaque("relight::segment_numbers(Tensor offsets, int length, bool covers_all) -> Tensor", segment_numbers_shape,
+              segment_numbers)
+      .checks_values();
   composite_by_name(library,
                     "aten::segment_reduce(Tensor data, str reduce, *, Tensor? lengths=None, Tensor? indices=None, "
                     "Tensor? offsets=None, int axis=0, bool unsafe=False, Scalar? initial=None) -> Tensor",

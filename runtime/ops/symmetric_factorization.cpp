@@ -99,8 +99,10 @@ Triple ldl_factor(const Tensor& a, bool hermitian, bool check_errors) {
 }
 
 const Family family("symmetric_factorization", [](Library& library) {
-  library.opaque("relight::ldl(Tensor self, bool hermitian, bool must_succeed) -> (Tensor, Tensor, Tensor)", ldl_shape,
-                 ldl_kernel);
+  library
+      .opaque("relight::ldl(Tensor self, bool hermitian, bool must_succeed) -> (Tensor, Tensor, Tensor)", ldl_shape,
+              ldl_kernel)
+      .checks_values();
   library.composite(
       "aten::linalg_ldl_factor_ex(Tensor self, *, bool hermitian=False, bool check_errors=False) -> (Tensor LD, Tensor "
       "pivots, Tensor info)",

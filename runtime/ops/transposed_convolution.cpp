@@ -21,9 +21,10 @@ Tensor transposed_shape(const Tensor& input, const Tensor& weight, const Dims& s
               weight.size(dim + 2) > 0,
           "the kernel size, stride and dilation must be positive, and the padding not negative");
     const int64_t reach = window_reach(weight.size(dim + 2), dilation[dim]);
-    sizes.push_back(bounded_product(input.size(dim + 2) - 1, stride[dim]) + reach - (2 * bounded(padding[dim])) +
-                    bounded(output_padding[dim]));
-    check(input.size(dim + 2) > 0 && sizes.back() > 0, "the input {} leaves no output in dimension {}", input, dim + 2);
+    sizes.push_back(bounded_product(input.size(dim + 2), stride[dim]) - stride[dim] + reach -
+                    (2 * bounded(padding[dim])) + bounded(output_padding[dim]));
+    check(input.size(0) == 0 ? sizes.back() >= 0 : input.size(dim + 2) > 0 && sizes.back() > 0,
+          "the input {} leaves no output in dimension {}", input, dim + 2);
   }
   return Tensor::meta(input.dtype(), Geometry::channels_last(sizes));
 }

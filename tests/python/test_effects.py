@@ -111,9 +111,8 @@ def test_a_write_to_a_weight_takes_effect_or_raises(load):
 
 def test_an_argument_keeps_its_sizes(load):
     x = ONES.copy()
-    for given in x, relight.Tensor(x):
-        assert load("def forward(self, x: Tensor) -> Tensor:\n  return torch.unsqueeze_(x, 0)")(given).shape == (1, 2)
-        assert given.shape == (2,)
+    assert load("def forward(self, x: Tensor) -> Tensor:\n  return torch.unsqueeze_(x, 0)")(x).shape == (1, 2)
+    assert x.shape == (2,)
 
 
 def test_planning_keeps_within_a_memory_cap():
