@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/autograd/backward.h"
-#include "runtime/recipe.h"
+#include "runtime/capture/recipe.h"
 
 namespace relight {
 namespace {

@@ -1,7 +1,7 @@
 #include "api/graph_model.h"
 
-#include "ir/graph_builder.h"
-#include "ir/verifier.h"
+#include "ir/graph/graph_builder.h"
+#include "ir/graph/verifier.h"
 
 namespace relight {
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "api/model.h"
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 namespace relight {
 

@@ -5,18 +5,18 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "api/compile/plan_compiler.h"
 #include "api/gpu/boundary.h"
-#include "api/plan_compiler.h"
-#include "backends/executable_memory.h"
-#include "frontend/archive.h"
-#include "ir/graph_builder.h"
-#include "ir/reach.h"
-#include "passes/optimize_for_inference.h"
-#include "passes/state_analysis.h"
-#include "runtime/autograd/tape.h"
-#include "runtime/dispatcher.h"
-#include "runtime/interpreter.h"
-#include "runtime/modes.h"
+#include "backends/codegen/executable_memory.h"
+#include "frontend/script/archive.h"
+#include "ir/graph/graph_builder.h"
+#include "ir/graph/reach.h"
+#include "passes/analysis/state_analysis.h"
+#include "passes/inference/optimize_for_inference.h"
+#include "runtime/dispatch/dispatcher.h"
+#include "runtime/dispatch/modes.h"
+#include "runtime/interpreter/interpreter.h"
+#include "runtime/keys/autograd/tape.h"
 
 namespace relight {
 namespace {

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/limits.h"
-#include "ir/module.h"
+#include "ir/graph/module.h"
+#include "ir/support/limits.h"
 
 namespace relight {
 

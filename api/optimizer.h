@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "api/session.h"
-#include "ir/named_graph.h"
+#include "ir/graph/named_graph.h"
 
 namespace relight {
 

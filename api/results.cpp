@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ir/limits.h"
+#include "ir/support/limits.h"
 
 namespace relight {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "api/differentiated.h"
 #include "api/gpu/boundary.h"
-#include "ir/conform.h"
+#include "ir/values/conform.h"
 #include "runtime/devices.h"
 #include "runtime/ops/functional.h"
-#include "runtime/ops/quantization.h"
+#include "runtime/ops/quantized/quantization.h"
 
 namespace relight {
 namespace {

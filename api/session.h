@@ -76,8 +76,8 @@ class Session {
   std::shared_ptr<const ClassType> type_of(const MemberPath& path) const;
   /// A copy of the current value of an attribute or a constant. For a submodule, an object without attributes.
   IValue attribute(const MemberPath& path) const;
-  /// The same, but a tensor of the state is a view of it, so a write to that reaches the model. Any other tensor, and one
-  /// that the host cannot write as it is, is a copy in a frozen storage.
+  /// The same, but a tensor of the state is a view of it, so a write to that reaches the model. Any other tensor, and
+  /// one that the host cannot write as it is, is a copy in a frozen storage.
   IValue attribute_view(const MemberPath& path) const;
   /// The submodule at `path` as it was loaded, but with a copy of its current state.
   Module snapshot(const MemberPath& path) const;

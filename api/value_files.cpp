@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "frontend/container.h"
-#include "frontend/draft.h"
-#include "frontend/file.h"
-#include "frontend/file_kinds.h"
-#include "frontend/npy.h"
+#include "frontend/files/draft.h"
+#include "frontend/files/file.h"
+#include "frontend/files/file_kinds.h"
+#include "frontend/files/npy.h"
+#include "frontend/pickle/container.h"
 
 namespace relight {
 namespace {

@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "ir/dtype.h"
+#include "ir/types/dtype.h"
 
 namespace llvm {
 class Module;

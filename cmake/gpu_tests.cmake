@@ -1,6 +1,6 @@
 # The tests that need a GPU skip without one, so each also runs on the simulator.
 set(simulator_folder ${PROJECT_BINARY_DIR}/gpu-simulator)
-add_subdirectory(tests/gpu/simulator)
+add_subdirectory(tests/backends/cuda/simulator)
 set(simulated LD_LIBRARY_PATH=path_list_prepend:${simulator_folder})
 
 foreach(layer backends api)
@@ -16,8 +16,9 @@ endif()
 
 if(RELIGHT_PYTHON)
   foreach(name gpu gpu-simulated)
-    add_test(NAME python-${name} COMMAND ${Python_EXECUTABLE} -m pytest -rs tests/gpu WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-    set_property(TEST python-${name} PROPERTY ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}:tests/python)
+    add_test(NAME python-${name} COMMAND ${Python_EXECUTABLE} -m pytest -rs tests/backends/cuda
+      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_property(TEST python-${name} PROPERTY ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR})
   endforeach()
   set_tests_properties(python-gpu-simulated PROPERTIES
     ENVIRONMENT_MODIFICATION ${simulated} FAIL_REGULAR_EXPRESSION "this needs a GPU")

@@ -1,7 +1,7 @@
 # Parses the headers that nearly every file includes once a target, which about halves a build from nothing.
 # It would hide a missing include, so only the presets for sanitizers and clang-tidy use it.
-set(ir_headers <filesystem> <numeric> <set> <unordered_set> ir/module.h)
-set(runtime_headers ${ir_headers} runtime/dispatcher.h runtime/library.h)
+set(ir_headers <filesystem> <numeric> <set> <unordered_set> ir/graph/module.h)
+set(runtime_headers ${ir_headers} runtime/dispatch/dispatcher.h runtime/dispatch/library.h)
 foreach(layer ir frontend)
   target_precompile_headers(relight_${layer} PRIVATE ${ir_headers})
 endforeach()

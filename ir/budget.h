@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "ir/limits.h"
+#include "ir/support/limits.h"
 
 namespace relight {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 // Each list applies `F` to its members, so that the enumerations and their names cannot drift apart.
 // clang-format off

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/graph_builder.h"
+#include "ir/graph/graph_builder.h"
 #include "ir/schema.h"
 
 namespace relight {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "ir/named_graph.h"
+#include "ir/graph/named_graph.h"
 
 namespace relight {
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "ir/ivalue.h"
-#include "ir/symbol.h"
-#include "ir/type.h"
+#include "ir/types/symbol.h"
+#include "ir/types/type.h"
+#include "ir/values/ivalue.h"
 
 namespace relight {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/match_schema.h"
-#include "runtime/dispatcher.h"
+#include "runtime/dispatch/dispatcher.h"
 
 /// Recognizing and emitting calls, for the passes that know some operators by name.
 namespace relight {

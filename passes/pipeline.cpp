@@ -1,7 +1,7 @@
 #include "passes/pipeline.h"
 
 #include "ir/budget.h"
-#include "ir/verifier.h"
+#include "ir/graph/verifier.h"
 
 namespace relight {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ir/match_schema.h"
-#include "passes/alias_analysis.h"
-#include "runtime/dispatcher.h"
+#include "passes/analysis/alias_analysis.h"
+#include "runtime/dispatch/dispatcher.h"
 
 namespace relight {
 namespace {

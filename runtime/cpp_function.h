@@ -4,7 +4,7 @@
 #include <memory>
 #include <typeinfo>
 
-#include "runtime/infer_schema.h"
+#include "runtime/dispatch/infer_schema.h"
 
 namespace relight {
 

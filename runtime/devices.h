@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "runtime/operator.h"
+#include "runtime/dispatch/operator.h"
 
 /// Tensors that are not in the host's memory: those on a GPU, those of a backend that a plug-in adds, and fake ones.
 ///

@@ -8,8 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/region_capture.h"
-#include "runtime/shape_stream.h"
+#include "runtime/capture/region_capture.h"
+#include "runtime/capture/shape_stream.h"
 
 namespace relight {
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "ir/graph.h"
-#include "runtime/operator.h"
+#include "ir/graph/graph.h"
+#include "runtime/dispatch/operator.h"
 
 namespace relight {
 

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "api/c/relight.h"
-#include "ir/error.h"
+#include "ir/support/error.h"
 
 /// What the functions of the C API share.
 namespace relight::c {

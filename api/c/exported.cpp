@@ -1,7 +1,7 @@
 #include "api/c/exported.h"
 
-#include "ir/limits.h"
-#include "ir/module.h"
+#include "ir/graph/module.h"
+#include "ir/support/limits.h"
 
 namespace relight::c {
 namespace {

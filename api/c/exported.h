@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/ivalue.h"
+#include "ir/values/ivalue.h"
 
 namespace relight::c {
 

@@ -1,6 +1,6 @@
 #include "api/c/loan.h"
 
-#include "frontend/file.h"
+#include "frontend/files/file.h"
 
 namespace relight::c {
 namespace {

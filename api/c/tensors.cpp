@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "api/c/errors.h"
-#include "ir/limits.h"
+#include "ir/support/limits.h"
 #include "runtime/ops/functional.h"
 
 namespace relight::c {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "api/c/relight.h"
-#include "ir/ivalue.h"
+#include "ir/values/ivalue.h"
 
 namespace relight::c {
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "api/c/errors.h"
-#include "ir/ivalue.h"
+#include "ir/values/ivalue.h"
 
 namespace relight::c {
 

@@ -6,9 +6,9 @@
 
 #include "api/export/refusals.h"
 #include "api/export/whole_call.h"
-#include "passes/lower_region.h"
-#include "runtime/interpreter.h"
-#include "runtime/modes.h"
+#include "passes/lowering/lower_region.h"
+#include "runtime/dispatch/modes.h"
+#include "runtime/interpreter/interpreter.h"
 
 namespace relight {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "runtime/capture.h"
-#include "runtime/dispatcher.h"
-#include "runtime/fused_kernel.h"
+#include "runtime/dispatch/dispatcher.h"
+#include "runtime/keys/capture.h"
+#include "runtime/plan/fused_kernel.h"
 
 namespace relight {
 namespace {

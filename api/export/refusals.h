@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/graph.h"
+#include "ir/graph/graph.h"
 
 /// Why a call cannot become part of a library. Each throws an `ErrorKind::Unsupported` error with a place in the model.
 namespace relight {

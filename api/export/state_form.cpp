@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "ir/limits.h"
-#include "ir/module.h"
-#include "runtime/recipe.h"
+#include "ir/graph/module.h"
+#include "ir/support/limits.h"
+#include "runtime/capture/recipe.h"
 
 namespace relight {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/ivalue.h"
+#include "ir/values/ivalue.h"
 
 namespace relight {
 

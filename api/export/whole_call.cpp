@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "api/results.h"
-#include "runtime/autograd/tape.h"
-#include "runtime/functionalize.h"
-#include "runtime/interpreter.h"
-#include "runtime/modes.h"
+#include "runtime/dispatch/modes.h"
+#include "runtime/interpreter/interpreter.h"
+#include "runtime/keys/autograd/tape.h"
+#include "runtime/keys/functionalize.h"
 #include "runtime/ops/functional.h"
-#include "runtime/ops/quantization.h"
+#include "runtime/ops/quantized/quantization.h"
 
 namespace relight {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "api/gpu/cuda_key.h"
-#include "backends/cuda/gpu.h"
-#include "frontend/file.h"
+#include "backends/cuda/driver/gpu.h"
+#include "frontend/files/file.h"
 #include "runtime/devices.h"
-#include "runtime/dispatcher.h"
+#include "runtime/dispatch/dispatcher.h"
 
 namespace relight {
 namespace {

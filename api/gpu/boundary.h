@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ir/ivalue.h"
+#include "ir/values/ivalue.h"
 
 /// How values enter and leave a model on a GPU.
 namespace relight {

@@ -2,13 +2,13 @@
 
 #include <map>
 
-#include "api/gpu/compiler.h"
-#include "backends/cuda/copy_kernel.h"
-#include "backends/cuda/gpu.h"
+#include "api/compile/gpu_compiler.h"
+#include "backends/cuda/driver/gpu.h"
 #include "backends/cuda/host_calls.h"
+#include "backends/cuda/kernels/copy_kernel.h"
+#include "runtime/capture/single_calls.h"
+#include "runtime/dispatch/modes.h"
 #include "runtime/extension.h"
-#include "runtime/modes.h"
-#include "runtime/single_calls.h"
 
 namespace relight {
 namespace {

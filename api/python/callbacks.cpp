@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "ir/bind_call.h"
-#include "ir/conform.h"
-#include "runtime/dispatcher.h"
+#include "ir/schema/bind_call.h"
+#include "ir/values/conform.h"
+#include "runtime/dispatch/dispatcher.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {

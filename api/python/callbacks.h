@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "api/python/convert.h"
-#include "runtime/operator.h"
+#include "runtime/dispatch/operator.h"
 
 /// Calling Python from a kernel.
 namespace relight {

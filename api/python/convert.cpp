@@ -6,8 +6,8 @@
 
 #include "api/gpu/boundary.h"
 #include "api/python/numpy_arrays.h"
-#include "ir/limits.h"
-#include "ir/module.h"
+#include "ir/graph/module.h"
+#include "ir/support/limits.h"
 
 namespace relight {
 namespace {
@@ -117,7 +117,8 @@ void check_readable(const Tensor& tensor) {
 nb::object as_dlpack(const Tensor& tensor, nb::handle stream) {
   if (!tensor.storage()->is_on_gpu() || tensor.is_conj() || tensor.is_neg() || tensor.is_quantized())
     check_readable(tensor);
-  if (tensor.storage()->is_frozen && tensor.is_on_host()) return export_as<nb::array_api, nb::ro>(tensor, tensor.storage());
+  if (tensor.storage()->is_frozen && tensor.is_on_host())
+    return export_as<nb::array_api, nb::ro>(tensor, tensor.storage());
   const int64_t number = stream.is_none() ? legacy_default_stream : nb::cast<int64_t>(stream);
   if (!tensor.storage()->is_on_gpu() || number == legacy_default_stream || number == no_stream)
     return export_as<nb::array_api>(tensor, tensor.storage());

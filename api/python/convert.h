@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "ir/ivalue.h"
+#include "ir/values/ivalue.h"
 
 namespace relight {
 

@@ -4,9 +4,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include "api/operators.h"
+#include "api/inspect/operators.h"
 #include "api/python/callbacks.h"
-#include "ir/bind_call.h"
+#include "ir/schema/bind_call.h"
 #include "runtime/extension.h"
 
 namespace relight {

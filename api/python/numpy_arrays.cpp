@@ -87,7 +87,11 @@ nb::object array_over(const Elements& elements, std::shared_ptr<void> memory) {
 
 nb::object array_over(const Tensor& tensor) {
   const size_t rank = tensor.dim();
-  return array_over({tensor.bytes(), tensor.dtype(), {tensor.sizes().data(), rank}, {tensor.strides().data(), rank}, !tensor.storage()->is_frozen},
+  return array_over({tensor.bytes(),
+                     tensor.dtype(),
+                     {tensor.sizes().data(), rank},
+                     {tensor.strides().data(), rank},
+                     !tensor.storage()->is_frozen},
                     tensor.storage());
 }
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "ir/tensor.h"
+#include "ir/values/tensor.h"
 
 /// NumPy arrays through NumPy's own C interface, which costs a call a tenth of what DLPack does.
 namespace relight {

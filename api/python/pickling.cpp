@@ -4,7 +4,7 @@
 
 #include "api/optimizer.h"
 #include "api/python/convert.h"
-#include "frontend/file.h"
+#include "frontend/files/file.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "ir/tensor.h"
+#include "ir/values/tensor.h"
 
 /// The protocols by which other libraries read a `relight.Tensor`. In both, `copy` demands a copy if it is true and
 /// forbids one if it is false.

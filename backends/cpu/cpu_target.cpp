@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
-#include "backends/cpu/contractions.h"
-#include "backends/cpu/convolution.h"
-#include "backends/cpu/loop_kernel.h"
-#include "backends/cpu/packing.h"
-#include "backends/cpu/scatter_kernel.h"
+#include "backends/codegen/element_code.h"
+#include "backends/codegen/lowerings.h"
+#include "backends/cpu/kernels/contractions.h"
+#include "backends/cpu/kernels/convolution.h"
+#include "backends/cpu/kernels/loop_kernel.h"
+#include "backends/cpu/kernels/packing.h"
+#include "backends/cpu/kernels/scatter_kernel.h"
 #include "backends/cpu/widening.h"
-#include "backends/element_code.h"
-#include "backends/lowerings.h"
-#include "runtime/capture.h"
-#include "runtime/dispatcher.h"
-#include "runtime/fused_kernel.h"
-#include "runtime/ops/indexing.h"
+#include "runtime/dispatch/dispatcher.h"
+#include "runtime/keys/capture.h"
+#include "runtime/ops/indexing/indexing.h"
+#include "runtime/plan/fused_kernel.h"
 
 namespace relight {
 namespace {

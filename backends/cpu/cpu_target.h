@@ -1,8 +1,8 @@
 #pragma once
 
-#include "backends/jit.h"
+#include "backends/codegen/jit.h"
+#include "runtime/plan/workspace.h"
 #include "runtime/target.h"
-#include "runtime/workspace.h"
 
 namespace relight {
 

@@ -5,8 +5,8 @@
 
 #include <unordered_map>
 
-#include "backends/code_generator.h"
-#include "runtime/plan_layout.h"
+#include "backends/codegen/code_generator.h"
+#include "runtime/plan/plan_layout.h"
 
 namespace relight {
 namespace {

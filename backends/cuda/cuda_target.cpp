@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/cuda/copy_kernel.h"
-#include "backends/cuda/loop_kernel.h"
-#include "backends/element_code.h"
-#include "backends/lowerings.h"
-#include "runtime/dispatcher.h"
-#include "runtime/fused_kernel.h"
-#include "runtime/ops/indexing.h"
+#include "backends/codegen/element_code.h"
+#include "backends/codegen/lowerings.h"
+#include "backends/cuda/kernels/copy_kernel.h"
+#include "backends/cuda/kernels/loop_kernel.h"
+#include "runtime/dispatch/dispatcher.h"
+#include "runtime/ops/indexing/indexing.h"
 #include "runtime/ops/spatial.h"
+#include "runtime/plan/fused_kernel.h"
 
 namespace relight {
 namespace {

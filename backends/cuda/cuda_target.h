@@ -1,9 +1,9 @@
 #pragma once
 
-#include "backends/cuda/contractions.h"
-#include "backends/machine.h"
+#include "backends/codegen/machine.h"
+#include "backends/cuda/kernels/contractions.h"
+#include "runtime/plan/workspace.h"
 #include "runtime/target.h"
-#include "runtime/workspace.h"
 
 namespace relight {
 

@@ -1,12 +1,12 @@
 #include "backends/cuda/gpu_plan.h"
 
-#include "backends/cuda/copy_kernel.h"
 #include "backends/cuda/host_calls.h"
+#include "backends/cuda/kernels/copy_kernel.h"
 #include "ir/budget.h"
 #include "runtime/devices.h"
-#include "runtime/dispatcher.h"
-#include "runtime/observer.h"
+#include "runtime/dispatch/dispatcher.h"
 #include "runtime/ops/functional.h"
+#include "runtime/plan/observer.h"
 
 namespace relight::cuda {
 

@@ -2,10 +2,10 @@
 
 #include <variant>
 
-#include "backends/cuda/launch.h"
-#include "backends/cuda/replay.h"
-#include "runtime/plan.h"
-#include "runtime/workspace.h"
+#include "backends/cuda/driver/replay.h"
+#include "backends/cuda/kernels/launch.h"
+#include "runtime/plan/plan.h"
+#include "runtime/plan/workspace.h"
 
 namespace relight {
 

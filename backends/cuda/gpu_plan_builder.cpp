@@ -1,11 +1,11 @@
+#include "backends/codegen/loop_form.h"
 #include "backends/cuda/gpu_plan.h"
-#include "backends/loop_form.h"
-#include "runtime/capture.h"
-#include "runtime/dispatcher.h"
-#include "runtime/fused_kernel.h"
+#include "runtime/dispatch/dispatcher.h"
+#include "runtime/keys/capture.h"
 #include "runtime/ops/functional.h"
-#include "runtime/plan_layout.h"
-#include "runtime/step_summary.h"
+#include "runtime/plan/fused_kernel.h"
+#include "runtime/plan/plan_layout.h"
+#include "runtime/plan/step_summary.h"
 
 namespace relight::cuda {
 namespace {

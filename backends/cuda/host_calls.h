@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "runtime/operator.h"
+#include "runtime/dispatch/operator.h"
 
 /// Counts the calls on a GPU's tensors that ran on the CPU, for lack of a kernel. Each thread has its own counts.
 namespace relight::cuda {

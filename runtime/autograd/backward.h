@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/operator.h"
+#include "runtime/dispatch/operator.h"
 
 /// What the definitions of operators see of autograd.
 namespace relight {

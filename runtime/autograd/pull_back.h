@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "ir/values/tensor.h"
 
 /// Differentiation within a composite, from which PyTorch's `*_backward` operators are made.
 namespace relight {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/library.h"
+#include "runtime/dispatch/library.h"
 #include "runtime/ops/views.h"
 
 /// The vocabulary of composites: the most used operators as plain functions. `call<"aten::name">` reaches the rest.

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/library.h"
+#include "runtime/dispatch/library.h"
 
 /// The schemas that many operators have in common.
 namespace relight {

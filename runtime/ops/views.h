@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "ir/values/tensor.h"
 
 /// Views, for composites to build on. They only compute sizes and strides, so they need no dispatch.
 /// Dimensions may count from the end.

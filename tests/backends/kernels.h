@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/machine.h"
+#include "backends/codegen/machine.h"
 #include "tests/support/gpu.h"
 #include "tests/support/models.h"
 

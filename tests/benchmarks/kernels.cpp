@@ -2,13 +2,13 @@
 // Operations are counted as the direct algorithm does them, so Winograd can pass 100%.
 #include <benchmark/benchmark.h>
 
-#include "api/plan_compiler.h"
-#include "backends/jit.h"
+#include "api/compile/plan_compiler.h"
+#include "backends/codegen/jit.h"
 #include "ir/match_schema.h"
-#include "runtime/dispatcher.h"
-#include "runtime/interpreter.h"
+#include "runtime/dispatch/dispatcher.h"
+#include "runtime/interpreter/interpreter.h"
 #include "runtime/ops/functional.h"
-#include "runtime/thread_pool.h"
+#include "runtime/plan/thread_pool.h"
 
 namespace relight {
 namespace {

@@ -1,6 +1,6 @@
-#include "frontend/lexer.h"
-#include "frontend/npy.h"
-#include "frontend/unpickler.h"
+#include "frontend/files/npy.h"
+#include "frontend/pickle/unpickler.h"
+#include "frontend/script/lexer.h"
 #include "tests/support/models.h"
 
 namespace relight::testing {

@@ -1,6 +1,6 @@
 """Run archives with random damage to their source or pickles. Each must end in a result or a clear error.
 
-    PYTHONPATH=build/dev:tests/python build/venv/bin/python tests/fuzz/damage.py [--count 1000] [--seed 0] [MODEL...]
+    PYTHONPATH=build/dev:tests/support build/venv/bin/python tests/fuzz/damage.py [--count 1000] [--seed 0] [MODEL...]
 
 Those that do not are kept in build/damaged. A MODEL gets its traced inputs, or else 2 x 4 floats.
 """

@@ -1,5 +1,5 @@
 #include "ir/budget.h"
-#include "runtime/dispatcher.h"
+#include "runtime/dispatch/dispatcher.h"
 #include "tests/fuzz/fuzz.h"
 
 /// Builds the table of operators before any input is timed.

@@ -37,13 +37,6 @@ def encoder(pytestconfig):
     return given_model(pytestconfig, "encoder")
 
 
-@pytest.fixture(autouse=True, scope="session")
-def _private_code_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RELIGHT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        yield
-
-
 @pytest.fixture(autouse=True)
 def _scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

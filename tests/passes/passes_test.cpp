@@ -1,12 +1,12 @@
 // What FileCheck cannot test: analyses, passes that need a module, and that rules keep values.
 
-#include "ir/parser.h"
+#include "ir/graph/parser.h"
 #include "ir/printer.h"
-#include "passes/alias_analysis.h"
-#include "passes/inline_calls.h"
-#include "passes/optimize_for_inference.h"
-#include "passes/simplify.h"
-#include "runtime/interpreter.h"
+#include "passes/analysis/alias_analysis.h"
+#include "passes/cleanup/simplify.h"
+#include "passes/inference/inline_calls.h"
+#include "passes/inference/optimize_for_inference.h"
+#include "runtime/interpreter/interpreter.h"
 #include "tests/support/models.h"
 
 namespace relight::testing {

@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "ir/printer.h"
-#include "runtime/functionalize.h"
-#include "runtime/thread_pool.h"
+#include "runtime/keys/functionalize.h"
+#include "runtime/plan/thread_pool.h"
 #include "tests/support/models.h"
 
 namespace relight::testing {

@@ -1,6 +1,6 @@
 """Measure how the time and memory of loading grow with an archive, and how fast the limits refuse one.
 
-PYTHONPATH=build/dev:tests/python build/venv/bin/python tests/stress/loading.py
+PYTHONPATH=build/dev:tests/support build/venv/bin/python tests/stress/loading.py
 """
 
 import subprocess

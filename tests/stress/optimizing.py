@@ -1,6 +1,6 @@
 """Measure how the time of the optimizer's passes grows with a graph, up to 100,000 nodes.
 
-PYTHONPATH=build/dev:tests/python build/venv/bin/python tests/stress/optimizing.py
+PYTHONPATH=build/dev:tests/support build/venv/bin/python tests/stress/optimizing.py
 """
 
 import tempfile

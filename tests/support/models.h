@@ -4,10 +4,10 @@
 #include <random>
 #include <sstream>
 
-#include "api/introspection.h"
+#include "api/inspect/introspection.h"
 #include "api/session.h"
-#include "frontend/importer.h"
-#include "runtime/dispatcher.h"
+#include "frontend/script/importer.h"
+#include "runtime/dispatch/dispatcher.h"
 #include "tests/support/values.h"
 
 /// Making and running small models in tests.

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/scanner.h"
+#include "ir/schema/scanner.h"
 #include "runtime/ops/functional.h"
 
 /// Writing and comparing values in tests.

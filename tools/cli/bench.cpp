@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <fstream>
 
-#include "api/introspection.h"
+#include "api/inspect/introspection.h"
 #include "tools/cli/invocation.h"
 #include "tools/cli/json.h"
 #include "tools/cli/terminal.h"

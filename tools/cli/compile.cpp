@@ -1,4 +1,4 @@
-#include "api/export.h"
+#include "api/export/export.h"
 #include "api/value_files.h"
 #include "tools/cli/invocation.h"
 #include "tools/cli/json.h"

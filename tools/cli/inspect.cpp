@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "api/introspection.h"
+#include "api/inspect/introspection.h"
 #include "ir/printer.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"

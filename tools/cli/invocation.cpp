@@ -7,10 +7,10 @@
 #include <random>
 #include <ranges>
 
-#include "api/introspection.h"
+#include "api/inspect/introspection.h"
 #include "api/value_files.h"
-#include "ir/conform.h"
-#include "ir/scanner.h"
+#include "ir/schema/scanner.h"
+#include "ir/values/conform.h"
 #include "tools/cli/terminal.h"
 
 namespace relight::cli {

@@ -1,6 +1,6 @@
 #include <CLI/CLI.hpp>
 
-#include "api/operators.h"
+#include "api/inspect/operators.h"
 #include "ir/budget.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/outputs.h"

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
-#include "api/introspection.h"
-#include "api/operators.h"
+#include "api/inspect/introspection.h"
+#include "api/inspect/operators.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/json.h"
 

@@ -1,4 +1,4 @@
-#include "api/verify.h"
+#include "api/verify/verify.h"
 
 #include "api/results.h"
 #include "tools/cli/invocation.h"

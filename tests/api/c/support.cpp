@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "frontend/file.h"
-#include "frontend/zip.h"
+#include "frontend/files/file.h"
+#include "frontend/files/zip.h"
 
 namespace c_api {
 namespace {

@@ -1,9 +1,9 @@
 #include <sys/mman.h>
 
 #include "api/session.h"
-#include "frontend/file.h"
-#include "frontend/zip.h"
-#include "ir/scanner.h"
+#include "frontend/files/file.h"
+#include "frontend/files/zip.h"
+#include "ir/schema/scanner.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace relight {

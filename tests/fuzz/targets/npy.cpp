@@ -1,7 +1,7 @@
-#include "frontend/npy.h"
+#include "frontend/files/npy.h"
 
-#include "frontend/file.h"
-#include "frontend/file_kinds.h"
+#include "frontend/files/file.h"
+#include "frontend/files/file_kinds.h"
 #include "tests/fuzz/fuzz.h"
 
 /// An `.npz` takes it through the zip reader too.

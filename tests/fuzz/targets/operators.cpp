@@ -1,6 +1,6 @@
 #include <fuzzer/FuzzedDataProvider.h>
 
-#include "runtime/dispatcher.h"
+#include "runtime/dispatch/dispatcher.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace relight {

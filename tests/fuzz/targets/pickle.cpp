@@ -1,6 +1,6 @@
-#include "frontend/debug_records.h"
-#include "frontend/file.h"
-#include "frontend/unpickler.h"
+#include "frontend/files/file.h"
+#include "frontend/pickle/unpickler.h"
+#include "frontend/script/debug_records.h"
 #include "tests/fuzz/fuzz.h"
 
 void relight::fuzz(std::string_view input) {

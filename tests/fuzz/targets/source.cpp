@@ -1,6 +1,6 @@
-#include "frontend/importer.h"
-#include "ir/verifier.h"
-#include "runtime/dispatcher.h"
+#include "frontend/script/importer.h"
+#include "ir/graph/verifier.h"
+#include "runtime/dispatch/dispatcher.h"
 #include "tests/fuzz/fuzz.h"
 
 /// Code that compiles must give valid graphs.

@@ -1,5 +1,5 @@
-#include "runtime/ops/indexing.h"
-#include "runtime/ops/matrices.h"
+#include "runtime/ops/indexing/indexing.h"
+#include "runtime/ops/linalg/matrices.h"
 #include "tests/support/values.h"
 
 namespace relight::testing {

@@ -1,7 +1,7 @@
 // Operators that `make_fx`, `torch.export` and other libraries leave in a model. tests/oracle compares them with
 // PyTorch.
 
-#include "runtime/boxing.h"
+#include "runtime/dispatch/boxing.h"
 #include "tests/support/values.h"
 
 namespace relight::testing {

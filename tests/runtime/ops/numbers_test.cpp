@@ -1,4 +1,4 @@
-#include "runtime/ops/quantization.h"
+#include "runtime/ops/quantized/quantization.h"
 #include "tests/support/values.h"
 
 // The expected values are PyTorch's.

@@ -1,0 +1,85 @@
+#include "api/compile/gpu_compiler.h"
+
+#include <unordered_set>
+
+#include "backends/cuda/cuda_target.h"
+#include "backends/cuda/gpu_plan.h"
+
+namespace relight {
+namespace {
+
+class FailingPlan final : public Plan {
+ public:
+  FailingPlan() : Plan({}) {}
+
+  bool run(Inputs /*inputs*/, Results& /*results*/) const override { return false; }
+  int64_t bytes() const override { return 0; }
+  int64_t step_count() const override { return 0; }
+  int64_t cycles() const override { return 0; }
+};
+
+class GpuCompiler final : public PlanCompiler {
+ public:
+  explicit GpuCompiler(const Options& options)
+      : PlanCompiler(options),
+        gpu_(options.device.type == DeviceType::CUDA ? &cuda::Gpu::get(options.device) : nullptr),
+        target_(gpu_ ? gpu_->machine() : Machine::gpu(options.instruction_set), workspace(),
+                {.allows_tf32 = options.precision != "f32"}) {
+    if (!gpu_ && !options.keeps_listing)
+      fail(ErrorKind::Unsupported, "this processor cannot run code for {}", options.instruction_set);
+    if (options.keeps_listing) listing_.emplace();
+  }
+
+  std::string listing(bool as_assembly) const override {
+    const std::scoped_lock lock(mutex_);
+    return listing_.value().text(target_.machine(), as_assembly);
+  }
+
+ protected:
+  const Target& target() const override { return target_; }
+
+  std::shared_ptr<const Plan> make_plan(const Graph& graph, std::vector<size_t> written) override {
+    cuda::GpuPlan::Parts parts;
+    std::vector<const Routine*> routines;
+    for (const JitNode* node : graph.block().nodes()) {
+      for (const auto& launch : parts.launches.emplace_back(target_.describe(*node)).all) {
+        if (launch->routine()) routines.push_back(launch->routine());
+      }
+    }
+    const auto start = std::chrono::steady_clock::now();
+    if (gpu_) parts.functions = gpu_->load(routines, cache_, workspace().threads());
+    note(routines, std::chrono::steady_clock::now() - start);
+    if (!gpu_) return std::make_shared<const FailingPlan>();
+    return std::make_shared<const cuda::GpuPlan>(graph, std::move(written), parts, *gpu_, workspace());
+  }
+
+  CodeStatistics code_statistics() const override {
+    const std::scoped_lock lock(mutex_);
+    return {std::ssize(names_), code_time_};
+  }
+
+ private:
+  void note(std::span<const Routine* const> routines, std::chrono::duration<double> time) {
+    const std::scoped_lock lock(mutex_);
+    code_time_ += time;
+    for (const Routine* routine : routines) {
+      if (names_.insert(routine->name()).second && listing_) listing_->add(*routine);
+    }
+  }
+
+  cuda::Gpu* gpu_;
+  CudaTarget target_;
+  CodeCache cache_{CodeCache::default_folder()};
+  mutable std::mutex mutex_;
+  std::unordered_set<std::string> names_;
+  std::chrono::duration<double> code_time_{};
+  std::optional<Listing> listing_;
+};
+
+}  // namespace
+
+std::unique_ptr<PlanCompiler> make_gpu_compiler(const Options& options) {
+  return std::make_unique<GpuCompiler>(options);
+}
+
+}  // namespace relight

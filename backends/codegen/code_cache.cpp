@@ -1,0 +1,91 @@
+#include "backends/codegen/code_cache.h"
+
+#include <fcntl.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/BLAKE3.h>
+#include <llvm/Support/CachePruning.h>
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/Path.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <utility>
+
+namespace relight {
+namespace {
+
+constexpr uint64_t most_bytes = uint64_t{256} << 20;
+
+std::string digest(std::string_view bytes) {
+  return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(bytes)), true);
+}
+
+/// An entry starts with this, so that damage shows, and so does a file that was moved to another name.
+std::string checksum(const std::filesystem::path& path, std::string_view code) {
+  return digest(path.filename().string().append(code));
+}
+
+bool is_usable(const std::filesystem::path& folder) {
+  struct stat status{};
+  return stat(folder.c_str(), &status) == 0 && status.st_uid == geteuid() && (status.st_mode & S_IWOTH) == 0;
+}
+
+/// Nothing unless only this user can have written the file, since anyone can compute a checksum.
+std::optional<std::string> read_own_file(const std::filesystem::path& path) {
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+  if (file < 0) return std::nullopt;
+  struct stat status{};
+  const bool is_own = fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid() &&
+                      (status.st_mode & (S_IWGRP | S_IWOTH)) == 0 && std::cmp_less(status.st_size, most_bytes);
+  std::string bytes(is_own ? status.st_size : 0, '\0');
+  const bool is_read = is_own && read(file, bytes.data(), bytes.size()) == status.st_size;
+  close(file);
+  return is_read ? std::optional(std::move(bytes)) : std::nullopt;
+}
+
+/// Writes a temporary file and renames it, so that readers see all of it or none. What a kill leaves gets pruned.
+///
+/// LLVM's own way installs signal handlers in the host, and aborts it if the disk is full.
+void write_own_file(const std::filesystem::path& path, std::string_view bytes) {
+  if (rlimit most{}; getrlimit(RLIMIT_FSIZE, &most) == 0 && bytes.size() > most.rlim_cur) return;  // Else SIGXFSZ.
+  std::string temporary = path.string() + ".XXXXXX";
+  const int file = mkostemp(temporary.data(), O_CLOEXEC);
+  if (file < 0) return;
+  const bool is_written = write(file, bytes.data(), bytes.size()) == std::ssize(bytes);
+  if (close(file) != 0 || !is_written || rename(temporary.c_str(), path.c_str()) != 0) unlink(temporary.c_str());
+}
+
+}  // namespace
+
+std::filesystem::path CodeCache::default_folder() {
+  if (const char* named = std::getenv("RELIGHT_CACHE_DIR")) return named;
+  llvm::SmallString<128> folder;
+  return llvm::sys::path::cache_directory(folder) ? std::filesystem::path(folder.c_str()) / "relight" : "";
+}
+
+std::filesystem::path CodeCache::path_for(std::string_view content) const {
+  return folder_ / ("llvmcache-" + digest(content));  // LLVM prunes only files with this prefix.
+}
+
+std::optional<std::string> CodeCache::find(std::string_view content) const {
+  if (!is_usable(folder_)) return std::nullopt;
+  const std::filesystem::path path = path_for(content);
+  const std::optional<std::string> entry = read_own_file(path);
+  if (!entry) return std::nullopt;
+  const auto [expected, code] = llvm::StringRef(*entry).split('\n');
+  return expected == checksum(path, code) ? std::optional(code.str()) : std::nullopt;
+}
+
+void CodeCache::add(std::string_view content, std::string_view code) const {
+  if (folder_.empty() || llvm::sys::fs::create_directories(folder_.string(), true, llvm::sys::fs::owner_all)) return;
+  const std::filesystem::path path = path_for(content);
+  if (is_usable(folder_)) write_own_file(path, (checksum(path, code) + '\n').append(code));
+}
+
+void CodeCache::prune() const {
+  if (is_usable(folder_)) llvm::pruneCache(folder_.string(), {.Expiration = {}, .MaxSizeBytes = most_bytes});
+}
+
+}  // namespace relight

@@ -1,0 +1,275 @@
+#include "backends/codegen/element_code.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "backends/codegen/precise_math.h"
+#include "backends/codegen/vector_math.h"
+#include "runtime/dispatch/dispatcher.h"
+#include "runtime/dispatch/formula.h"
+#include "runtime/keys/capture.h"
+
+namespace relight {
+namespace {
+
+using namespace emit;
+
+constexpr int64_t float_one = std::bit_cast<int32_t>(1.F);
+
+Element memory_type(DType dtype) {
+  switch (dtype) {
+    case DType::Short:
+    case DType::BFloat16: return Element::I16;
+    case DType::Int: return Element::I32;
+    case DType::Half: return Element::F16;
+    default: return size_of(dtype) == 1 ? Element::I8 : register_type(dtype);
+  }
+}
+
+Val widen(Val stored, DType dtype) {
+  if (dtype == DType::BFloat16) return bit_cast(zero_extend(stored, Element::I32) << 16, Element::F32);
+  return dtype == DType::Byte ? zero_extend(stored, Element::I64) : convert(stored, register_type(dtype));
+}
+
+Val narrow(Val value, DType dtype) {
+  if (dtype != DType::BFloat16) return convert(value, memory_type(dtype));
+  const Val bits = bit_cast(value, Element::I32);
+  const Val odd = (bits >> 16) & 1;
+  const Val rounded = (bits + odd + 0x7FFF) >> 16;  // To nearest, and to even on a tie.
+  return convert(select(equal(value, value), rounded, 0x7FC0), Element::I16);
+}
+
+Val emit_cast(Val value, DType dtype) {
+  const Element wide = register_type(dtype);
+  if (value.shape().element == Element::F32 && wide == Element::I64 && size_of(dtype) == 1) {
+    // Vectors of 32 bits convert faster, and a float beyond them is a multiple of 256.
+    value = convert(select(intrinsic(Intrinsic::Abs, value) < 0x1p31, value, 0.0), Element::I32);
+  }
+  if (value.shape().is_float() && wide == Element::I64) {  // As `truncate` does. LLVM leaves the rest undefined.
+    const double limit = dtype == DType::Int ? 0x1p31 : 0x1p63;
+    value = select(intrinsic(Intrinsic::Abs, value) < limit, value, -limit);
+  }
+  value = convert(value, wide);
+  return dtype == compute_type(dtype) ? value : widen(narrow(value, dtype), dtype);
+}
+
+Val lane_pointers(DType dtype, Val pointer, Extent stride, int lanes) {
+  return stride.is(1) || lanes == 1 ? pointer : offset(pointer, iota(Element::I64, lanes) * stride, size_of(dtype));
+}
+
+Val emit_unary(ExprOp op, Val a) {
+  switch (op) {
+    case ExprOp::Neg: return -a;
+    case ExprOp::Not: return ~a;
+    case ExprOp::Abs: return a.shape().is_float() ? intrinsic(Intrinsic::Abs, a) : max(a, -a);
+    case ExprOp::Floor: return intrinsic(Intrinsic::Floor, a);
+    case ExprOp::Ceil: return intrinsic(Intrinsic::Ceil, a);
+    case ExprOp::Round: return intrinsic(Intrinsic::Round, a);
+    case ExprOp::Trunc: return intrinsic(Intrinsic::Trunc, a);
+    case ExprOp::Sqrt: return intrinsic(Intrinsic::Sqrt, a);
+    case ExprOp::Sin: return sin(a);
+    case ExprOp::Cos: return cos(a);
+    case ExprOp::Exp: return exp(a);
+    case ExprOp::Expm1: return expm1(a);
+    case ExprOp::Log: return log(a);
+    case ExprOp::Log1p: return log1p(a);
+    case ExprOp::Tanh: return tanh(a);
+    default: return erf(a);
+  }
+}
+
+bool is_defined_for(ExprOp op, DType operand) {
+  if (op <= ExprOp::Select || (op >= ExprOp::Equal && op <= ExprOp::LessEqual)) return true;
+  if (operand == DType::Bool) return op >= ExprOp::And && op <= ExprOp::Not;
+  if (is_integral(operand)) return op <= ExprOp::ShiftRight && op != ExprOp::Pow;
+  return op <= ExprOp::Abs || (op >= ExprOp::Floor && op != ExprOp::Call);
+}
+
+}  // namespace
+
+Element register_type(DType dtype) {
+  switch (compute_type(dtype)) {
+    case DType::Bool: return Element::Bit;
+    case DType::Long: return Element::I64;
+    case DType::Float: return Element::F32;
+    default: return Element::F64;
+  }
+}
+
+bool can_emit_formula(const JitNode& call) {
+  ExprGraph graph;
+  if (const auto& formula = operator_of(call)->formula) formula->build(graph, formula_arguments(call));
+  return std::ranges::all_of(
+      graph.nodes, [](const ExprNode& node) { return !is_complex(node.dtype) && is_defined_for(node.op, node.dtype); });
+}
+
+Val load_elements(DType dtype, Val pointer, Extent stride, int lanes, const Mask& mask) {
+  if (stride.is(0)) return widen(load({memory_type(dtype), pointer.lanes()}, pointer, mask), dtype);
+  return widen(load({memory_type(dtype), lanes}, lane_pointers(dtype, pointer, stride, lanes), mask), dtype);
+}
+
+void store_elements(DType dtype, Val value, Val pointer, Extent stride, int lanes, const Mask& mask) {
+  if (stride.is(0)) {
+    store(narrow(lane(value, 0), dtype), pointer);
+  } else {
+    store(broadcast(narrow(value, dtype), lanes), lane_pointers(dtype, pointer, stride, lanes), mask);
+  }
+}
+
+Val combine(ReductionKind kind, Val a, Val b) {
+  if (a.shape().element == Element::Bit)
+    return kind == ReductionKind::Sum || kind == ReductionKind::Max ? a | b : a & b;
+  if (kind <= ReductionKind::Product) return kind == ReductionKind::Sum ? a + b : a * b;
+  const Val extreme = kind == ReductionKind::Max ? max(a, b) : min(a, b);
+  return a.shape().is_float() ? select(equal(b, b), extreme, b) : extreme;
+}
+
+Val emit_scalar(const Scalar& value, DType dtype) {
+  return category(dtype) == Category::Integer ? Val(value.to_int()) : constant(register_type(dtype), value.to_double());
+}
+
+ElementCode::ElementCode(const LoopForm& form, KernelDescription& kernel)
+    : form_(form), constants_(form.exprs.nodes.size()), may_be_nan_(form.exprs.nodes.size(), true) {
+  kernel.structural(form.exprs.nodes.size());
+  for (size_t id = 0; id < form.exprs.nodes.size(); ++id) {
+    const ExprNode& node = form.exprs.nodes[id];
+    kernel.structural(static_cast<int64_t>(node.op) | static_cast<int64_t>(node.dtype) << 8 |
+                      int64_t{node.index} << 16);
+    kernel.structural(int64_t{node.operands[0] + 1} | int64_t{node.operands[1] + 1} << 20 |
+                      int64_t{node.operands[2] + 1} << 40);
+    if (node.op != ExprOp::Constant) continue;
+    const Scalar& value = form.exprs.constants[node.index];
+    int64_t bits = 0;
+    value.store(reinterpret_cast<std::byte*>(&bits), compute_type(node.dtype));
+    constants_[id] = bits == 0 || bits == float_one ? kernel.fixed(bits) : kernel.variable(bits);
+    may_be_nan_[id] = kernel.structural(std::isnan(value.to_double()));
+  }
+  kernel.structural(form.result);
+  for (const LoopForm::Source& source : form.sources) {
+    for (const size_t choice : {static_cast<size_t>(source.kind), source.access, size_t{source.wraps},
+                                static_cast<size_t>(source.reduction), source.operands.size()}) {
+      kernel.structural(choice);
+    }
+    for (const int32_t operand : source.operands) kernel.structural(operand);
+  }
+  kernel.structural(form.accesses.size());
+  for (const LoopForm::Access& access : form.accesses) kernel.structural(access.value->type()->dtype());
+}
+
+int64_t ElementCode::cost() const {
+  constexpr int64_t function_cycles = 10;
+  int64_t cycles = 1;
+  for (const ExprNode& node : form_.exprs.nodes) {
+    if (node.op != ExprOp::Constant) cycles += node.op >= ExprOp::Sqrt || node.op == ExprOp::Pow ? function_cycles : 1;
+  }
+  return cycles;
+}
+
+ElementEmitter::ElementEmitter(const ElementCode& code, const std::function<Loops(const LoopForm::Source&)>& loops_of,
+                               Loops reduction_loops, std::function<Val(const LoopForm::Source&, DType)> emit_source)
+    : code_(code), emit_source_(std::move(emit_source)), values_(code.form_.exprs.nodes.size()) {
+  for (const ExprNode& node : code.form_.exprs.nodes) {
+    const LoopForm::Source* source = node.op == ExprOp::Input ? &code.form_.sources[node.index] : nullptr;
+    Loops loops = source ? loops_of(*source) : 0;
+    for (const int32_t operand : operands_of(static_cast<int32_t>(loops_.size()))) loops |= loops_[operand];
+    loops_.push_back(source && source->kind == LoopForm::Source::Kind::Reduce ? loops & ~reduction_loops : loops);
+  }
+}
+
+std::vector<int32_t> ElementEmitter::operands_of(int32_t node) const {
+  const ExprNode& expr = code_.form_.exprs.nodes[node];
+  if (expr.op == ExprOp::Input) return code_.form_.sources[expr.index].operands;
+  return {expr.operands.begin(), std::ranges::find(expr.operands, -1)};
+}
+
+void ElementEmitter::hoist(int32_t node, Loops loops) {
+  std::vector<bool> is_needed(node + 1);
+  is_needed[node] = true;
+  for (int32_t id = node; id >= 0; --id) {
+    if (!is_needed[id] || values_[id] || (loops_[id] & loops) == 0) continue;
+    for (const int32_t operand : operands_of(id)) is_needed[operand] = true;
+  }
+  for (int32_t id = 0; id <= node; ++id) {
+    if (is_needed[id] && (loops_[id] & loops) == 0) value(id);
+  }
+}
+
+void ElementEmitter::scoped(const Mask& mask, const std::function<void()>& body) {
+  const std::vector<std::optional<Val>> outer_values = values_;
+  const Mask outer_mask = std::exchange(mask_, mask);
+  body();
+  values_ = outer_values;
+  mask_ = outer_mask;
+}
+
+void ElementEmitter::fault_if(Val condition) const {
+  report_fault(mask_ && condition.lanes() > 1 ? condition & *mask_ : condition);
+}
+
+Val ElementEmitter::value(int32_t node) {
+  if (!values_[node]) {
+    const Val emitted = emit_node(node);
+    values_[node] = emitted;
+  }
+  return *values_[node];
+}
+
+Val ElementEmitter::emit_node(int32_t node) {
+  const ExprNode& expr = code_.form_.exprs.nodes[node];
+  if (expr.op == ExprOp::Input) return emit_source_(code_.form_.sources[expr.index], expr.dtype);
+  if (expr.op == ExprOp::Constant) {
+    const Val bits = code_.constants_[node];
+    const Element type = register_type(expr.dtype);
+    if (type == Element::Bit) return convert(bits, type);
+    return bit_cast(type == Element::F32 ? convert(bits, Element::I32) : bits, type);
+  }
+  if (expr.op == ExprOp::Add) {
+    for (const int side : {0, 1}) {
+      const ExprNode& other = code_.form_.exprs.nodes[expr.operands[1 - side]];
+      if (other.op == ExprOp::Exp && expr.dtype == DType::Float && code_.constants_[expr.operands[side]].is(float_one))
+        return one_plus_exp(value(other.operands[0]));
+    }
+  }
+  const Val a = value(expr.operands[0]);
+  if (expr.op == ExprOp::Cast) return emit_cast(a, expr.dtype);
+  if (expr.operands[1] < 0) return emit_unary(expr.op, a);
+  const Val b = value(expr.operands[1]);
+  return expr.op == ExprOp::Select ? select(a, b, value(expr.operands[2])) : emit_binary(expr, a, b);
+}
+
+Val ElementEmitter::emit_binary(const ExprNode& node, Val a, Val b) const {
+  const bool divides_integers = (node.op == ExprOp::Div || node.op == ExprOp::Rem) && !a.shape().is_float();
+  if (divides_integers) {  // The machine traps on zero, and on the lowest integer over -1.
+    fault_if(equal(b, 0));
+    const Val divisor = select(is_within(b + 1, 2), 1, b);
+    const Val negates = equal(b, -1);
+    return node.op == ExprOp::Rem ? a % divisor : select(negates, -a, a) / divisor;
+  }
+  const bool is_nan_possible = code_.may_be_nan_[node.operands[1]];
+  switch (node.op) {
+    case ExprOp::Add: return a + b;
+    case ExprOp::Sub: return a - b;
+    case ExprOp::Mul: return a * b;
+    case ExprOp::Div: return a / b;
+    case ExprOp::Rem: return precise(Precise::Remainder, a, b);
+    case ExprOp::Min: return is_nan_possible ? combine(ReductionKind::Min, a, b) : min(a, b);
+    case ExprOp::Max: return is_nan_possible ? combine(ReductionKind::Max, a, b) : max(a, b);
+    case ExprOp::And: return a & b;
+    case ExprOp::Or: return a | b;
+    case ExprOp::Xor: return a ^ b;
+    case ExprOp::ShiftLeft: {
+      const Val shifted = a << (b & 63);
+      return select(is_within(b, 64), shifted, 0);
+    }
+    case ExprOp::ShiftRight: return a >> select(is_within(b, 64), b, 63);
+    case ExprOp::Equal: return equal(a, b);
+    case ExprOp::Less: return a < b;
+    case ExprOp::LessEqual: return a <= b;
+    case ExprOp::Pow: return precise(Precise::Pow, a, b);
+    case ExprOp::Atan2: return precise(Precise::Atan2, a, b);
+    default: return intrinsic(Intrinsic::CopySign, a, b);
+  }
+}
+
+}  // namespace relight

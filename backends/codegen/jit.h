@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backends/codegen/generate.h"
+
+namespace relight {
+
+/// Turns routines into machine code in this process, through ORC. Safe to use from several threads.
+class Jit {
+ public:
+  /// With `keeps_listing`, it also collects all routines for `listing`. On a machine that does not run here, they all
+  /// report a fault.
+  Jit(Machine machine, CodeCache cache, int threads, bool keeps_listing);
+  Jit(const Jit&) = delete;
+  Jit& operator=(const Jit&) = delete;
+  ~Jit();
+
+  /// The address of each routine, valid while this object lives. New ones are compiled on all threads, equal ones once.
+  std::vector<void*> addresses(std::span<const Routine* const> routines);
+
+  CodeStatistics statistics() const;
+
+  /// All routines so far as one module: optimized LLVM IR, or assembly.
+  std::string listing(bool as_assembly) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace relight

@@ -1,0 +1,191 @@
+#include "backends/codegen/loop_form.h"
+
+#include <algorithm>
+
+#include "runtime/dispatch/dispatcher.h"
+#include "runtime/dispatch/formula.h"
+#include "runtime/keys/capture.h"
+#include "runtime/plan/fused_kernel.h"
+
+namespace relight {
+namespace {
+
+using Source = LoopForm::Source;
+
+/// Sorts `dims` so that `access` runs through memory in order.
+void sort_by_stride(Dims& dims, const LoopForm::Access& access) {
+  std::ranges::sort(dims, {}, [&](int64_t dim) { return std::pair(-access.strides[dim], dim); });
+}
+
+class Translator {
+ public:
+  Translator(LoopForm& form, const JitNode& kernel, LoopForm::Product product)
+      : form_(form), kernel_(kernel), product_(product), exprs_(kernel.g(attr::body)->value_count()) {}
+
+  Expr translate(const Value& value) {
+    std::optional<Expr>& expr = exprs_[value.id()];
+    if (!expr) expr = translate_new(value);
+    return *expr;
+  }
+
+ private:
+  Expr translate_new(const Value& value) {
+    const JitNode& node = *value.node();
+    const DType dtype = value.type()->dtype();
+    if (node.is_a(prim::param)) return add({.kind = Source::Kind::Load, .access = add_access(value)}, dtype);
+    const Operator& op = *operator_of(node);
+    switch (op.kind) {
+      case OperatorKind::Pointwise:
+        return op.formula->build(form_.exprs, formula_arguments(node),
+                                 [&](size_t input) { return translate(*node.input(input)); });
+      case OperatorKind::Reduction: {
+        form_.reduced = constant_of(node.input(1))->to_dims();
+        const Expr operand = cast(translate(*node.input()), compute_type(dtype));
+        return cast(
+            add({.kind = Source::Kind::Reduce, .operands = {operand.id()}, .reduction = op.reduction}, operand.dtype()),
+            dtype);
+      }
+      case OperatorKind::Gather: return add(gather(node), dtype);
+      default:
+        if (product_ == LoopForm::Product::AsSum) return sum_of_products(node);
+        form_.contraction = &node;
+        for (const Value* input : node.inputs())
+          form_.contraction_inputs.push_back(input->type()->is_shaped() ? outer(*input) : nullptr);
+        return add({.kind = Source::Kind::Contraction}, dtype);
+    }
+  }
+
+  /// The space gains the depth as its last dimension.
+  Expr sum_of_products(const JitNode& product) {
+    const int64_t depth = std::ssize(form_.sizes);
+    const auto factor = [&](const Value& matrices, int64_t inner) {
+      const size_t access = add_access(matrices);
+      Dims& strides = form_.accesses[access].strides;
+      strides.push_back(std::exchange(strides[inner], 0));
+      const DType dtype = matrices.type()->dtype();
+      return cast(add({.kind = Source::Kind::Load, .access = access}, dtype), compute_type(dtype));
+    };
+    const Expr left = factor(*product.input(0), depth - 1);
+    const Expr term = left * factor(*product.input(1), depth - 2);
+    form_.reduced = {depth};
+    return cast(add({.kind = Source::Kind::Reduce, .operands = {term.id()}}, term.dtype()),
+                product.output()->type()->dtype());
+  }
+
+  Source gather(const JitNode& node) {
+    Source source{.kind = Source::Kind::Gather,
+                  .access = add_access(*node.input()),
+                  .wraps = constant_of(node.input(2))->to_bool()};
+    for (const Value* index : node.input(1)->node()->inputs())
+      source.operands.push_back(cast(translate(*index), DType::Long).id());
+    const Geometry& table = node.input()->type()->geometry();
+    const auto indexed = std::ssize(source.operands);
+    source.indexed = {{table.sizes.end() - indexed, table.sizes.end()},
+                      {table.strides.end() - indexed, table.strides.end()}};
+    return source;
+  }
+
+  Value* outer(const Value& parameter) const { return kernel_.input(parameter.index()); }
+
+  size_t add_access(const Value& parameter) {
+    Dims strides = parameter.type()->geometry().strides;
+    strides.resize(form_.sizes.size());
+    form_.accesses.push_back({outer(parameter), std::move(strides)});
+    return form_.accesses.size() - 1;
+  }
+
+  Expr add(Source source, DType dtype) {
+    form_.sources.push_back(std::move(source));
+    return form_.exprs.input(static_cast<int32_t>(form_.sources.size() - 1), dtype);
+  }
+
+  LoopForm& form_;
+  const JitNode& kernel_;
+  LoopForm::Product product_;
+  std::vector<std::optional<Expr>> exprs_;
+};
+
+}  // namespace
+
+Tensor constant_tensor(Value* value) {
+  Placement placement = placement_of(value);
+  const IValue* constant = constant_of(placement.base);
+  if (!constant) return {};
+  placement.geometry.offset += constant->to_tensor().offset();
+  return constant->to_tensor().view(placement.geometry);
+}
+
+const JitNode* contraction_of(const JitNode& kernel) {
+  for (const JitNode* node : kernel.g(attr::body)->block().nodes()) {
+    const Operator* op = operator_of(*node);
+    if (op && (op->kind == OperatorKind::Contraction || op->kind == OperatorKind::Scatter)) return node;
+  }
+  return nullptr;
+}
+
+LoopForm::LoopForm(const JitNode& kernel, Product product)
+    : sizes(dims_attribute(kernel, attr::sizes)),
+      accesses{{kernel.output(), dims_attribute(kernel, attr::strides)}},
+      store_offset(kernel.i(attr::offset)) {
+  result = Translator(*this, kernel, product).translate(*kernel.g(attr::body)->outputs()[0]).id();
+  if (product == Product::Whole) return;
+  sizes.push_back(contraction_of(kernel)->input()->type()->geometry().sizes.back());
+  for (Access& access : accesses) access.strides.resize(sizes.size());
+}
+
+bool LoopForm::spans_reduction(const Access& access) const {
+  return std::ranges::all_of(reduced, [&](int64_t dim) { return access.strides[dim] != 0; });
+}
+
+int64_t LoopForm::sort_loops() {
+  Dims order;
+  std::ranges::copy_if(identity_order(std::ssize(sizes)), std::back_inserter(order),
+                       [&](int64_t dim) { return sizes[dim] > 1 && std::ranges::count(reduced, dim) == 0; });
+  sort_by_stride(order, accesses[0]);
+  const int64_t parallel = std::ssize(order);
+
+  Dims inner = reduced;
+  const auto leader = std::ranges::find_if(accesses, [&](const Access& access) { return spans_reduction(access); });
+  if (leader != accesses.end()) sort_by_stride(inner, *leader);
+  order.insert(order.end(), inner.begin(), inner.end());
+  permute(order);
+  const int64_t parallel_rank = merge(0, parallel);
+  if (!reduced.empty()) merge(parallel_rank, std::ssize(sizes));
+  return parallel_rank;
+}
+
+void LoopForm::permute(const Dims& order) {
+  for (Access& access : accesses) access.strides = Geometry{sizes, access.strides}.permuted(order).strides;
+  sizes = Geometry{sizes, sizes}.permuted(order).sizes;
+}
+
+void LoopForm::insert(int64_t dim) {
+  sizes.insert(sizes.begin() + dim, 1);
+  for (Access& access : accesses) access.strides.insert(access.strides.begin() + dim, 0);
+}
+
+void LoopForm::split(int64_t dim, int64_t outer_size) {
+  insert(dim);
+  sizes[dim] = outer_size;
+  sizes[dim + 1] /= outer_size;
+  for (Access& access : accesses) access.strides[dim] = access.strides[dim + 1] * sizes[dim + 1];
+}
+
+int64_t LoopForm::merge(int64_t begin, int64_t end) {
+  if (begin == end) insert(end++);
+  for (int64_t inner = end - 1; inner > begin; --inner) {
+    const int64_t outer = inner - 1;
+    const auto is_contiguous = [&](const Access& access) {
+      return access.strides[outer] == access.strides[inner] * sizes[inner];
+    };
+    if (sizes[outer] != 1 && sizes[inner] != 1 && !std::ranges::all_of(accesses, is_contiguous)) continue;
+    const int64_t dropped = sizes[inner] == 1 ? inner : outer;
+    for (Access& access : accesses) access.strides.erase(access.strides.begin() + dropped);
+    sizes[outer] *= sizes[inner];
+    sizes.erase(sizes.begin() + inner);
+    --end;
+  }
+  return end - begin;
+}
+
+}  // namespace relight

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "runtime/dispatch/operator.h"
+#include "runtime/plan/workspace.h"
+
+/// Answers to `Target::lower` that several targets give.
+namespace relight {
+
+/// Keeps converted weights in `workspace`. They are computed at once, also under capture.
+WeightCache cache_in(Workspace& workspace);
+
+/// A contraction of half-precision tensors, as one of floats.
+Tensor lower_as_floats(const Operator& contraction, Args args);
+
+/// `relight::transposed_convolution` as ordinary ones. `workspace` keeps the filters that this needs.
+IValue lower_transposed(const Operator& op, Args args, Workspace& workspace);
+
+/// `relight::convolution` as one without padding, of a padded copy of its input.
+Tensor lower_padding(Args args);
+
+}  // namespace relight

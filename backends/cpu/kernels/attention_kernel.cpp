@@ -1,0 +1,267 @@
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "backends/codegen/vector_math.h"
+#include "backends/cpu/kernels/contractions.h"
+#include "backends/cpu/kernels/epilogue.h"
+#include "backends/cpu/kernels/packing.h"
+
+namespace relight::cpu {
+namespace {
+
+using namespace emit;
+
+/// Each task packs its head's keys and values, which is worth it for this many queries.
+constexpr int64_t least_block_rows = 48;
+constexpr int64_t most_block_rows = 384;
+/// The scores of one tile of queries stay in the first-level cache.
+constexpr int64_t most_span_keys = 512;
+/// The softmax takes this many vectors at a time, so that their chains of dependent instructions overlap.
+constexpr int softmax_vectors = 2;
+
+enum Input : uint8_t { Query, Key, Values, Bias, Masked, Scale, Vacant };
+
+/// A task is a block of one head's queries. It takes the keys and values in *spans* that fit the cache. For each
+/// span and each tile of queries, it computes the scores, their weights, and the product with the values.
+///
+/// The softmax is online (Milakov and Gimelshein, 2018): weights are taken relative to a query's highest score so
+/// far, and what earlier spans contributed shrinks when that rises.
+class AttentionKernel final : public KernelCode {
+ public:
+  AttentionKernel(LoopForm form, DType dtype, const Context& context)
+      : KernelCode("attention"),
+        form_(std::move(form)),
+        batch_rank_(std::ssize(form_.sizes) - 2),
+        score_tile_(Tile::widest(dtype, context)),
+        value_tile_(dtype, form_.sizes.back(), 1, context),
+        keys_(form_.contraction_inputs[Key], batch_rank_ + 1, batch_rank_, score_tile_, *this),
+        values_(form_.contraction_inputs[Values], batch_rank_, batch_rank_ + 1, value_tile_, *this),
+        epilogue_(form_, batch_rank_, value_tile_.vector().lanes, form_.sizes.back(), *this) {
+    score_tile_.describe_to(*this);
+    value_tile_.describe_to(*this);
+    for (const Input input : {Query, Key, Values, Bias, Masked}) {
+      if (!structural(form_.contraction_inputs[input] != nullptr)) continue;
+      operands_[input] = add_operand({form_.contraction_inputs[input]});
+      for (int64_t dim = 0; dim <= batch_rank_; ++dim)
+        strides_[input].push_back(variable(geometry(input).strides[dim]));
+      if (input >= Bias) strides_[input].push_back(stride(geometry(input).strides.back()));
+    }
+    scale_ = number(Scale);
+    vacant_ = number(Vacant);
+    queries_ = variable(geometry(Query).sizes[batch_rank_]);
+    key_count_ = variable(geometry(Key).sizes[batch_rank_]);
+    depth_ = variable(geometry(Key).sizes.back());
+    columns_ = variable(form_.sizes.back());
+    divide_into_tasks(context);
+    reserve_scratch(context);
+  }
+
+  std::vector<const Routine*> callees() const override {
+    return {&score_tile_, &value_tile_, &keys_.packer, &values_.packer};
+  }
+
+ private:
+  /// Some queries of one head, against some of its keys.
+  struct Patch {
+    std::span<const Val> batch;
+    Val first_query, queries;
+    Val first_slot;  ///< Of the first query in its block.
+    Val first_key, keys;
+  };
+
+  const Geometry& geometry(Input input) const { return form_.contraction_inputs[input]->type()->geometry(); }
+  Extent number(Input input) {
+    return variable(std::bit_cast<int64_t>(constant_of(form_.contraction->input(input))->to_double()));
+  }
+  int64_t bytes() const { return size_of(score_tile_.dtype()); }
+  Element element() const { return score_tile_.vector().element; }
+  Shape softmax_vector() const { return {element(), softmax_vectors * score_tile_.vector().lanes}; }
+  const Tile& lower_tile() const { return score_tile_.rows() <= value_tile_.rows() ? score_tile_ : value_tile_; }
+
+  void divide_into_tasks(const Context& context) {
+    for (int64_t dim = 0; dim < batch_rank_; ++dim)
+      call().tasks *= task_sizes_.emplace_back(variable(form_.sizes[dim])).value();
+    const int64_t heads = call().tasks;
+    const int64_t queries = queries_.value();
+    int64_t blocks = ceil_div(queries, most_block_rows);
+    while ((heads * blocks) % context.threads() != 0 && queries / (blocks + 1) >= least_block_rows) ++blocks;
+    call().tasks *= task_sizes_.emplace_back(variable(blocks)).value();
+    call().cycles =
+        heads * score_tile_.cycles(queries, depth_.value() + columns_.value(), key_count_.value()) + epilogue_.cycles();
+  }
+
+  void reserve_scratch(const Context& context) {
+    const int64_t key_bytes = (depth_.value() + columns_.value()) * bytes();
+    const int64_t most_keys = std::clamp<int64_t>(context.machine.cache_bytes / 4 / key_bytes, 1, most_span_keys);
+    const int64_t keys = key_count_.value();
+    const int64_t span = round_up(ceil_div(keys, ceil_div(keys, most_keys)), score_tile_.width());
+    const int64_t block_rows = ceil_div(queries_.value(), task_sizes_.back().value());
+    span_ = variable(span);
+    key_panel_depth_ = variable(keys_.packer.padded_depth(depth_.value()));
+    // One more step keeps the rows out of each other's cache sets.
+    score_stride_ = variable(span + softmax_vector().lanes);
+    sum_stride_ = variable(round_up(columns_.value(), value_tile_.width()));
+    packed_keys_ = add_scratch(span * key_panel_depth_.value() * bytes());
+    packed_values_ = add_scratch(span * sum_stride_.value() * bytes());
+    scores_ = add_scratch(lower_tile().rows() * score_stride_.value() * bytes());
+    products_ = add_scratch(lower_tile().rows() * sum_stride_.value() * bytes());
+    sums_ = add_scratch(block_rows * sum_stride_.value() * bytes());
+    peaks_ = add_scratch(block_rows * bytes());
+    totals_ = add_scratch(block_rows * bytes());
+  }
+
+  Val in_scratch(Extent array, Val index) const { return offset(scratch_pointer(array), index, bytes()); }
+  Val emit_number(Extent bits) const { return convert(bit_cast(bits, Element::F64), element()); }
+  /// In elements.
+  Val start_of_row(Input input, std::span<const Val> batch, Val row) const {
+    const Val start = dot(batch, strides_[input]);
+    return start + (row * strides_[input][batch_rank_]);
+  }
+
+  void emit_tasks(Val begin, Val end) const override {
+    loop(begin, end, 1, [&](Val task) {
+      std::vector<Val> batch = unravel(task, task_sizes_);
+      const auto [first_query, queries] = even_share(batch.back(), task_sizes_.back(), queries_);
+      batch.pop_back();
+      loop(queries, [&](Val slot) {
+        store(constant(element(), -HUGE_VAL), in_scratch(peaks_, slot));
+        store(constant(element(), 0), in_scratch(totals_, slot));
+      });
+      loop(0, key_count_, span_, [&](Val first_key) {
+        const Val keys = min(Val(key_count_) - first_key, span_);
+        keys_.emit_pack(scratch_pointer(packed_keys_), key_panel_depth_, start_of_row(Key, batch, first_key), depth_, 0,
+                        keys);
+        values_.emit_pack(scratch_pointer(packed_values_), span_, start_of_row(Values, batch, first_key), keys, 0,
+                          columns_);
+        lower_tile().for_each_run(0, queries, [&](Val slot, Val rows) {
+          emit_patch({batch, first_query + slot, rows, slot, first_key, keys});
+        });
+      });
+    });
+  }
+
+  void emit_patch(const Patch& patch) const {
+    const Val term = stack_memory(Tile::term_bytes);
+    const Val rows = Tile::row_numbers(0, patch.queries);
+    const Val queries = start_of_row(Query, patch.batch, rows + patch.first_query);
+    Tile::emit_term(term, 0, offset(operand_pointer(*operands_[Query]), queries, bytes()),
+                    scratch_pointer(packed_keys_));
+    const Val key_panels = (patch.keys + (score_tile_.width() - 1)) / score_tile_.width();
+    score_tile_.emit_call(
+        {scratch_pointer(scores_), score_stride_, patch.queries, term, 1, depth_, key_panels, key_panel_depth_});
+
+    const Val shifts = stack_memory(Tile::most_rows * bytes());
+    const Val decays = stack_memory(Tile::most_rows * bytes());
+    loop(patch.queries, [&](Val row) {
+      const Val peak_pointer = in_scratch(peaks_, patch.first_slot + row);
+      const Val old_peak = load(element(), peak_pointer);
+      const Val peak = max(old_peak, emit_scores(patch, row));
+      const Val shift = select(peak > -HUGE_VAL, peak, 0.0);
+      store(peak, peak_pointer);
+      store(shift, offset(shifts, row, bytes()));
+      store(old_peak - shift, offset(decays, row, bytes()));
+    });
+    const Shape each_row(element(), Tile::most_rows);
+    store(exp_of_negative(load(each_row, decays, first_lanes(patch.queries, Tile::most_rows))), decays);
+    loop(patch.queries, [&](Val row) {
+      const Val added = emit_weights(patch, row, load(element(), offset(shifts, row, bytes())));
+      const Val total = in_scratch(totals_, patch.first_slot + row);
+      const Val decay = load(element(), offset(decays, row, bytes()));
+      store(multiply_add(load(element(), total), decay, added), total);
+    });
+
+    Tile::emit_term(term, 0, in_scratch(scores_, rows * score_stride_), scratch_pointer(packed_values_));
+    value_tile_.emit_call({scratch_pointer(products_), sum_stride_, patch.queries, term, 1, patch.keys,
+                           Val(sum_stride_) / value_tile_.width(), span_});
+    emit_sums(patch, decays);
+  }
+
+  /// Scales, masks and biases one query's scores. Returns the highest.
+  Val emit_scores(const Patch& patch, Val row) const {
+    const Shape vector = softmax_vector();
+    const auto reader = [&](Input input, DType dtype) {
+      const Val start = operands_[input] ? start_of_row(input, patch.batch, patch.first_query + row) : Val(0);
+      return [=, this, &patch](Val key, const Mask& mask) {
+        const Extent stride = strides_[input].back();
+        const Val position = start + ((patch.first_key + key) * stride);
+        return load_elements(dtype, offset(operand_pointer(*operands_[input]), position, size_of(dtype)), stride,
+                             vector.lanes, mask);
+      };
+    };
+    const auto bias = reader(Bias, score_tile_.dtype());
+    const auto is_masked = reader(Masked, DType::Bool);
+    const Val scores = in_scratch(scores_, row * score_stride_);
+    const Variable peaks(constant(vector, -HUGE_VAL));
+    vector_loop(0, patch.keys, vector.lanes, false, [&](Val key, const Mask& mask) {
+      Val score = load(vector, offset(scores, key, bytes())) * emit_number(scale_);
+      if (operands_[Masked]) score = select(is_masked(key, mask), 0.0, score);
+      if (operands_[Bias]) score = score + bias(key, mask);
+      if (mask) score = select(*mask, score, -HUGE_VAL);
+      store(score, offset(scores, key, bytes()));
+      peaks.set(max(peaks.get(), score));  // NaN is skipped here, and reaches the result through its weight.
+    });
+    return fold_lanes(peaks.get(), max);
+  }
+
+  /// Replaces one query's scores by their weights. Returns the sum.
+  Val emit_weights(const Patch& patch, Val row, Val shift) const {
+    const Shape vector = softmax_vector();
+    const Val scores = in_scratch(scores_, row * score_stride_);
+    const Variable totals(constant(vector, 0));
+    loop(0, patch.keys, vector.lanes, [&](Val key) {
+      const Val weight = exp_of_negative(load(vector, offset(scores, key, bytes())) - shift);
+      store(weight, offset(scores, key, bytes()));
+      totals.set(totals.get() + weight);
+    });
+    return fold_lanes(totals.get(), [](Val a, Val b) { return a + b; });
+  }
+
+  /// Adds this span's products to the sums. After the last span, they are normalized and stored.
+  void emit_sums(const Patch& patch, Val decays) const {
+    const Shape vector = value_tile_.vector();
+    const Val is_first = equal(patch.first_key, 0);
+    const Val is_last = equal(patch.first_key + patch.keys, key_count_);
+    loop(patch.queries, [&](Val row) {
+      const Val slot = patch.first_slot + row;
+      const Val decay = load(element(), offset(decays, row, bytes()));
+      const Val total = load(element(), in_scratch(totals_, slot));
+      const Val inverse = 1.0 / total;
+      const Val factor = select(is_last, select(equal(total, 0.0), emit_number(vacant_), inverse), 1.0);
+      loop(0, columns_, vector.lanes, [&](Val column) {
+        const Val sums = in_scratch(sums_, (slot * sum_stride_) + column);
+        const Val before = select(is_first, 0.0, load(vector, sums));
+        store(multiply_add(before, decay, load(vector, in_scratch(products_, (row * sum_stride_) + column))) * factor,
+              sums);
+      });
+    });
+    when(is_last, [&] {
+      epilogue_.emit(patch.batch, {patch.first_query, patch.queries, 0, columns_,
+                                   in_scratch(sums_, patch.first_slot * sum_stride_), sum_stride_});
+    });
+  }
+
+  LoopForm form_;
+  int64_t batch_rank_;
+  Tile score_tile_;
+  Tile value_tile_;
+  UnpackedMatrix keys_;
+  UnpackedMatrix values_;
+  Epilogue epilogue_;
+  std::array<std::optional<int>, Scale> operands_;
+  std::array<std::vector<Extent>, Scale> strides_;  ///< Only the bias and the mask have their last.
+  Extent scale_, vacant_;
+  Extent queries_, key_count_, depth_, columns_;
+  Extent span_, key_panel_depth_, score_stride_, sum_stride_;
+  Extent packed_keys_, packed_values_, scores_, products_, sums_, peaks_, totals_;
+  std::vector<Extent> task_sizes_;
+};
+
+}  // namespace
+
+std::unique_ptr<KernelCode> make_attention_kernel(LoopForm form, const Context& context) {
+  const DType dtype = form.contraction_inputs[Query]->type()->dtype();
+  return std::make_unique<AttentionKernel>(std::move(form), dtype, context);
+}
+
+}  // namespace relight::cpu

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/codegen/loop_form.h"
+#include "backends/codegen/routine.h"
+#include "backends/cpu/kernels/context.h"
+
+/// The kernels that start with a contraction, in float or double. Each says what it needs of its operands.
+namespace relight::cpu {
+
+/// The rows of the left operand are contiguous. The right one is a constant, or has contiguous rows or columns.
+std::unique_ptr<KernelCode> make_matmul_kernel(LoopForm form, const Context& context);
+
+/// The rows of the query are contiguous, and the rows or the columns of the keys and the values.
+std::unique_ptr<KernelCode> make_attention_kernel(LoopForm form, const Context& context);
+
+/// The weight is a constant. `takes_any_layout` says what the input must be like.
+std::unique_ptr<KernelCode> make_convolution_kernel(LoopForm form, const Context& context);
+
+/// A convolution with these arguments either takes an input in any layout, but no padding; or it takes padding, and
+/// needs the channels contiguous.
+bool takes_any_layout(Args convolution);
+
+}  // namespace relight::cpu

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "backends/cpu/kernels/contractions.h"
+#include "backends/cpu/kernels/tile.h"
+#include "backends/cpu/kernels/winograd_scheme.h"
+
+/// The three kernels for convolutions, among which `make_convolution_kernel` chooses.
+namespace relight::cpu {
+
+/// The arguments of a `relight::convolution` or a `relight::widening_convolution`.
+struct Convolution {
+  explicit Convolution(const LoopForm& form);
+
+  Value* input;
+  Geometry image;  ///< Of `input`.
+  Tensor weight;   ///< A constant.
+  Dims stride;
+  Dims pad_before;
+  Dims pad_after;
+  Dims dilation;
+  int64_t groups;
+  int64_t fill = 0;  ///< What a widening one pads with.
+
+  DType operands() const { return input->type()->dtype(); }
+  int64_t rank() const { return std::ssize(stride); }
+  /// The elements in one filter.
+  int64_t depth() const { return weight.numel() / weight.size(0); }
+  bool is_padded() const;
+  /// For each tap, in the weight's order: how far it lies from its window's start in each dimension.
+  std::vector<Dims> taps() const;
+  /// The weight as panels with a batch for each group and a term for each tap, under the name `format`.
+  Tensor packed_filters(const std::string& format, const Tile& tile, const Context& context) const;
+};
+
+/// A convolution's weight as `[groups, taps, channels of a group, filters of a group]`.
+Tensor filters_as_matrices(const Tensor& weight, int64_t groups);
+
+/// Kernels count pixels in 32 bits.
+inline constexpr int64_t most_pixels = int64_t{1} << 30;
+/// Up to this many channels in a group, the direct kernel finds each element of a window through a table.
+inline constexpr int64_t few_channels = 7;
+/// From main memory, for each thread. Weights come from there, since a network's rarely fit in a cache.
+inline constexpr int64_t streamed_bytes_per_cycle = 5;
+
+/// A matrix product over the input's windows, which are never copied.
+std::unique_ptr<KernelCode> make_direct_kernel(LoopForm form, const Convolution& convolution, const Context& context);
+/// The name of its packed weights in the workspace.
+std::string direct_format(const Convolution& convolution);
+
+/// One filter for each channel, which reads that channel alone or its small group.
+bool suits_depthwise(const Dims& weight, int64_t groups, const Dims& stride, const Dims& dilation);
+std::unique_ptr<KernelCode> make_depthwise_kernel(LoopForm form, const Convolution& convolution,
+                                                  const Context& context);
+
+/// 3 x 3 filters with fewer multiplications and more weights, which the workspace holds under the scheme's name.
+bool suits_winograd(const Convolution& convolution);
+int64_t winograd_cycles(const WinogradScheme& scheme, const Convolution& convolution, const Dims& result,
+                        const Context& context);
+std::unique_ptr<KernelCode> make_winograd_kernel(LoopForm form, const WinogradScheme& scheme,
+                                                 const Convolution& convolution, const Context& context);
+
+}  // namespace relight::cpu

@@ -1,0 +1,92 @@
+#include "backends/cpu/kernels/scatter_kernel.h"
+
+#include "backends/codegen/element_code.h"
+
+namespace relight::cpu {
+namespace {
+
+using namespace emit;
+
+class ScatterKernel final : public KernelCode {
+ public:
+  ScatterKernel(const LoopForm& form, const Context& context)
+      : KernelCode("scatter"),
+        dtype_(structural(form.accesses[0].value->type()->dtype())),
+        lanes_(structural(context.lanes(dtype_))),
+        wraps_(structural(constant_of(form.contraction->input(3))->to_bool())),
+        result_(matrix(form.accesses[0].value)),
+        start_(matrix(form.contraction_inputs[0])),
+        source_(matrix(form.contraction_inputs[2])),
+        index_(add_operand({form.contraction_inputs[1]})),
+        index_stride_(variable(form.contraction_inputs[1]->type()->geometry().strides[0])),
+        count_(variable(form.contraction_inputs[1]->type()->geometry().sizes[0])),
+        rows_(variable(form.sizes[0])),
+        columns_(variable(form.sizes[1])),
+        parts_(variable(context.threads())) {
+    constexpr int64_t cycles_per_vector = 4;
+    call().tasks = parts_.value();
+    call().cycles = (count_.value() + rows_.value()) * ceil_div(columns_.value(), lanes_) * cycles_per_vector;
+  }
+
+ private:
+  struct Matrix {
+    int operand;
+    Extent row_stride;
+    Extent column_stride;
+  };
+
+  Matrix matrix(Value* value) {
+    const Dims& strides = value->type()->geometry().strides;
+    return {add_operand({value}), variable(strides[0]), stride(strides[1])};
+  }
+
+  Val pointer(const Matrix& matrix, Val row, Val column) const {
+    return offset(operand_pointer(matrix.operand), (row * matrix.row_stride) + (column * matrix.column_stride),
+                  size_of(dtype_));
+  }
+
+  Val read(const Matrix& matrix, Val row, Val column, const Mask& mask) const {
+    return load_elements(dtype_, pointer(matrix, row, column), matrix.column_stride, lanes_, mask);
+  }
+
+  void write_row(Val row, const std::function<Val(Val, const Mask&)>& elements) const {
+    vector_loop(0, columns_, lanes_, false, [&](Val column, const Mask& mask) {
+      store_elements(dtype_, elements(column, mask), pointer(result_, row, column), result_.column_stride, lanes_,
+                     mask);
+    });
+  }
+
+  void emit_tasks(Val begin, Val end) const override {
+    const Val first_row = begin * rows_ / parts_;
+    const Val end_row = end * rows_ / parts_;
+    loop(first_row, end_row, 1, [&](Val row) {
+      write_row(row, [&](Val column, const Mask& mask) { return read(start_, row, column, mask); });
+    });
+    loop(count_, [&](Val i) {
+      Val row = load(Element::I64, offset(operand_pointer(index_), i * index_stride_, sizeof(int64_t)));
+      if (wraps_) row = row + select(row < 0, rows_, 0);
+      report_fault(~is_within(row, rows_));
+      when(is_within(row - first_row, end_row - first_row), [&] {
+        write_row(row, [&](Val column, const Mask& mask) {
+          const Val so_far = read(result_, row, column, mask);
+          return so_far + read(source_, i, column, mask);
+        });
+      });
+    });
+  }
+
+  DType dtype_;
+  int lanes_;
+  bool wraps_;
+  Matrix result_, start_, source_;
+  int index_;
+  Extent index_stride_, count_, rows_, columns_, parts_;
+};
+
+}  // namespace
+
+std::unique_ptr<KernelCode> make_scatter_kernel(const LoopForm& form, const Context& context) {
+  return std::make_unique<ScatterKernel>(form, context);
+}
+
+}  // namespace relight::cpu

@@ -1,0 +1,136 @@
+#include "backends/cpu/kernels/tiled_kernel.h"
+
+#include <algorithm>
+
+namespace relight::cpu {
+namespace {
+
+using namespace emit;
+
+/// With this many tiles in a block, fetching a group costs little beside using it.
+constexpr int64_t most_block_tiles = 48;
+constexpr int64_t least_block_tiles = 4;
+/// A tile's results for a whole group wait for the epilogue in the first-level cache.
+constexpr int64_t most_group_bytes = 1024;
+/// Threads that are slowed, or that get unequal tasks, end nearly together if each has this many.
+constexpr int64_t many_tasks_per_thread = 6;
+constexpr int64_t least_task_cycles = 20000;
+
+/// A group and the next share the cache with the rows that pass by.
+int64_t cached_panels(const Tile& tile, int64_t depth, const Context& context) {
+  return std::clamp<int64_t>(context.machine.cache_bytes / 4 / tile.panel_bytes(depth), 1,
+                             most_group_bytes / tile.panel_bytes(1));
+}
+
+/// Two narrow panels give the epilogue four vectors to work on at once.
+int64_t panels_per_bundle(const Tile& tile, int64_t depth, int64_t columns, const Context& context) {
+  const bool is_narrow = tile.width() == int64_t{2} * tile.vector().lanes;
+  return is_narrow && columns % (2 * tile.width()) == 0 && cached_panels(tile, depth, context) > 1 ? 2 : 1;
+}
+
+}  // namespace
+
+TiledKernel::TiledKernel(std::string kind, LoopForm form, int64_t batch_rank, int64_t depth, Tile tile,
+                         const Context& context)
+    : KernelCode(std::move(kind)),
+      form_(std::move(form)),
+      tile_(std::move(tile)),
+      bundle_(structural(panels_per_bundle(tile_, depth, form_.sizes.back(), context))),
+      epilogue_(form_, batch_rank, tile_.vector().lanes, bundle_ * tile_.width(), *this) {
+  tile_.describe_to(*this);
+  for (int64_t dim = 0; dim < batch_rank; ++dim) task_sizes_.push_back(variable(form_.sizes[dim]));
+  const int64_t batches = numel(Dims(form_.sizes.begin(), form_.sizes.begin() + batch_rank));
+  depth_ = variable(depth);
+  columns_ = variable(form_.sizes.back());
+  rows_ = variable(numel(form_.sizes) / batches / columns_.value());
+  tiles_ = variable(ceil_div(rows_.value(), tile_.rows()));
+  panels_ = variable(ceil_div(columns_.value(), tile_.width()));
+  call().cycles = (batches * tile_.cycles(rows_.value(), depth, columns_.value())) + epilogue_.cycles();
+  divide_into_tasks(batches, context);
+}
+
+void TiledKernel::divide_into_tasks(int64_t batches, const Context& context) {
+  const int64_t tiles = tiles_.value();
+  const int64_t bundles = panels_.value() / bundle_;
+  int64_t blocks = ceil_div(tiles, most_block_tiles);
+  int64_t groups = ceil_div(bundles, cached_panels(tile_, depth_.value(), context) / bundle_);
+
+  const int64_t threads = context.threads();
+  const int64_t wanted = std::clamp(call().cycles / least_task_cycles, threads, many_tasks_per_thread * threads);
+  const auto is_balanced = [&] {
+    const int64_t tasks = batches * blocks * groups;
+    return threads == 1 || (tasks >= wanted && (tasks % threads == 0 || tasks >= 2 * many_tasks_per_thread * threads));
+  };
+  // Splitting the rows makes each thread read all weights. Splitting the columns makes it read rows that another
+  // thread wrote, and write parts of rows that another will read.
+  const int64_t depth = depth_.value();
+  const bool prefers_rows = rows_.value() * (depth + columns_.value()) > depth * columns_.value();
+  if (prefers_rows && batches == 1 && tiles / round_up(blocks, threads) >= least_block_tiles)
+    blocks = round_up(blocks, threads);
+  while (!is_balanced()) {
+    if (tiles / (blocks + 1) >= least_block_tiles &&
+        (groups == bundles || (prefers_rows && rows_.value() > columns_.value()))) {
+      ++blocks;
+    } else if (groups < bundles) {
+      ++groups;
+    } else {
+      break;
+    }
+  }
+  task_sizes_.push_back(variable(blocks));
+  task_sizes_.push_back(variable(groups));
+  call().tasks = batches * blocks * groups;
+  group_panels_ = ceil_div(bundles, groups) * bundle_;
+  prefetch_step_ = variable(tiles == 1 || groups == 1 ? 0 : tile_.prefetch_step(tiles / blocks));
+}
+
+void TiledKernel::use_packed(const Tensor& packed, const std::vector<bool>& varying, const Context& context) {
+  packed_ = add_operand({.tensor = packed});
+  packed_bytes_ = variable(packed.numel() * size_of(packed.dtype()));
+  // With one tile, the time goes into reading the weights. What the last reader took last is still in the cache.
+  const bool is_reversed = tiles_.value() == 1 && context.reads[packed.bytes()]++ % 2 == 1;
+  reverses_ = variable(int64_t{is_reversed});
+  packed_strides_.resize(varying.size());
+  int64_t stride = packed.stride(0);
+  for (size_t dim = varying.size(); dim-- > 0;) {
+    packed_strides_[dim] = variable(varying[dim] ? std::exchange(stride, stride * form_.sizes[dim]) : 0);
+  }
+}
+
+Val TiledKernel::packed_position(std::span<const Val> batch, Val first_column) const {
+  return (dot(batch, packed_strides_) + (first_column * depth_)) * size_of(tile_.dtype());
+}
+
+TiledKernel::Group TiledKernel::emit_group(std::span<const Val> batch, Val first_column, Val /*count*/) const {
+  return {offset(operand_pointer(packed_.value()), packed_position(batch, first_column), 1), depth_};
+}
+
+void TiledKernel::emit_tasks(Val begin, Val end) const {
+  const Val results = stack_memory(tile_.rows() * most_group_bytes);
+  const int64_t result_stride = most_group_bytes / size_of(tile_.dtype());
+  loop(begin, end, 1, [&](Val turn) {
+    const Val task = select(Val(reverses_) > 0, begin + end - 1 - turn, turn);
+    const std::vector<Val> indices = unravel(task, task_sizes_);
+    const std::span<const Val> batch = std::span(indices).first(indices.size() - 2);
+    const auto [first_tile, tiles] = even_share(indices[batch.size()], task_sizes_[batch.size()], tiles_);
+    const auto [first_bundle, bundles] = even_share(indices.back(), task_sizes_.back(), Val(panels_) / bundle_);
+    const Val first_column = first_bundle * (bundle_ * tile_.width());
+    const Val panels = bundles * bundle_;
+    const Group group = emit_group(batch, first_column, panels);
+    std::optional<Tile::Prefetch> prefetch;
+    if (packed_) {
+      const Variable next(packed_position(batch, first_column + (panels * tile_.width())));
+      prefetch.emplace(Tile::Prefetch{operand_pointer(*packed_), packed_bytes_, next, prefetch_step_});
+    }
+
+    const Val block_end = min((first_tile + tiles) * tile_.rows(), rows_);
+    tile_.for_each_run(first_tile * tile_.rows(), block_end, [&](Val first_row, Val rows) {
+      Tile::Call call{results, result_stride, rows, results, 1, depth_, panels, group.panel_depth};
+      emit_terms(batch, first_row, group.first_panel, call);
+      tile_.emit_call(call, prefetch ? &*prefetch : nullptr);
+      epilogue_.emit(batch, {first_row, rows, first_column, panels * tile_.width(), results, result_stride});
+    });
+  });
+}
+
+}  // namespace relight::cpu

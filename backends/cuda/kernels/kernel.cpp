@@ -1,0 +1,80 @@
+#include "backends/cuda/kernels/kernel.h"
+
+#include <bit>
+#include <limits>
+
+#include "backends/cuda/driver/gpu.h"
+
+namespace relight::cuda {
+
+using namespace emit;
+
+Val Kernel::Strided::pointer(std::span<const Val> indices) const {
+  return offset(operand_pointer(operand), dot(indices, strides), size_of(dtype));
+}
+
+Kernel::Strided Kernel::add_strided(const Operand& operand) {
+  Strided strided{structural(add_operand(operand)), structural(operand.dtype)};
+  structural(operand.geometry.rank());
+  for (const int64_t step : operand.geometry.strides) strided.strides.push_back(stride(step));
+  return strided;
+}
+
+std::vector<Extent> Kernel::variables(const Dims& values) {
+  structural(values.size());
+  std::vector<Extent> extents;
+  for (const int64_t value : values) extents.push_back(variable(value));
+  return extents;
+}
+
+void Kernel::set_tasks(int64_t count, int group) {
+  check(count / (block_threads / group) < std::numeric_limits<int32_t>::max(), "{} tasks do not fit in one launch",
+        count);
+  tasks_ = variable(count);
+  group_ = structural(group);
+}
+
+void Kernel::emit(llvm::Module& module) const {
+  emit::Function function(module, name(), static_cast<int>(operands().size()), static_cast<int>(parameters().size()));
+  const Val first_of_block = block_in_grid() * block_threads;
+  const Val thread = first_of_block + thread_in_block();
+  const Val task = thread >> std::countr_zero(static_cast<unsigned>(group_));
+  when(task < tasks_, [&] { emit_task(task, group_ == 1 ? Val(0) : thread & (group_ - 1)); });
+  function.finish();
+}
+
+BoundLaunch Kernel::bind(Gpu& gpu, Handle function) const {
+  const auto blocks = static_cast<unsigned>(ceil_div(tasks_.value(), block_threads / group_));
+  return {[&gpu, function, blocks, words = parameters()](std::span<std::byte* const> addresses,
+                                                         std::byte* /*workspace*/, Handle stream) {
+    const std::byte* const fault_word = gpu.fault_word();
+    boost::container::small_vector<const void*, 32> arguments;
+    for (std::byte* const& address : addresses) arguments.push_back(static_cast<const void*>(&address));
+    for (const int64_t& word : words) arguments.push_back(&word);
+    arguments.push_back(static_cast<const void*>(&fault_word));
+    if (blocks == 0) return;
+    gpu.driver().launch(function, blocks, 1, 1, block_threads, 1, 1, 0, stream, const_cast<void**>(arguments.data()),
+                        nullptr);
+  }};
+}
+
+Val fold_group(Val value, int group, const std::function<Val(Val, Val)>& fold) {
+  if (group == 1) return value;
+  const Val thread = thread_in_block();
+  const Val lane = thread & (warp_size - 1);
+  for (int distance = warp_size / 2; distance > 0; distance /= 2)
+    value = fold(value, read_in_warp(value, lane ^ distance));
+  if (group == warp_size) return value;
+
+  constexpr int warps = block_threads / warp_size;
+  const Shape shape = value.shape();
+  const Val memory = shared_memory(warps * shape.element_bytes());
+  const auto slot = [&](Val warp) { return offset(memory, warp, shape.element_bytes()); };
+  when(equal(lane, 0), [&] { store(value, slot(thread / warp_size)); });
+  synchronize_block();
+  value = load(shape, slot(0));
+  for (int warp = 1; warp < warps; ++warp) value = fold(value, load(shape, slot(warp)));
+  return value;
+}
+
+}  // namespace relight::cuda

@@ -1,0 +1,75 @@
+#include "backends/codegen/element_code.h"
+#include "backends/cuda/kernels/contractions.h"
+#include "backends/cuda/kernels/copy_kernel.h"
+#include "backends/cuda/kernels/kernel.h"
+#include "backends/cuda/kernels/loop_kernel.h"
+#include "runtime/ops/indexing/indexing.h"
+
+namespace relight::cuda {
+namespace {
+
+using namespace emit;
+
+ReductionKind reduction_for(Combine combine) {
+  switch (combine) {
+    case Combine::Add: return ReductionKind::Sum;
+    case Combine::Multiply: return ReductionKind::Product;
+    case Combine::Min: return ReductionKind::Min;
+    case Combine::Max: return ReductionKind::Max;
+    default: internal_error("a GPU's scatter cannot replace");
+  }
+}
+
+/// A thread takes one element of the source.
+class ScatterKernel final : public Kernel {
+ public:
+  explicit ScatterKernel(const LoopForm& form)
+      : Kernel("scatter"),
+        result_(add_strided(operand_of(form, 0))),
+        index_(add_strided(Operand::of(form.contraction_inputs[1]))),
+        source_(add_strided(Operand::of(form.contraction_inputs[2]))),
+        sizes_(variables(operands().back().geometry.sizes)),
+        rows_(variable(form.sizes[0])),
+        wraps_(structural(constant_of(form.contraction->input(3))->to_bool())),
+        reduction_(structural(reduction_for(static_cast<Combine>(constant_of(form.contraction->input(4))->to_int())))) {
+    set_tasks(operands().back().geometry.numel(), 1);
+  }
+
+  bool can_fault() const override { return true; }
+
+ private:
+  void emit_task(Val task, Val /*member*/) const override {
+    const std::vector<Val> indices = unravel(task, sizes_);
+    Val row = load(Element::I64, index_.pointer(std::span(indices).first(1)));
+    if (wraps_) row = row + select(row < 0, rows_, 0);
+    const Val is_valid = is_within(row, rows_);
+    report_fault(~is_valid);
+    when(is_valid, [&] {
+      const Element element = register_type(result_.dtype);
+      const Val value = load(element, source_.pointer(indices));
+      const Val place = result_.pointer(std::array{row, indices[1]});
+      if (reduction_ == ReductionKind::Sum) {
+        atomic_add(value, place);
+      } else {
+        atomic_update(element, place, [&](Val so_far) { return combine(reduction_, so_far, value); });
+      }
+    });
+  }
+
+  Strided result_, index_, source_;
+  std::vector<Extent> sizes_;
+  Extent rows_;
+  bool wraps_;
+  ReductionKind reduction_;
+};
+
+}  // namespace
+
+Launches launch_scatter(const LoopForm& form) {
+  Launches launches;
+  launches.all.push_back(make_copy_kernel(operand_of(form, 0), Operand::of(form.contraction_inputs[0])));
+  launches.all.push_back(std::make_unique<ScatterKernel>(form));
+  return launches;
+}
+
+}  // namespace relight::cuda

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ir/budget.h"
+#include "ir/support/error.h"
+
+/// Arithmetic on the sizes, strides and paddings that a model chooses.
+namespace relight {
+
+/// No tensor has a larger size, stride, offset or number of elements. So a sum of up to seven cannot overflow.
+inline constexpr int64_t largest_extent = int64_t{1} << 60;
+
+/// `value`. Throws if it is further from zero than `largest_extent`.
+inline int64_t bounded(int64_t value) {
+  check(value >= -largest_extent && value <= largest_extent, "{} would overflow a tensor's sizes", value);
+  return value;
+}
+
+/// `a * b`, likewise.
+inline int64_t bounded_product(int64_t a, int64_t b) {
+  int64_t product = 0;
+  check(!__builtin_mul_overflow(a, b, &product), "{} times {} would overflow a tensor's sizes", a, b);
+  return bounded(product);
+}
+
+/// The number of elements from the first tap of a window to its last.
+inline int64_t window_reach(int64_t taps, int64_t dilation) { return bounded_product(bounded(taps) - 1, dilation) + 1; }
+
+/// Throws unless `count` values of type `T` fit in this thread's budgets. For memory that is not in proportion to a
+/// tensor which has been allocated already.
+template <class T>
+void require_room(int64_t count) {
+  int64_t bytes = 0;
+  check(!__builtin_mul_overflow(count, int64_t{sizeof(T)}, &bytes), "out of memory: cannot allocate {} values", count);
+  if (bytes > 0) BudgetScope::require_memory(bytes);
+}
+
+}  // namespace relight

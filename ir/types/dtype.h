@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "ir/support/error.h"
+
+namespace relight {
+
+/// An element type. The values are those that archives use for `ScalarType`.
+enum class DType : uint8_t {
+  Byte = 0,
+  Char = 1,
+  Short = 2,
+  Int = 3,
+  Long = 4,
+  Half = 5,
+  Float = 6,
+  Double = 7,
+  ComplexFloat = 9,
+  ComplexDouble = 10,
+  Bool = 11,
+  BFloat16 = 15,
+};
+
+/// Kinds of number, each of which can hold the ones before it.
+enum class Category : uint8_t { Bool, Integer, Floating, Complex };
+
+struct DTypeInfo {
+  DType dtype;
+  std::string_view name;         ///< As IR text and storage classes spell it: `Float`.
+  std::string_view python_name;  ///< As NumPy and PyTorch spell it: `float32`.
+  int size;
+  Category category;
+};
+
+std::span<const DTypeInfo> all_dtypes();
+const DTypeInfo& info(DType dtype);
+/// Throws if `code` is a `ScalarType` that Relight lacks.
+DType dtype_from_code(int64_t code);
+std::optional<DType> dtype_from_name(std::string_view name);
+
+inline std::string_view to_string(DType dtype) { return info(dtype).name; }
+inline int64_t size_of(DType dtype) { return info(dtype).size; }
+inline Category category(DType dtype) { return info(dtype).category; }
+inline bool is_floating(DType dtype) { return category(dtype) == Category::Floating; }
+inline bool is_complex(DType dtype) { return category(dtype) == Category::Complex; }
+/// Whether `dtype` is an integer or bool.
+inline bool is_integral(DType dtype) { return category(dtype) <= Category::Integer; }
+
+/// The smallest type that holds both, by PyTorch's table.
+DType promote_types(DType a, DType b);
+/// The type in which arithmetic on `dtype` is done: Bool, Long, Float, Double or ComplexDouble.
+DType compute_type(DType dtype);
+/// The type of a complex number's parts; any other type as it is.
+DType real_type(DType dtype);
+
+/// The bits of a 16-bit float, rounded to nearest even, and back.
+uint16_t half_bits(float value);
+uint16_t bfloat16_bits(float value);
+float from_half_bits(uint16_t bits);
+float from_bfloat16_bits(uint16_t bits);
+
+}  // namespace relight
+
+RELIGHT_FORMATTABLE(relight::DType);

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "ir/types/device.h"
+
+namespace relight {
+
+/// Thrown when code reads the elements of a tensor that has none. It is how capture finds the end of a region.
+struct NeedsData : std::exception {
+  const char* what() const noexcept override { return "the tensor has sizes but no elements"; }
+};
+
+/// A stretch of memory that tensors view. Under capture and shape inference it has a size but no data.
+///
+/// A *stowable* storage lets go of its memory once other forms of its bytes, such as packed weights, cover all of it.
+/// Callers need not know: asking for its address brings the bytes back, and they then stay for as long as it lives.
+class Storage {
+ public:
+  /// Of memory that Relight allocates: a cache line, and the widest vector.
+  static constexpr size_t alignment = 64;
+
+  static std::shared_ptr<Storage> allocate(int64_t bytes);
+  static std::shared_ptr<Storage> without_data(int64_t bytes);
+  /// A stowable storage that takes over `contents`, which lies on the host and must not be used any more.
+  static std::shared_ptr<Storage> stowable(std::shared_ptr<Storage> contents);
+
+  /// Views `data`, which stays valid as long as `owner` lives; the owner's deleter frees it.
+  /// `device` is the CPU, or the GPU in whose memory `data` lies.
+  Storage(std::byte* data, int64_t bytes, std::shared_ptr<void> owner, Device device = {})
+      : data_(data), bytes_(bytes), owner_(std::move(owner)), device_(device) {}
+
+  bool has_data() const { return has_data_; }
+  /// Whether the data has no owner, and so is valid only during the call that it was passed to.
+  bool is_borrowed() const { return has_data_ && !owner_ && !stowage_; }
+  int64_t bytes() const { return bytes_; }
+  Device device() const { return device_; }
+  bool is_on_gpu() const { return device_.type == DeviceType::CUDA; }
+  /// Where the data lies, which may be on a GPU.
+  std::byte* address() const { return data_ ? data_ : find_address(); }
+  /// The same for code that reads or writes it on the host.
+  std::byte* data() const {
+    if (is_on_gpu()) refuse_host_access();
+    return address();
+  }
+
+  /// Writes some bytes of a storage again, given the address of the first. It must not throw.
+  using Restorer = std::function<void(std::byte*)>;
+  /// Tells a stowable storage how to get `bytes` bytes from `offset` on back. Any other storage ignores this.
+  void stow(int64_t offset, int64_t bytes, Restorer restore) const;
+  /// The bytes of `storage`, for reading. A stowable one holds them only for as long as the result lives.
+  friend std::shared_ptr<Storage> peek(const std::shared_ptr<Storage>& storage);
+
+  /// Where a model holds it, such as `self.head.weight`, for messages.
+  std::string label;
+  /// Optimized code has assumed that the data never changes, so it must not reach a caller.
+  bool is_frozen = false;
+  /// For a copy on a GPU: something has written to it since this was last cleared.
+  bool is_dirty = false;
+
+ private:
+  class Stowage;
+
+  /// `charge` lives as long as the memory does.
+  static std::shared_ptr<Storage> allocate(int64_t bytes, std::shared_ptr<void> charge);
+  std::byte* find_address() const;
+  [[noreturn]] void refuse_host_access() const;
+
+  std::byte* data_;
+  int64_t bytes_;
+  std::shared_ptr<void> owner_;
+  std::shared_ptr<Stowage> stowage_;
+  Device device_;
+  bool has_data_ = true;
+};
+
+}  // namespace relight

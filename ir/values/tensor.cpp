@@ -1,0 +1,195 @@
+#include "ir/values/tensor.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "ir/budget.h"
+#include "ir/support/extents.h"
+#include "ir/values/quantizer.h"
+
+namespace relight {
+namespace {
+
+DispatchKeySet dense_keys(const Storage& storage, Device device) {
+  constexpr DispatchKeySet host{DispatchKey::CPU};
+  constexpr DispatchKeySet meta{DispatchKey::Meta};
+  constexpr DispatchKeySet private_use{DispatchKey::PrivateUse1};
+  constexpr DispatchKeySet cuda{DispatchKey::CUDA};
+  if (!storage.has_data()) return meta;
+  if (storage.is_on_gpu()) return cuda;
+  return device.type == DeviceType::PrivateUse1 ? private_use : host;
+}
+
+int64_t bytes_needed(DType dtype, const Geometry& geometry) {
+  if (geometry.numel() == 0) return 0;
+  int64_t bytes = 0;
+  check(!__builtin_add_overflow(geometry.offset, geometry.span(), &bytes) &&
+            !__builtin_mul_overflow(bytes, size_of(dtype), &bytes),
+        "the sizes {} overflow", geometry.sizes);
+  return bytes;
+}
+
+/// Whether arithmetic on `geometry` has room to spare, in elements and in bytes. Its storage does not see to that where
+/// a size is 0 or 1, or a stride is 0.
+bool is_bounded(DType dtype, const Geometry& geometry) {
+  const int64_t most = largest_extent >> (size_of(dtype) / 8);
+  int64_t count = 1;
+  for (int64_t dim = 0; dim < geometry.rank(); ++dim) {
+    const int64_t size = std::max<int64_t>(geometry.sizes[dim], 1);
+    int64_t reach = 0;
+    if (__builtin_mul_overflow(count, size, &count) || __builtin_mul_overflow(size, geometry.strides[dim], &reach) ||
+        reach > most)
+      return false;
+  }
+  return count <= most && geometry.offset <= most;
+}
+
+int64_t checked_dim(const Tensor& tensor, int64_t dim) {
+  check(tensor.dim() > 0, "dimension {} was asked for, but the tensor has no dimensions", dim);
+  return wrap_dim(dim, tensor.dim());
+}
+
+}  // namespace
+
+Tensor::Tensor(std::shared_ptr<Storage> storage, DType dtype, Geometry geometry, Device device) {
+  adopt(std::move(storage), dtype, std::move(geometry), device);
+}
+
+void Tensor::adopt(std::shared_ptr<Storage> storage, DType dtype, Geometry&& geometry, Device device) {
+  check(geometry.sizes.size() == geometry.strides.size(), "the sizes {} and strides {} differ in length",
+        geometry.sizes, geometry.strides);
+  const bool goes_forward =
+      geometry.offset >= 0 && std::ranges::all_of(geometry.strides, [](int64_t s) { return s >= 0; });
+  check(goes_forward && bytes_needed(dtype, geometry) <= storage->bytes(),
+        "the sizes {}, strides {} and offset {} reach outside a storage of {} bytes", geometry.sizes, geometry.strides,
+        geometry.offset, storage->bytes());
+  check(is_bounded(dtype, geometry), "the sizes {}, strides {} and offset {} overflow", geometry.sizes,
+        geometry.strides, geometry.offset);
+  if (storage->is_on_gpu()) device = storage->device();
+  const DispatchKeySet keys = dense_keys(*storage, device);
+  impl_ = std::make_shared<Impl>(std::move(storage), std::move(geometry), dtype, device, keys);
+}
+
+Tensor Tensor::empty(DType dtype, Geometry geometry) {
+  std::shared_ptr<Storage> storage = Storage::allocate(bytes_needed(dtype, geometry));
+  Tensor tensor;
+  tensor.adopt(std::move(storage), dtype, std::move(geometry), {});
+  return tensor;
+}
+
+Tensor Tensor::meta(DType dtype, Geometry geometry) {
+  std::shared_ptr<Storage> storage = Storage::without_data(bytes_needed(dtype, geometry));
+  Tensor tensor;
+  tensor.adopt(std::move(storage), dtype, std::move(geometry), {});
+  return tensor;
+}
+
+Tensor Tensor::fake(DType dtype, Geometry geometry, Device device) {
+  Tensor tensor = meta(dtype, std::move(geometry));
+  tensor.impl_->device = device;
+  tensor.impl_->keys = tensor.keys() | DispatchKeySet{DispatchKey::Fake};
+  return tensor;
+}
+
+Tensor Tensor::scalar(const Scalar& value, DType dtype) {
+  Tensor tensor = empty(dtype, Geometry{});
+  value.store(tensor.bytes(), dtype);
+  return tensor;
+}
+
+int64_t Tensor::size(int64_t dim) const { return sizes()[checked_dim(*this, dim)]; }
+
+int64_t Tensor::stride(int64_t dim) const { return strides()[checked_dim(*this, dim)]; }
+
+Tensor Tensor::view(Geometry geometry) const {
+  if (is_quantized() && quantizer()->is_per_channel() && geometry != this->geometry())
+    fail(ErrorKind::Unsupported, "a tensor that is quantized per channel cannot be viewed in another shape");
+  Tensor result;
+  result.adopt(storage(), dtype(), std::move(geometry), device());
+  result.impl_->quantizer = quantizer();
+  result.impl_->keys = keys();
+  result.impl_->lineage = lineage();
+  return result;
+}
+
+Tensor Tensor::with_keys(DispatchKeySet keys) const {
+  Tensor result = view(geometry());
+  result.impl_->keys = keys;
+  return result;
+}
+
+Tensor Tensor::with_quantizer(std::shared_ptr<const Quantizer> quantizer) const {
+  constexpr DispatchKeySet quantized{DispatchKey::Quantized};
+  Tensor result = with_keys(quantizer ? keys() | quantized : keys() - quantized);
+  result.impl_->quantizer = std::move(quantizer);
+  return result;
+}
+
+Tensor Tensor::peeked() const {
+  Tensor result;
+  result.impl_ = std::make_shared<Impl>(*impl_);
+  result.impl_->storage = peek(storage());
+  return result;
+}
+
+void Tensor::rebind(const Tensor& other) const {
+  impl_->quantizer = other.quantizer();
+  impl_->storage = other.storage();
+  impl_->geometry = other.geometry();
+  impl_->dtype = other.dtype();
+  impl_->device = other.device();
+  impl_->keys = other.keys();
+  impl_->lineage = other.lineage();
+  if (requires_grad()) start_lineage();
+}
+
+void Tensor::set_requires_grad(bool value) const {
+  if (value == requires_grad()) return;
+  impl_->requires_grad = value;
+  start_lineage();
+}
+
+void Tensor::start_lineage() const {
+  static std::atomic<uint64_t> last = 0;
+  impl_->lineage = last.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
+int64_t wrap_dim(int64_t dim, int64_t rank) {
+  rank = std::max<int64_t>(rank, 1);
+  check(dim >= -rank && dim < rank, "dimension {} is out of range: it must be in [{}, {}]", dim, -rank, rank - 1);
+  return dim < 0 ? dim + rank : dim;
+}
+
+bool spans_overlap(const Tensor& a, const Tensor& b) {
+  const auto end = [](const Tensor& t) { return t.address() + t.geometry().span() * size_of(t.dtype()); };
+  return std::max(a.address(), b.address(), std::less()) < std::min(end(a), end(b), std::less());
+}
+
+void for_each_element(const Tensor& tensor, const std::function<void(std::byte*)>& visit) {
+  constexpr int64_t elements_per_step = 256;
+  const int64_t element_size = size_of(tensor.dtype());
+  Dims index(tensor.sizes().size(), 0);
+  std::byte* element = tensor.bytes();
+  for (int64_t left = tensor.numel(); left > 0; --left) {
+    if (left % elements_per_step == 0) checkpoint();
+    visit(element);
+    for (int64_t dim = tensor.dim() - 1; dim >= 0; --dim) {
+      const int64_t step = tensor.strides()[dim] * element_size;
+      if (++index[dim] < tensor.sizes()[dim]) {
+        element += step;
+        break;
+      }
+      element -= (index[dim] - 1) * step;
+      index[dim] = 0;
+    }
+  }
+}
+
+std::string to_string(const Tensor& tensor) {
+  const std::string_view type = tensor.is_quantized() ? info(tensor.quantizer()->type).name : to_string(tensor.dtype());
+  return fmt::format("{}({})", type, fmt::join(tensor.sizes(), ", "));
+}
+
+}  // namespace relight

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "ir/graph/graph_builder.h"
+#include "runtime/dispatch/boxing.h"
+#include "runtime/plan/fused_kernel.h"
+
+namespace relight {
+
+/// The primitive behind every copy and conversion.
+inline const Operator& copy_operator() {
+  static const Operator& op = find_operator("relight::copy");
+  return op;
+}
+
+/// Emits a copy of `value`, a tensor with sizes, that has the element type and dense layout of `type`.
+inline Value* emit_copy(const GraphBuilder& builder, Value* value, const TypePtr& type) {
+  const Values inputs{value, builder.constant(type->dtype()), builder.constant(type->geometry().strides)};
+  Value* copy = builder.value(copy_operator().schema.name, inputs, type);
+  copy->node()->set_schema(&copy_operator().schema);
+  return copy;
+}
+
+/// Emits a view, unless that would be `base` itself.
+inline Value* emit_view(const GraphBuilder& builder, Value* base, const Geometry& geometry) {
+  if (base->type()->geometry() == geometry) return base;
+  JitNode* view = builder.node(prim::view, {base})->i_(attr::offset, geometry.offset);
+  return view->add_output(Type::tensor(base->type()->dtype(), geometry));
+}
+
+/// Whether `value` is an intermediate with memory of its own.
+inline bool is_computed(const Value& value) {
+  const JitNode& node = *value.node();
+  return !node.is_a(prim::param) && !node.is_a(prim::constant) && !node.is_a(prim::view);
+}
+
+}  // namespace relight

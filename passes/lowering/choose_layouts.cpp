@@ -1,0 +1,255 @@
+#include "passes/lowering/choose_layouts.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "passes/lowering/captured_nodes.h"
+#include "runtime/dispatch/dispatcher.h"
+
+namespace relight {
+namespace {
+
+/// An operand that is read this many times over is worth copying, so that it can be read with whole vectors.
+constexpr int64_t least_reuse = 16;
+constexpr int64_t short_dimension = 4;
+
+const Geometry& geometry_of(const Value* value) { return value->type()->geometry(); }
+
+/// The dimensions whose strides say something about the layout.
+Dims telling_dims(const Geometry& geometry) {
+  Dims dims;
+  for (int64_t dim = 0; dim < geometry.rank(); ++dim) {
+    if (geometry.sizes[dim] > 1 && geometry.strides[dim] != 0) dims.push_back(dim);
+  }
+  return dims;
+}
+
+/// `order`, with the dimensions on which `leader` has a say rearranged among their places as it has them.
+Dims following(Dims order, const Geometry& leader) {
+  const Dims telling = telling_dims(leader);
+  Dims sorted = telling;
+  std::ranges::sort(sorted, {}, [&](int64_t dim) { return std::pair(-leader.strides[dim], dim); });
+  auto next = sorted.begin();
+  for (int64_t& dim : order) {
+    if (std::ranges::count(telling, dim) > 0) dim = *next++;
+  }
+  return order;
+}
+
+/// A gather's result is best laid out like its source, with each index's dimensions where the indexed one was.
+Geometry gather_leader(const JitNode& gather) {
+  const Geometry& source = geometry_of(gather.input(0));
+  const Values indices = tensor_inputs(*gather.input(1)->node());
+  const size_t leading = source.sizes.size() - indices.size();
+  const Dims& sizes = geometry_of(gather.output()).sizes;
+  Geometry leader = Geometry{{source.sizes.begin(), source.sizes.begin() + leading},
+                             {source.strides.begin(), source.strides.begin() + leading}}
+                        .broadcast_to(sizes);
+  for (size_t i = 0; i < indices.size(); ++i) {
+    for (const int64_t dim : telling_dims(geometry_of(indices[i]).broadcast_to(sizes))) {
+      leader.strides[dim] = std::max(leader.strides[dim], source.strides[leading + i]);
+    }
+  }
+  return leader;
+}
+
+/// A dense layout for a tensor that lies as `actual`, in which `view` of its `logical` layout can be expressed.
+/// Where the view merges dimensions, as upsampling does, the merged ones keep their places in memory.
+Geometry layout_for_view(const Geometry& view, const Geometry& logical, const Geometry& actual) {
+  if (view.numel() != logical.numel() || !view.is_dense()) return logical;
+  Geometry leader{view.sizes, Dims(view.sizes.size(), 0)};
+  for (const int64_t part : telling_dims(actual)) {
+    for (const int64_t dim : telling_dims(view)) {
+      const bool is_within =
+          logical.strides[part] >= view.strides[dim] && logical.strides[part] < view.strides[dim] * view.sizes[dim];
+      if (is_within) leader.strides[dim] = std::max(leader.strides[dim], actual.strides[part]);
+    }
+  }
+  const std::optional<Geometry> layout =
+      remap(logical, view, Geometry::dense(view.sizes, following(view.order(), leader)));
+  return layout && remap(view, logical, *layout) ? *layout : logical;
+}
+
+class LayoutChooser {
+ public:
+  LayoutChooser(Graph& graph, const Target& target) : target_(target), logical_(graph.value_count()) {
+    for (const Value* input : graph.inputs()) logical_[input->id()] = input->type();
+    // Views move up to their bases, so that the parts of a concatenation have their layouts before it needs one.
+    for (JitNode* node : graph.block().nodes()) {
+      JitNode* after_base = node->is_a(prim::view) ? node->input()->node()->next() : node;
+      if (after_base != node) node->insert_before(after_base);
+    }
+    const std::vector<JitNode*> nodes = graph.block().nodes();
+    for (const JitNode* node : nodes) {
+      for (const Value* output : node->outputs()) logical_[output->id()] = output->type();
+    }
+    for (JitNode* node : nodes) visit(*node);
+    fix_outputs(*graph.block().return_node());
+  }
+
+ private:
+  void visit(JitNode& node) {
+    const Operator* op = operator_of(node);
+    if (node.is_a(prim::view)) visit_view(node);
+    if (node.is_a(prim::empty)) visit_empty(node);
+    if (node.is_a(prim::overwrite)) visit_overwrite(node);
+    if (!op || op->kind == OperatorKind::Opaque) return;
+
+    const Type& result = *node.output()->type();
+    if (result.geometry().numel() == 0) {
+      replace(node, GraphBuilder(&node).value(prim::empty, {}, node.output()->type()));
+    } else if (is_mere_copy(node, *op)) {
+      replace(
+          node,
+          GraphBuilder(&node).node(prim::view, {node.input()})->i_(attr::offset, 0)->add_output(node.input()->type()));
+    } else if (op->kind == OperatorKind::Contraction || op->kind == OperatorKind::Scatter) {
+      visit_contraction(node);
+    } else if (op->kind == OperatorKind::Pointwise) {
+      visit_pointwise(node);
+    } else if (op->kind != OperatorKind::Composite) {
+      lay_out(*node.output(), op->kind == OperatorKind::Gather ? gather_leader(node) : geometry_of(node.input()));
+    }
+  }
+
+  static bool is_mere_copy(const JitNode& node, const Operator& op) {
+    if (&op != &copy_operator() && op.kind != OperatorKind::Reduction) return false;
+    const Type& from = *node.input()->type();
+    const Type& to = *node.output()->type();
+    return from.dtype() == to.dtype() && from.geometry().sizes == to.geometry().sizes;
+  }
+
+  void replace(JitNode& node, Value* replacement) {
+    logical_.resize(node.graph().value_count());
+    logical_[replacement->id()] = logical_[node.output()->id()];
+    node.output()->replace_all_uses_with(replacement);
+    node.destroy();
+  }
+
+  /// The layout that views of `value` were recorded against.
+  const TypePtr& logical(const Value* value) const { return logical_[value->id()]; }
+
+  static void lay_out(Value& value, const Geometry& leader) {
+    const Geometry& current = geometry_of(&value);
+    const Geometry chosen = Geometry::dense(current.sizes, following(current.order(), leader));
+    if (chosen != current) value.set_type(Type::tensor(value.type()->dtype(), chosen));
+  }
+
+  /// `view`, which was recorded against the logical layout of input 0 of `node`, in that input's real layout.
+  /// If no strides can say that, the input is first copied to a layout in which they can.
+  Geometry carry_over(JitNode& node, const Geometry& view) const {
+    Value* base = node.input();
+    const Geometry& expected = logical(base)->geometry();
+    if (geometry_of(base).is_equivalent(expected)) return view;
+    if (std::optional<Geometry> moved = remap(view, expected, geometry_of(base))) return std::move(*moved);
+    const Geometry layout = layout_for_view(view, expected, geometry_of(base));
+    node.replace_input(0, emit_copy(GraphBuilder(&node), base, Type::tensor(base->type()->dtype(), layout)));
+    return remap(view, expected, layout).value_or(view);
+  }
+
+  void visit_view(JitNode& node) const {
+    const Geometry& old = geometry_of(node.output());
+    const Geometry view = carry_over(node, {old.sizes, old.strides, node.i(attr::offset)});
+    node.i_(attr::offset, view.offset);
+    if (view.strides != old.strides) node.output()->set_type(Type::tensor(node.output()->type()->dtype(), view));
+  }
+
+  /// Takes the layout of the largest part that is written into it.
+  static void visit_empty(const JitNode& node) {
+    const Geometry* largest = nullptr;
+    for (const Value* link = node.output(); link->uses().size() == 1 && link->uses()[0].user->is_a(prim::overwrite);) {
+      const JitNode& write = *link->uses()[0].user;
+      const Geometry& part = geometry_of(write.input(1));
+      const bool is_comparable = part.rank() == geometry_of(link).rank() && !telling_dims(part).empty();
+      if (is_comparable && (!largest || part.numel() > largest->numel())) largest = &part;
+      link = write.output();
+    }
+    if (largest) lay_out(*node.output(), *largest);
+  }
+
+  void visit_overwrite(JitNode& node) const {
+    if (!geometry_of(node.input()).is_dense()) {
+      node.replace_input(0, emit_copy(GraphBuilder(&node), node.input(), logical(node.input())));
+    } else {
+      const Geometry window = carry_over(node, window_of(node));
+      set_dims_attribute(*node.i_(attr::offset, window.offset), attr::strides, window.strides);
+    }
+    node.output()->set_type(node.input()->type());
+  }
+
+  void visit_contraction(JitNode& node) const {
+    if (!target_.can_compile(node)) return;
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      if (!node.input(i)->type()->is_shaped()) continue;
+      const std::optional<Dims> order = target_.required_order(node, i, geometry_of(node.input(i)));
+      if (order) node.replace_input(i, reordered(node, node.input(i), *order));
+    }
+    lay_out(*node.output(), target_.preferred_result(node));
+  }
+
+  static void visit_pointwise(JitNode& node) {
+    const Dims& sizes = geometry_of(node.output()).sizes;
+    std::optional<Geometry> leader;
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      if (!node.input(i)->type()->is_shaped()) continue;
+      ease_reuse(node, i);
+      Geometry operand = geometry_of(node.input(i)).broadcast_to(sizes);
+      if (!leader || telling_dims(operand).size() > telling_dims(*leader).size()) leader = std::move(operand);
+    }
+    if (leader) lay_out(*node.output(), *leader);
+  }
+
+  /// Transposes a small operand, such as a column of boxes that meets every other box, if its long dimension is
+  /// strided.
+  static void ease_reuse(JitNode& node, size_t input) {
+    const Geometry& operand = geometry_of(node.input(input));
+    int64_t distinct = 1;
+    Dims long_dims;
+    for (const int64_t dim : telling_dims(operand)) {
+      distinct *= operand.sizes[dim];
+      if (operand.sizes[dim] > short_dimension) long_dims.push_back(dim);
+    }
+    if (long_dims.size() != 1 || operand.strides[long_dims[0]] == 1 ||
+        distinct * least_reuse > geometry_of(node.output()).numel())
+      return;
+    Dims order = identity_order(operand.rank());
+    std::swap(order[long_dims[0]], order.back());
+    node.replace_input(input, reordered(node, node.input(input), order));
+  }
+
+  /// A copy of `value` in this order of dimensions. Dimensions along which it is broadcast stay so.
+  static Value* reordered(JitNode& user, Value* value, const Dims& order) {
+    const GraphBuilder builder(&user);
+    Geometry distinct = geometry_of(value);
+    for (int64_t dim = 0; dim < distinct.rank(); ++dim) {
+      if (distinct.strides[dim] == 0 && dim != order.back()) distinct.sizes[dim] = 1;
+    }
+    const Geometry layout = Geometry::dense(distinct.sizes, order);
+    Value* copy = emit_copy(builder, emit_view(builder, value, distinct), Type::tensor(value->type()->dtype(), layout));
+    return emit_view(builder, copy, layout.broadcast_to(geometry_of(value).sizes));
+  }
+
+  void fix_outputs(JitNode& returned) const {
+    std::unordered_set<const Value*> taken;
+    for (size_t i = 0; i < returned.inputs().size(); ++i) {
+      Value* output = returned.input(i);
+      const Placement placement = placement_of(output);
+      const Geometry& base = geometry_of(placement.base);
+      const bool is_whole_base = is_computed(*placement.base) && base.numel() == placement.geometry.numel() &&
+                                 placement.geometry.is_equivalent(logical(output)->geometry());
+      const bool serves = is_whole_base && taken.insert(placement.base).second;
+      returned.replace_input(i, serves ? placement.base : emit_copy(GraphBuilder(&returned), output, logical(output)));
+    }
+  }
+
+  const Target& target_;
+  std::vector<TypePtr> logical_;
+};
+
+}  // namespace
+
+bool choose_layouts(Graph& graph, const Target& target) {
+  const LayoutChooser chooser(graph, target);
+  return true;
+}
+
+}  // namespace relight

@@ -1,0 +1,38 @@
+#include "passes/lowering/lower_region.h"
+
+#include "passes/cleanup/merge_duplicates.h"
+#include "passes/cleanup/simplify.h"
+#include "passes/lowering/batch_products.h"
+#include "passes/lowering/choose_layouts.h"
+#include "passes/lowering/decompose.h"
+#include "passes/lowering/fuse_kernels.h"
+#include "passes/lowering/keep_checks.h"
+#include "passes/lowering/overlap_chains.h"
+#include "passes/lowering/plan_memory.h"
+#include "passes/lowering/recognize_attention.h"
+
+namespace relight {
+
+Pipeline lowering_pipeline(const Target& target) {
+  const auto for_target = [&target](bool (*pass)(Graph&, const Target&)) {
+    return std::function<bool(Graph&)>([&target, pass](Graph& graph) { return pass(graph, target); });
+  };
+  return {
+      {"decompose", for_target(decompose)},
+      {"simplify", simplify},
+      {"recognize_attention", for_target(recognize_attention)},
+      {"batch_products", batch_products},
+      {"choose_layouts", for_target(choose_layouts)},
+      {"merge_duplicates", merge_duplicates},  // After layouts, which make a copy for each reader that needs one.
+      {"keep_checks", keep_checks},            // A dead reader would keep a tensor from being fused away.
+      {"fuse_kernels", for_target(fuse_kernels)},
+      {"overlap_chains", overlap_chains},
+      {"plan_memory", plan_memory},  // Last, because fusion decides which tensors exist.
+  };
+}
+
+void lower_region(Graph& graph, const Target& target, const PipelineOptions& options) {
+  run_pipeline(lowering_pipeline(target), {{&graph}}, options);
+}
+
+}  // namespace relight

@@ -1,0 +1,207 @@
+#include "passes/lowering/recognize_attention.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "passes/cleanup/remove_dead_code.h"
+#include "passes/lowering/captured_nodes.h"
+#include "passes/lowering/decompose.h"
+#include "runtime/ops/functional.h"
+
+namespace relight {
+namespace {
+
+const Symbol matmul_symbol("relight::matmul");
+const Symbol max_symbol("relight::max");
+const Symbol sum_symbol("relight::sum");
+const Symbol add_symbol("aten::add");
+const Symbol sub_symbol("aten::sub");
+const Symbol mul_symbol("aten::mul");
+const Symbol div_symbol("aten::div");
+const Symbol exp_symbol("aten::exp");
+const Symbol where_symbol("aten::where");
+const Symbol fill_symbol("relight::masked_fill");
+
+const Geometry& geometry_of(const Value* value) { return value->type()->geometry(); }
+
+/// The real number that `value` is, or is a constant tensor of.
+std::optional<double> number_of(const Value* value) {
+  const IValue* constant = constant_of(value);
+  if (!constant || (constant->is_tensor() && constant->to_tensor().numel() != 1)) return std::nullopt;
+  return (constant->is_tensor() ? item(constant->to_tensor()) : constant->to_scalar()).to_double();
+}
+
+/// The node that makes `value`, if it is of this kind and `value` has this many uses.
+JitNode* producer(const Value* value, Symbol kind, size_t uses = 1) {
+  return value->node()->is_a(kind) && value->uses().size() == uses ? value->node() : nullptr;
+}
+
+/// Whether `value` is a copy, or a view that only regroups the batch.
+bool is_reshape(const Value* value) {
+  if (!value->node()->is_a(prim::view) && operator_of(*value->node()) != &copy_operator()) return false;
+  const Type& source = *value->node()->input()->type();
+  const Geometry& from = source.geometry();
+  const Geometry& to = geometry_of(value);
+  return source.dtype() == value->type()->dtype() && from.rank() >= 2 && from.numel() == to.numel() &&
+         from.is_contiguous() && to.is_contiguous() &&
+         std::equal(to.sizes.end() - 2, to.sizes.end(), from.sizes.end() - 2);
+}
+
+/// What `value` is a reshape of, as far back as nothing else reads it.
+const Value* before_reshapes(const Value* value) {
+  while (is_reshape(value) && value->node()->input()->uses().size() == 1) value = value->node()->input();
+  return value;
+}
+
+bool folds_rows_of(const JitNode* reduction, const Value* matrices) {
+  return reduction && reduction->input() == matrices &&
+         wrap_dims(constant_of(reduction->input(1))->to_dims(), geometry_of(matrices).rank()) ==
+             Dims{geometry_of(matrices).rank() - 1};
+}
+
+/// The scores, if `weights` is their softmax along the last dimension and is all that reads them.
+Value* softmax_input(const Value* weights) {
+  const JitNode* product = producer(weights, mul_symbol);
+  if (!product) return nullptr;
+  const JitNode* power = producer(product->input(0), exp_symbol, 2);
+  const JitNode* inverse = producer(product->input(1), div_symbol);
+  if (!power || !inverse || number_of(inverse->input(0)) != 1 ||
+      !folds_rows_of(producer(inverse->input(1), sum_symbol), power->output()))
+    return nullptr;
+  const JitNode* shift = producer(power->input(), sub_symbol);
+  if (!shift || number_of(shift->input(2)) != 1) return nullptr;
+  Value* scores = shift->input(0);
+  return scores->uses().size() == 2 && folds_rows_of(producer(shift->input(1), max_symbol), scores) ? scores : nullptr;
+}
+
+/// A node through whose input number `input` the scores pass.
+struct Step {
+  const JitNode* node;
+  size_t input;
+};
+
+/// Whether the node's result is the scores times a number, plus something, except where a mask replaces them.
+bool is_affine(Step step) {
+  const JitNode& node = *step.node;
+  const Type& scores = *node.input(step.input)->type();
+  if (!scores.is_shaped() || scores.dtype() != node.output()->type()->dtype() ||
+      scores.geometry().sizes != geometry_of(node.output()).sizes)
+    return false;
+  if (node.is_a(mul_symbol) || (node.is_a(div_symbol) && step.input == 0))
+    return std::isnormal(number_of(node.input(1 - step.input)).value_or(0));
+  if (node.is_a(add_symbol)) return step.input == 0 || number_of(node.input(2)) == 1;
+  if (node.is_a(sub_symbol) || node.is_a(fill_symbol)) return step.input == 0;
+  return node.is_a(where_symbol) && step.input > 0;
+}
+
+/// The product that `scores` come from, or null. Appends the steps from there to here.
+const JitNode* trace_scores(const Value* scores, std::vector<Step>& steps) {
+  const JitNode* node = before_reshapes(scores)->node();
+  if (node->is_a(matmul_symbol)) return node;
+  for (size_t input = 0; node->schema() && input < node->inputs().size(); ++input) {
+    if (!is_affine({node, input})) continue;
+    const Value* source = node->input(input);
+    if (const JitNode* product = source->uses().size() == 1 ? trace_scores(source, steps) : nullptr) {
+      steps.push_back({node, input});
+      return product;
+    }
+  }
+  return nullptr;
+}
+
+/// Emits the attention that replaces the second product.
+class Rewriter {
+ public:
+  Rewriter(JitNode& last, Dims space, const Target& target)
+      : last_(last), space_(std::move(space)), capture_(GraphBuilder(&last)), keys_(capture_, decomposition(target)) {}
+
+  /// What the step makes of scores of zero is the bias.
+  void apply(Step step) {
+    const JitNode& node = *step.node;
+    const bool scales = node.is_a(mul_symbol) || node.is_a(div_symbol);
+    if (scales) scale_ *= std::pow(*number_of(node.input(1 - step.input)), node.is_a(div_symbol) ? -1 : 1);
+    if (scales && !bias_.defined()) return;
+
+    const Tensor zero = full(Dims(space_.size(), 1), 0, last_.output()->type()->dtype());
+    const std::vector<IValue> arguments = captured_arguments(node, [&](const Value& input) {
+      if (&input == node.input(step.input)) return bias_.defined() ? bias_ : zero;
+      return in_space(tensor_for(input), geometry_of(node.output()).sizes);
+    });
+    bias_ = operator_of(node)->call(arguments).to_tensor();
+    if (!node.is_a(where_symbol) && !node.is_a(fill_symbol)) return;
+    Tensor replaced = cast(arguments[node.is_a(where_symbol) ? 0 : 1].to_tensor(), DType::Bool);
+    if (step.input == 1) replaced = call<"aten::logical_not">(replaced);
+    mask_ = mask_.defined() ? mask_ | replaced : replaced;
+  }
+
+  Value* finish(const JitNode& first) {
+    const auto matrices = [&](const Value* value) {
+      Dims sizes = space_;
+      std::copy_n(geometry_of(value).sizes.end() - 2, 2, sizes.end() - 2);
+      return reshape(tensor_for(*value), sizes);
+    };
+    const auto spread = [&](const Tensor& tensor) { return tensor.defined() ? expand(tensor, space_) : tensor; };
+    const Tensor result =
+        call<"relight::attention">(matrices(first.input(0)), transpose(matrices(first.input(1)), -1, -2),
+                                   matrices(last_.input(1)), spread(bias_), spread(mask_), scale_, std::nan(""));
+    return capture_.value_of(view(result, geometry_of(last_.output()).sizes));
+  }
+
+ private:
+  Tensor tensor_for(const Value& value) {
+    const Placement placement = placement_of(const_cast<Value*>(&value));
+    const IValue* constant = constant_of(placement.base);
+    const Tensor base = constant ? constant->to_tensor() : capture_.bind(placement.base);
+    return base.view({placement.geometry.sizes, placement.geometry.strides, base.offset() + placement.geometry.offset});
+  }
+
+  /// An operand that broadcasts to `sizes`, as the smallest tensor that broadcasts to the space alike.
+  Tensor in_space(const Tensor& operand, const Dims& sizes) const {
+    if (operand.dim() == 0) return operand;
+    Tensor result = reshape(expand(operand, sizes), space_);
+    for (int64_t dim = 0; dim < result.dim(); ++dim) {
+      if (result.stride(dim) == 0) result = narrow(result, dim, 0, 1);
+    }
+    return result;
+  }
+
+  const JitNode& last_;
+  Dims space_;
+  Capture capture_;
+  Functionalizer keys_;
+  double scale_ = 1;
+  Tensor bias_;
+  Tensor mask_;
+};
+
+/// Weights are better packed once, by a plain product.
+bool is_weight(Value* value) { return constant_of(placement_of(value).base) != nullptr; }
+
+bool recognize(JitNode& last, const Target& target) {
+  const Value* scores = last.input()->uses().size() == 1 ? softmax_input(before_reshapes(last.input())) : nullptr;
+  if (!scores || is_weight(last.input(1)) || !target.can_compile(last)) return false;
+  std::vector<Step> steps;
+  const JitNode* first = trace_scores(scores, steps);
+  if (!first || is_weight(first->input(1)) || !target.can_compile(*first)) return false;
+
+  // The scores' shape with the most dimensions, to which the others' operands can usually be carried by views.
+  Dims space = geometry_of(first->output()).sizes;
+  for (const Step& step : steps) {
+    if (const Dims& sizes = geometry_of(step.node->output()).sizes; sizes.size() > space.size()) space = sizes;
+  }
+  Rewriter rewriter(last, space, target);
+  for (const Step& step : steps) rewriter.apply(step);
+  last.output()->replace_all_uses_with(rewriter.finish(*first));
+  return true;
+}
+
+}  // namespace
+
+bool recognize_attention(Graph& graph, const Target& target) {
+  bool has_changed = false;
+  for (JitNode* node : graph.block().nodes()) has_changed |= node->is_a(matmul_symbol) && recognize(*node, target);
+  if (has_changed) remove_dead_code(graph);
+  return has_changed;
+}
+
+}  // namespace relight

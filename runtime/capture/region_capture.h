@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <variant>
+
+#include "runtime/capture/recipe.h"
+#include "runtime/capture/snapshot.h"
+
+namespace relight {
+
+/// A stretch of instructions in one sequence, with the registers that cross its ends.
+struct Region {
+  /// Of `sequence`, from `begin` to `end`.
+  Region(const Sequence& sequence, size_t begin, size_t end);
+
+  std::span<const Instruction> instructions;
+  Registers inputs;
+  Registers outputs;
+  Registers releases;  ///< The inputs that nothing reads afterwards.
+};
+
+/// What a region does for one snapshot.
+struct CapturedRegion {
+  /// Straight, pure and fully shaped. Its inputs are the snapshot's tensors. Its outputs are the storages that
+  /// `recipe` views, and then the new contents of the inputs in `written`.
+  std::shared_ptr<Graph> graph;
+  std::vector<size_t> written;
+  Recipe recipe;
+  bool computes = false;  ///< False if it only handles numbers, containers and views.
+};
+
+/// Whether gradients are recorded. A plan leaves no history, so that must end within its region.
+enum class Recording : uint8_t {
+  None,
+  Inner,  ///< The region ends before the first call that is recorded, if some history would outlive it.
+  Last,   ///< The region ends the call, and all history with it.
+};
+
+/// Runs `region` on stand-ins for the values in `frame`, of which `snapshot` was taken, and changes nothing.
+///
+/// If an instruction needs data, returns its position in the region instead. Throws what the model throws.
+std::variant<CapturedRegion, size_t> capture_region(const Region& region, const Frame& frame, const Snapshot& snapshot,
+                                                    Recording recording);
+
+}  // namespace relight

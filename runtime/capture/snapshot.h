@@ -1,0 +1,48 @@
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+
+#include "runtime/interpreter/code.h"
+
+namespace relight {
+
+/// Everything that capture can read of the values that enter a region, as a key for its plans.
+///
+/// That is all but the elements of tensors: types, sizes, strides, numbers, strings, the contents of containers,
+/// the attributes that the code touches, and which of them are the same object.
+class Snapshot {
+ public:
+  using Key = boost::container::small_vector<int64_t, 96>;
+
+  /// Beyond this many tensors and containers, looking up a plan would cost more than it can save.
+  static constexpr size_t most_references = 256;
+
+  struct KeyHash {
+    size_t operator()(const Key& key) const;
+  };
+
+  /// Without `code`, it cannot describe objects.
+  explicit Snapshot(const Code* code = nullptr) : code_(code) {}
+
+  /// Returns false if `value` holds too much to be described.
+  bool add(const IValue& value);
+  void add_word(int64_t word) { key_.push_back(word); }
+
+  const Key& key() const { return key_; }
+  /// Each distinct tensor, list, dict and object, in the order in which they were met.
+  std::span<const IValue> references() const { return {references_.data(), references_.size()}; }
+
+  /// The slots of `object` that are part of a snapshot.
+  static std::span<const size_t> touched_slots(const Code& code, const Object& object);
+
+ private:
+  bool add_reference(const IValue& value);
+  bool add_all(const std::vector<IValue>& values);
+
+  const Code* code_;
+  Key key_;
+  boost::container::small_vector<IValue, 12> references_;
+  boost::container::small_vector<const void*, 12> identities_;  ///< Of `references_`.
+};
+
+}  // namespace relight

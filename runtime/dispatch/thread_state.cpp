@@ -1,0 +1,45 @@
+// What each thread has set: its modes and its local keys.
+
+#include "runtime/dispatch/dispatcher.h"
+#include "runtime/dispatch/modes.h"
+
+namespace relight {
+namespace {
+
+struct ThreadState {
+  Modes modes;
+  DispatchKeySet included;
+  DispatchKeySet excluded;
+};
+
+/// One variable, since every call reads all of it, and a shared library finds each through a function.
+thread_local ThreadState state;
+
+}  // namespace
+
+Modes& Modes::current() { return state.modes; }
+
+LocalKeys::LocalKeys(DispatchKeySet included, DispatchKeySet excluded)
+    : outer_included_(std::exchange(state.included, included)),
+      outer_excluded_(std::exchange(state.excluded, excluded)) {}
+
+LocalKeys::~LocalKeys() {
+  state.included = outer_included_;
+  state.excluded = outer_excluded_;
+}
+
+DispatchKeySet LocalKeys::included() { return state.included; }
+
+DispatchKeySet LocalKeys::excluded() { return state.excluded; }
+
+DispatchKeySet LocalKeys::current() { return state.included - state.excluded; }
+
+DispatchKeySet LocalKeys::applied_to(DispatchKeySet of_arguments) {
+  constexpr DispatchKeySet always{DispatchKey::CPU, DispatchKey::BackendSelect};
+  constexpr DispatchKeySet autocast{DispatchKey::AutocastCPU};
+  const auto& [modes, included, excluded] = state;
+  if (modes.is_cpu_autocast_enabled || modes.precision != Precision::Float) of_arguments = of_arguments | autocast;
+  return (of_arguments | always | included) - excluded;
+}
+
+}  // namespace relight

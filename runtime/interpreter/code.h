@@ -1,0 +1,95 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/graph/graph.h"
+#include "runtime/dispatch/operator.h"
+
+namespace relight {
+
+/// A register of the frame, or if negative the constant `~operand`.
+using Register = int32_t;
+using Registers = std::vector<Register>;
+
+struct Sequence;
+
+/// A node, prepared for the interpreter.
+struct Instruction {
+  enum class Opcode : uint8_t {
+    Call,
+    If,
+    Loop,
+    Copy,
+    Uninitialized,
+    MakeList,
+    MakeTuple,
+    MakeDict,
+    MakeObject,
+    Unpack,
+    TupleIndex,
+    GetAttr,
+    SetAttr,
+    IsInstance,
+    Unsupported,
+    // These end a region.
+    ContainerIndex,
+    CallFunction,
+    CallMethod,
+    WrittenConstant,
+  };
+
+  Opcode opcode;
+  const JitNode* node;
+  const Operator* op = nullptr;
+  size_t slot = 0;  ///< Of GetAttr and SetAttr.
+  Registers inputs;
+  Registers outputs;
+  std::vector<Sequence> blocks;
+  Registers reads;     ///< The registers from before it that it or its blocks read.
+  Registers releases;  ///< The registers of its sequence that nothing reads after it.
+  size_t number = 0;   ///< Unique in its `Code`.
+};
+
+/// An instruction without its registers and blocks.
+Instruction instruction_for(const JitNode& node);
+
+/// A block, prepared for the interpreter.
+struct Sequence {
+  Registers inputs;
+  std::vector<Instruction> instructions;
+  Registers outputs;
+};
+
+/// A graph as instructions over registers. It points into the graph, which must outlive it.
+struct Code {
+  explicit Code(const Graph& graph);
+
+  Sequence body;
+  std::vector<IValue> constants;
+  size_t register_count = 0;
+  size_t instruction_count = 0;
+  /// The slots that the code reads or writes, by the name of their class.
+  std::unordered_map<std::string, std::vector<size_t>> touched_slots;
+};
+
+/// The registers of one call.
+class Frame {
+ public:
+  explicit Frame(const Code& code) : code_(code), registers_(code.register_count) {}
+
+  const Code& code() const { return code_; }
+  const IValue& read(Register from) const { return from < 0 ? code_.constants[~from] : registers_[from]; }
+  void write(Register to, IValue value) { registers_[to] = std::move(value); }
+  void release(const Instruction& done) {
+    for (const Register dead : done.releases) registers_[dead] = IValue();
+  }
+
+ private:
+  const Code& code_;
+  std::vector<IValue> registers_;
+};
+
+}  // namespace relight

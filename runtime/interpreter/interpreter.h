@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "ir/graph/graph.h"
+#include "runtime/interpreter/code.h"
+
+namespace relight {
+
+class RegionCompiler;
+class Regions;
+
+/// Runs graphs, node by node through the dispatcher, or region by region through compiled plans.
+/// It may run calls on several threads at once. The graphs must outlive it, and must not change.
+class Interpreter {
+ public:
+  /// A graph, ready to run.
+  struct Program;
+
+  /// Without a `compiler`, every node is interpreted.
+  explicit Interpreter(RegionCompiler* compiler = nullptr);
+  Interpreter(const Interpreter&) = delete;
+  Interpreter& operator=(const Interpreter&) = delete;
+  ~Interpreter();
+
+  /// Lives as long as the interpreter.
+  Program& prepare(const Graph& graph);
+
+  /// Returns the graph's output, or a tuple if it has several. An `Error` gains the place where it arose.
+  IValue run(Program& program, Args inputs);
+  IValue run(const Graph& graph, Args inputs) { return run(prepare(graph), inputs); }
+
+ private:
+  RegionCompiler* compiler_;
+  std::mutex mutex_;
+  std::unordered_map<const Graph*, std::unique_ptr<Program>> programs_;
+};
+
+/// The node at which a capture had to stop.
+struct Obstacle : NeedsData {
+  explicit Obstacle(const JitNode& node) : node(&node) {}
+
+  const JitNode* node;
+};
+
+/// Runs one instruction under the capture that is active on this thread. Throws `Obstacle` if it cannot be captured.
+void execute_captured(const Instruction& instruction, Frame& frame);
+
+/// The results of a node without blocks or calls to functions, for these inputs.
+std::vector<IValue> evaluate_node(const JitNode& node, Args inputs);
+
+}  // namespace relight

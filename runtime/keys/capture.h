@@ -1,0 +1,93 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "ir/graph/graph_builder.h"
+#include "runtime/capture/snapshot.h"
+#include "runtime/dispatch/operator.h"
+
+namespace relight {
+
+/// Thrown by the Capture key for a composite that cannot be one node, so that the key above runs its body instead.
+struct MustDecompose : std::exception {};
+
+/// The Capture key: records pure operator calls as a graph whose tensors all have sizes and strides.
+///
+/// A tensor without data stands for a value of the graph, or for a view of one. A tensor with data is *known*: it
+/// came from sizes, numbers and frozen weights alone. Small calls on known tensors are evaluated, not recorded.
+class Capture {
+ public:
+  /// Appends to `block`. It serves this thread for as long as it lives.
+  explicit Capture(const Block& block) : Capture(GraphBuilder(block)) {}
+  explicit Capture(GraphBuilder builder);
+  Capture(const Capture&) = delete;
+  Capture& operator=(const Capture&) = delete;
+  ~Capture();
+
+  static Capture& current();
+  /// The fallback of the key.
+  static IValue handle(const Operator& op, Args args) { return current().record(op, args); }
+
+  /// A tensor that stands for `value`, whose type has sizes.
+  Tensor bind(Value* value);
+  /// Emits a constant or a view if needed.
+  Value* value_of(const Tensor& tensor);
+  /// A dense tensor over all of `storage`, with the type and sizes that it was made with where those are known.
+  Tensor whole(const std::shared_ptr<Storage>& storage, DType dtype) const;
+  /// A copy of the dense tensor `base`, with `part` in `window`.
+  Tensor overwrite(const Tensor& base, const Tensor& part, const Geometry& window);
+
+  /// For the nodes that are recorded from now on.
+  void set_location(const Location& location) { builder_.location = location; }
+  /// The number of calls that were recorded.
+  size_t size() const { return size_; }
+
+ private:
+  struct Root {
+    std::shared_ptr<Storage> storage;  ///< Held so that its address stays unique.
+    Value* value;
+    Value* last_view = nullptr;  ///< A composite often reads one view several times in a row.
+  };
+
+  /// Throws if this thread's budgets cannot afford to plan one more call. The interpreter then runs the region.
+  void count_call();
+  IValue record(const Operator& op, Args args);
+  IValue emit(const Operator& op, Args args, const IValue& shapes);
+  Value* value_of(const IValue& argument);
+
+  Value* constant(const IValue& value);
+  /// What a call gives under the Meta key.
+  IValue infer_shapes(const Operator& op, Args args);
+
+  struct ConstantHash {
+    size_t operator()(const IValue& value) const { return hash(value); }
+  };
+  struct ConstantEqual {
+    bool operator()(const IValue& a, const IValue& b) const;
+  };
+
+  GraphBuilder builder_;
+  std::unordered_map<IValue, Value*, ConstantHash, ConstantEqual> constants_;
+  std::pmr::monotonic_buffer_resource pool_;
+  std::pmr::unordered_map<const Storage*, Root> roots_{&pool_};
+  /// Networks repeat their layers, and inferring the shapes of a composite means running it.
+  std::unordered_map<Snapshot::Key, IValue, Snapshot::KeyHash> fresh_shapes_;
+  size_t size_ = 0;
+  Capture* outer_;
+};
+
+/// The type of a tensor in a captured graph, as a tensor without data.
+inline Tensor meta_tensor(const Value& value) { return Tensor::meta(value.type()->dtype(), value.type()->geometry()); }
+
+/// The arguments of a call in a captured graph, with `tensor_for` giving each tensor.
+std::vector<IValue> captured_arguments(const JitNode& call,
+                                       const std::function<Tensor(const Value&)>& tensor_for = meta_tensor);
+
+/// The same for a formula, which sees only the element type of a tensor and whether it has dimensions. It makes no
+/// tensors.
+std::vector<IValue> formula_arguments(const JitNode& call);
+
+/// The tensors that a call in a captured graph returns. Those in a list come from the node that unpacks it.
+Values captured_results(const JitNode& call);
+
+}  // namespace relight

@@ -1,0 +1,112 @@
+#include "runtime/keys/functionalize.h"
+
+#include "runtime/ops/functional.h"
+
+namespace relight {
+namespace {
+
+thread_local Functionalizer* current_functionalizer = nullptr;
+
+bool fills_storage(const Tensor& tensor) {
+  return tensor.geometry().is_dense() && tensor.storage()->bytes() == tensor.numel() * size_of(tensor.dtype());
+}
+
+/// A formula that mixes precisions, as the same formula on floats. Within a fused kernel, all tensors have dimensions,
+/// so it could no longer tell which of them to leave unrounded.
+Tensor call_on_floats(const Operator& op, Args args) {
+  const DType common = op.formula->operand_type(args);
+  std::vector<IValue> widened(args.begin(), args.end());
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (args[i].is_tensor()) widened[i] = cast(cast(args[i].to_tensor(), op.formula->precision(args, i)), DType::Float);
+  }
+  return cast(op.call(widened).to_tensor(), common);
+}
+
+}  // namespace
+
+Functionalizer::Functionalizer(Capture& capture, Lowering lowering)
+    : capture_(capture), lowering_(std::move(lowering)), outer_(std::exchange(current_functionalizer, this)) {}
+
+Functionalizer::~Functionalizer() { current_functionalizer = outer_; }
+
+IValue Functionalizer::handle(const Operator& op, Args args) {
+  if (!current_functionalizer) internal_error("the Functionalize key is set, but nothing functionalizes");
+  return current_functionalizer->dispatch(op, args);
+}
+
+Tensor Functionalizer::newest(const Tensor& tensor) const {
+  const auto version = versions_.find(tensor.storage().get());
+  return version == versions_.end() ? tensor : Tensor(version->second.newest, tensor.dtype(), tensor.geometry());
+}
+
+IValue Functionalizer::dispatch(const Operator& op, Args args) {
+  static const Operator& write_op = find_operator("relight::write");
+  static const Operator& rebind_op = find_operator("relight::rebind");
+  static const Operator& contents_op = find_operator("relight::contents");
+  static const Operator& scatter_op = find_operator("relight::scatter_");
+  if (op.traits.ends_region || (&op == &rebind_op && pinned_.contains(args[0].identity()))) throw NeedsData();
+  if (op.kind == OperatorKind::View) return op.body(args);
+  if (&op == &contents_op) {
+    Tensor current = newest(args[0].to_tensor());
+    if (!current.has_data()) throw NeedsData();
+    return current;
+  }
+  if (&op == &write_op) {
+    op.shape_rule(args);
+    write(args[0].to_tensor(), args[1].to_tensor());
+    return {};
+  }
+  if (&op == &scatter_op) leave_if_small(args[0].to_tensor(), args[2].to_tensor().numel());
+  if (op.may_alias() || op.writes(args)) {
+    if (!op.body) throw NeedsData();
+    return op.body(args);
+  }
+  if (op.formula && op.formula->mixes_precisions(args)) return call_on_floats(op, args);
+  if (std::optional<IValue> lowered = lowering_ ? lowering_(op, args) : std::nullopt) return std::move(*lowered);
+
+  std::vector<IValue> current;
+  if (!versions_.empty()) {
+    for (const IValue& argument : args)
+      current.push_back(map_tensors(argument, [&](const Tensor& tensor) { return newest(tensor); }));
+  }
+  try {
+    const LocalKeys below({DispatchKey::Capture});
+    return op.call(versions_.empty() ? args : current);
+  } catch (const MustDecompose&) {
+    return op.body(args);
+  }
+}
+
+void Functionalizer::pin(const Tensor& input) {
+  pinned_.insert(input.identity());
+  input_storages_.insert(input.storage().get());
+}
+
+void Functionalizer::leave_if_small(const Tensor& target, int64_t elements) const {
+  constexpr int64_t least_bytes = 32 << 10;  // Copying this much takes about as long as starting another region.
+  constexpr int64_t small_share = 16;
+  const Storage* storage = target.storage().get();
+  if (input_storages_.contains(storage) && !is_written(target) && storage->bytes() >= least_bytes &&
+      elements * size_of(target.dtype()) * small_share <= storage->bytes())
+    throw NeedsData();
+}
+
+void Functionalizer::write(const Tensor& target, const Tensor& source) {
+  if (target.numel() == 0) return;
+  leave_if_small(target, target.numel());
+  if (target.storage()->is_frozen) internal_error("a frozen tensor is written");
+  const LocalKeys below({DispatchKey::Capture});
+  Tensor part = expand(newest(source), target.sizes());
+  if (fills_storage(target)) {
+    const bool serves_as_it_is = part.dtype() == target.dtype() && fills_storage(part) &&
+                                 part.geometry().is_equivalent(target.geometry()) && !part.storage()->is_frozen;
+    if (!serves_as_it_is) part = copy_as(part, target.dtype(), target.strides());
+  } else {
+    const Tensor base = capture_.whole(newest(target).storage(), target.dtype());
+    if (base.dtype() != target.dtype()) throw NeedsData();
+    part = capture_.overwrite(base, cast(part, target.dtype()), target.geometry());
+  }
+  versions_[target.storage().get()] = {target.storage(), part.storage()};
+}
+
+}  // namespace relight

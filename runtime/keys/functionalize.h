@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "runtime/dispatch/dispatcher.h"
+#include "runtime/keys/capture.h"
+
+namespace relight {
+
+/// The Functionalize key: lets code write to tensors while the Capture key below sees only pure calls.
+///
+/// Tensors keep the sizes, strides and aliasing that they have in PyTorch, but a write touches no storage. It makes
+/// a new version of the storage, and later reads through any view are redirected to that version.
+class Functionalizer {
+ public:
+  /// May replace a call by others. If it returns nothing, the call is passed on whole.
+  using Lowering = std::function<std::optional<IValue>(const Operator&, Args)>;
+
+  /// Turns both keys on for this thread, for as long as it lives.
+  explicit Functionalizer(Capture& capture, Lowering lowering = nullptr);
+  Functionalizer(const Functionalizer&) = delete;
+  Functionalizer& operator=(const Functionalizer&) = delete;
+  ~Functionalizer();
+
+  /// The fallback of the key.
+  static IValue handle(const Operator& op, Args args);
+
+  /// Declares a tensor whose handle others hold. Changing its sizes or strides ends the region. So does writing a
+  /// small part of a large one, such as one step of a cache: a plan would copy all of it.
+  void pin(const Tensor& input);
+  bool is_written(const Tensor& tensor) const { return versions_.contains(tensor.storage().get()); }
+  /// The same view of its storage's newest version.
+  Tensor newest(const Tensor& tensor) const;
+
+ private:
+  struct Version {
+    std::shared_ptr<Storage> original;  ///< Held so that its address stays unique.
+    std::shared_ptr<Storage> newest;
+  };
+
+  IValue dispatch(const Operator& op, Args args);
+  void leave_if_small(const Tensor& target, int64_t elements) const;
+  void write(const Tensor& target, const Tensor& source);
+
+  Capture& capture_;
+  Lowering lowering_;
+  std::unordered_map<const Storage*, Version> versions_;
+  std::unordered_set<const void*> pinned_;
+  std::unordered_set<const Storage*> input_storages_;
+  Functionalizer* outer_;
+  LocalKeys keys_{{DispatchKey::Functionalize, DispatchKey::Capture}};
+};
+
+}  // namespace relight

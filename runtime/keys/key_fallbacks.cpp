@@ -1,0 +1,81 @@
+#include "runtime/keys/key_fallbacks.h"
+
+#include <algorithm>
+
+#include "runtime/devices.h"
+#include "runtime/dispatch/library.h"
+#include "runtime/keys/autocast.h"
+#include "runtime/keys/autograd/tape.h"
+#include "runtime/keys/functionalize.h"
+#include "runtime/keys/lazy_views.h"
+#include "runtime/keys/quantized.h"
+#include "runtime/keys/tracer.h"
+
+namespace relight {
+namespace {
+
+/// Whether a captured graph can hold `argument`: it follows tensors only into lists, and only on the host.
+bool is_capturable(const IValue& argument) {
+  switch (argument.kind()) {
+    case IValue::Kind::Device: return argument.to_device().is_default();
+    case IValue::Kind::List:
+      return argument.to_list().element_type->is(TypeKind::Int) || std::ranges::all_of(argument.items(), is_capturable);
+    case IValue::Kind::Tuple:
+    case IValue::Kind::Dict:
+    case IValue::Kind::Object: return false;
+    default: return true;
+  }
+}
+
+IValue functionalize(const Operator& op, DispatchKeySet keys, Args args) {
+  if (op.kind != OperatorKind::View && !op.traits.ends_region && has_quantized_arguments(keys, args)) {
+    if (!op.body && !quantized_kernel(op)) throw NeedsData();
+    return op.redispatch({DispatchKey::QuantizedCPU}, args);
+  }
+  if (!std::ranges::all_of(args, is_capturable)) throw NeedsData();
+  return Functionalizer::handle(op, args);
+}
+
+}  // namespace
+
+IValue needs_data(const Operator& /*op*/, DispatchKeySet /*keys*/, Args /*args*/) { throw NeedsData(); }
+
+void define_key_fallbacks(Library& library) {
+  using enum DispatchKey;
+  library.fallback(Meta, needs_data);
+  library.fallback(Fake, infer_fake_results);
+  library.fallback(Capture, [](const Operator& op, DispatchKeySet, Args args) { return Capture::handle(op, args); });
+  library.fallback(Functionalize, functionalize);
+  library.fallback(Conjugate, resolve_lazy_views);
+  library.fallback(Negative, resolve_lazy_views);
+  library.fallback(ADInplaceOrView, Tape::protect_saved);
+  library.fallback(Autograd, Tape::record);
+  library.fallback(Tracer, trace_call);
+  library.fallback(AutocastCPU, autocast);
+  for (const DispatchKey key :
+       {BackendSelect, AutocastXPU, AutocastIPU, AutocastHPU, AutocastXLA, AutocastCUDA, AutocastPrivateUse1}) {
+    library.fallback(key, CppFunction::fallthrough());
+  }
+}
+
+const CppFunction* own_kernel(const Operator& op, DispatchKey key) {
+  struct Kernels {
+    CppFunction on_cpu = [](const Operator& op, DispatchKeySet, Args args) { return op.cpu_kernel(args); };
+    CppFunction on_meta = [](const Operator& op, DispatchKeySet, Args args) { return op.shape_rule(args); };
+    CppFunction on_any_backend = run_body_on_backend;
+    CppFunction selecting = select_backend;
+  };
+  static const auto* const kernels = new Kernels;  // Never freed: tables point to them.
+  switch (key) {
+    case DispatchKey::CPU: return op.cpu_kernel ? &kernels->on_cpu : nullptr;
+    case DispatchKey::Meta: return op.shape_rule ? &kernels->on_meta : nullptr;
+    case DispatchKey::QuantizedCPU:
+    case DispatchKey::QuantizedCUDA:
+    case DispatchKey::QuantizedMeta: return quantized_kernel(op);
+    case DispatchKey::CompositeExplicitAutograd: return op.body ? &kernels->on_any_backend : nullptr;
+    case DispatchKey::BackendSelect: return op.cpu_kernel && device_argument(op) ? &kernels->selecting : nullptr;
+    default: return nullptr;
+  }
+}
+
+}  // namespace relight

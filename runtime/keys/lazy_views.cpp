@@ -1,0 +1,50 @@
+#include "runtime/keys/lazy_views.h"
+
+#include <algorithm>
+
+#include "runtime/ops/functional.h"
+
+namespace relight {
+namespace {
+
+Tensor apply(const Tensor& tensor, DispatchKey mark) {
+  return mark == DispatchKey::Conjugate ? call<"aten::conj_physical">(tensor) : call<"aten::neg">(tensor);
+}
+
+}  // namespace
+
+Tensor toggle(const Tensor& tensor, DispatchKey mark) {
+  return tensor.with_keys(tensor.keys().has(mark) ? tensor.keys() - DispatchKeySet{mark}
+                                                  : tensor.keys() | DispatchKeySet{mark});
+}
+
+Tensor resolve(const Tensor& tensor, DispatchKey mark) {
+  return tensor.keys().has(mark) ? apply(toggle(tensor, mark), mark) : tensor;
+}
+
+IValue resolve_lazy_views(const Operator& op, DispatchKeySet keys, Args args) {
+  const DispatchKey mark = keys.highest();
+  // A body only takes views and calls operators, so the marks reach those that read or write elements.
+  if (op.body && (op.may_alias() || op.writes(args))) return op.redispatch(keys.below(mark), args);
+
+  std::vector<std::pair<Tensor, Tensor>> written;  // A view, and the copy that stands for it.
+  std::vector<IValue> resolved;
+  for (size_t i = 0; i < args.size(); ++i) {
+    const bool is_written =
+        op.traits.is_conservative || (i < op.schema.arguments.size() && op.schema.arguments[i].is_written());
+    resolved.push_back(map_tensors(args[i], [&](const Tensor& tensor) {
+      Tensor copy = resolve(tensor, mark);
+      if (is_written && tensor.keys().has(mark)) written.emplace_back(tensor, copy);
+      return copy;
+    }));
+  }
+  const IValue results = op.redispatch(keys.below(mark), resolved);
+  for (const auto& [view, copy] : written) copy_(toggle(view, mark), apply(copy, mark));
+  return map_tensors(results, [&](const Tensor& result) {
+    const auto source =
+        std::ranges::find(written, result.identity(), [](const auto& pair) { return pair.second.identity(); });
+    return source == written.end() ? result : source->first;
+  });
+}
+
+}  // namespace relight

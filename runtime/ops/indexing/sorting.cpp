@@ -1,0 +1,245 @@
+#include "runtime/ops/indexing/sorting.h"
+
+#include <bit>
+#include <cmath>
+
+#include "runtime/ops/indexing/indexing.h"
+#include "runtime/ops/schemas.h"
+
+namespace relight {
+namespace {
+
+// Primitives. Each gives positions along the last dimension.
+
+struct Entry {
+  int64_t key;
+  int64_t position;
+
+  auto operator<=>(const Entry&) const = default;
+};
+using Row = std::vector<Entry>;
+
+constexpr auto by_key = [](const Entry& a, const Entry& b) { return a.key < b.key; };
+
+void sort_stably(Row& row) { std::sort(row.begin(), row.end()); }
+
+Tensor positions_shape(const Tensor& self, int64_t count) {
+  check(!is_complex(self.dtype()), "complex numbers have no order");
+  check(count >= 0 && count <= self.size(-1), "selected index k out of range: {} of {} elements", count, self.size(-1));
+  Dims sizes = self.sizes();
+  sizes.back() = count;
+  return Tensor::meta(DType::Long, sizes);
+}
+
+/// The positions of the `count` entries that `arrange` puts first in each row.
+Tensor first_positions(const Tensor& self, int64_t count, bool descending, const std::function<void(Row&)>& arrange) {
+  const Elements<int64_t> positions(positions_shape(self, count).sizes());
+  if (positions.empty()) return positions.tensor();
+  const Elements<int64_t> keys = sort_keys(self);
+  Row row(self.size(-1));
+  auto key = keys.begin();
+  for (auto out = positions.begin(); out != positions.end();) {
+    for (int64_t i = 0; i < std::ssize(row); ++i, ++key) row[i] = {.key = descending ? ~*key : *key, .position = i};
+    arrange(row);
+    for (const Entry& entry : std::span(row).first(count)) *out++ = entry.position;
+  }
+  return positions.tensor();
+}
+
+Tensor order_kernel(const Tensor& self, bool descending) {
+  return first_positions(self, self.size(-1), descending, sort_stably);
+}
+
+/// Which of several equal elements come first is unspecified. These standard algorithms, chosen by this threshold,
+/// pick the ones that PyTorch does.
+Tensor top_kernel(const Tensor& self, int64_t count, bool largest, bool sorted) {
+  return first_positions(self, count, largest, [&](Row& row) {
+    const auto end = row.begin() + count;
+    if (count * 64 <= std::ssize(row)) return std::partial_sort(row.begin(), end, row.end(), by_key);
+    std::nth_element(row.begin(), end - 1, row.end(), by_key);
+    if (sorted) std::sort(row.begin(), end - 1, by_key);
+  });
+}
+
+/// The last position of the smallest of the most frequent values.
+Tensor mode_kernel(const Tensor& self) {
+  return first_positions(self, 1, false, [](Row& row) {
+    sort_stably(row);
+    std::span<Entry> longest;
+    for (auto start = row.begin(); start != row.end();) {
+      const std::span<Entry> run(start, std::upper_bound(start, row.end(), *start, by_key));
+      if (run.size() > longest.size()) longest = run;
+      start += std::ssize(run);
+    }
+    row.front() = longest.back();
+  });
+}
+
+// Operators.
+
+using ValuesAndIndices = std::pair<Tensor, Tensor>;
+
+Tensor order(const Tensor& rows, bool descending = false) { return call<"relight::order">(rows, descending); }
+
+/// The elements along `dim` at the positions that `choose` gives, when it is shown that dimension last.
+ValuesAndIndices pick(const Tensor& self, int64_t dim, const std::function<Tensor(const Tensor&)>& choose) {
+  const Tensor source = with_a_dim(self);
+  Tensor indices = packed(movedim(choose(movedim(source, dim, -1)), -1, dim));
+  if (self.dim() == 0 && indices.numel() == 1) indices = view(indices, {});
+  return {gather_along(self, dim, indices), indices};
+}
+
+ValuesAndIndices pick_one(const Tensor& self, int64_t dim, bool keep,
+                          const std::function<Tensor(const Tensor&)>& choose) {
+  check(with_a_dim(self).size(dim) > 0, "the reduced dimension {} must not be empty", dim);
+  const auto [values, indices] = pick(self, dim, choose);
+  return keep ? std::pair(values, indices) : std::pair(squeeze(values, {dim}), squeeze(indices, {dim}));
+}
+
+ValuesAndIndices sort(const Tensor& self, int64_t dim, bool descending) {
+  const auto [values, indices] = pick(self, dim, [&](const Tensor& rows) { return order(rows, descending); });
+  return {in_layout_of_clone(self, values), in_layout_of_clone(self, indices)};
+}
+
+ValuesAndIndices topk(const Tensor& self, int64_t k, int64_t dim, bool largest, bool sorted) {
+  no_bools(self);
+  return pick(self, dim, [&](const Tensor& rows) { return call<"relight::top">(rows, k, largest, sorted); });
+}
+
+ValuesAndIndices kthvalue(const Tensor& self, int64_t k, int64_t dim, bool keep) {
+  no_bools(self);
+  return pick_one(self, dim, keep, [&](const Tensor& rows) {
+    check(k >= 1 && k <= rows.size(-1), "selected number k out of range: {} of {} elements", k, rows.size(-1));
+    return narrow(order(rows), -1, k - 1, 1);
+  });
+}
+
+/// How many elements of each row are not NaN. Sorting puts those first.
+Tensor count_numbers(const Tensor& rows) {
+  return rows.size(-1) - sum(cast(call<"aten::isnan">(rows), DType::Long), {-1});
+}
+
+/// The lower of the two middle elements, or else the first NaN.
+template <bool SkipsNan>
+ValuesAndIndices median(const Tensor& self, int64_t dim, bool keep) {
+  no_bools(self);
+  return pick_one(self, dim, keep, [](const Tensor& rows) {
+    const int64_t size = rows.size(-1);
+    const Tensor numbers = count_numbers(rows);
+    const Tensor rank = SkipsNan ? call<"aten::floor_divide.Scalar">(where(numbers == 0, size, numbers) - 1, 2)
+                                 : where(numbers < size, numbers, (size - 1) / 2);
+    return gather_along(order(rows), -1, rank);
+  });
+}
+
+template <bool SkipsNan>
+Tensor median_of_all(const Tensor& self) {
+  if (self.numel() == 0) return cast(full(Dims(), NAN, DType::Float), self.dtype());
+  return median<SkipsNan>(as_vector(self), 0, false).first;
+}
+
+/// The elements of sorted rows at `ranks`, which may lie between two.
+Tensor at_ranks(const Tensor& sorted, const Tensor& ranks, const std::string& interpolation) {
+  const auto at = [&](const Tensor& whole) { return gather_along(sorted, -1, cast(whole, DType::Long)); };
+  const Tensor below = call<"aten::floor">(ranks);
+  const Tensor above = call<"aten::ceil">(ranks);
+  if (interpolation == "lower") return at(below);
+  if (interpolation == "higher") return at(above);
+  if (interpolation == "nearest") return at(call<"aten::round">(ranks));
+  if (interpolation == "midpoint") return call<"aten::lerp.Scalar">(at(below), at(above), 0.5);
+  check(interpolation == "linear", "unknown interpolation '{}'", interpolation);
+  return call<"aten::lerp.Tensor">(at(below), at(above), ranks - below);
+}
+
+template <bool SkipsNan>
+Tensor quantile(const Tensor& self, const IValue& fraction, std::optional<int64_t> dim, bool keep,
+                const std::string& interpolation) {
+  check(self.numel() > 0 && is_floating(self.dtype()), "it needs a non-empty floating-point tensor, not {}", self);
+  const Tensor q = fraction.is_tensor() ? fraction.to_tensor() : Tensor::scalar(fraction.to_scalar(), self.dtype());
+  check(q.dim() <= 1 && q.dtype() == self.dtype(), "q must be a number or a vector of {}, but is {}", self.dtype(), q);
+  check(item(call<"aten::all">((q >= 0) & (q <= 1))).to_bool(), "each quantile must be from 0 to 1");
+
+  const Tensor sorted = sort(dim ? movedim(with_a_dim(self), *dim, -1) : as_vector(self), -1, false).first;
+  const int64_t last = sorted.size(-1) - 1;
+  const Tensor numbers = count_numbers(sorted);
+  const Tensor ranks = with_a_dim(q) * call<"aten::clamp_min">(numbers - 1, 0);
+  const Tensor result = at_ranks(sorted, SkipsNan ? ranks : where(numbers <= last, last, ranks), interpolation);
+
+  Dims sizes = q.sizes();
+  for (int64_t each = 0; each < self.dim(); ++each) {
+    const bool is_reduced = !dim || each == wrap_dim(*dim, self.dim());
+    if (keep || !is_reduced) sizes.push_back(is_reduced ? 1 : self.size(each));
+  }
+  return view(movedim(result, -1, 0), sizes);
+}
+
+using Ignored = const IValue&;
+
+const Family family("sorting", [](Library& library) {
+  library.opaque(
+      "relight::order(Tensor self, bool descending) -> Tensor",
+      [](const Tensor& self) { return positions_shape(self, self.size(-1)); }, order_kernel);
+  library.opaque("relight::top(Tensor self, int count, bool largest, bool sorted) -> Tensor", positions_shape,
+                 top_kernel);
+  library.opaque(
+      "relight::mode(Tensor self) -> Tensor", [](const Tensor& self) { return positions_shape(self, 1); }, mode_kernel);
+
+  library.composite("aten::sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)",
+                    sort);
+  library.composite(
+      "aten::sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor "
+      "indices)",
+      [](const Tensor& self, Ignored, int64_t dim, bool descending) { return sort(self, dim, descending); });
+  library.composite(
+      "aten::argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor",
+      [](const Tensor& self, int64_t dim, bool descending) { return sort(self, dim, descending).second; });
+  library.composite(
+      "aten::argsort.stable(Tensor self, *, bool stable, int dim=-1, bool descending=False) -> Tensor",
+      [](const Tensor& self, Ignored, int64_t dim, bool descending) { return sort(self, dim, descending).second; });
+  library.composite("aten::msort(Tensor self) -> Tensor",
+                    [](const Tensor& self) { return sort(self, 0, false).first; });
+  library.composite(
+      "aten::topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor "
+      "indices)",
+      topk);
+  library.composite(
+      "aten::kthvalue(Tensor self, SymInt k, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)",
+      kthvalue);
+  library.composite("aten::mode(Tensor self, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)",
+                    [](const Tensor& self, int64_t dim, bool keep) {
+                      return pick_one(self, dim, keep, [](const Tensor& rows) { return call<"relight::mode">(rows); });
+                    });
+
+  library.composite("aten::median(Tensor self) -> Tensor", median_of_all<false>);
+  library.composite("aten::median.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
+                    median<false>);
+  library.composite("aten::nanmedian(Tensor self) -> Tensor", median_of_all<true>);
+  library.composite("aten::nanmedian.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
+                    median<true>);
+  library.composite({"aten::quantile(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, str "
+                     "interpolation=\"linear\") -> Tensor",
+                     "aten::quantile.scalar(Tensor self, float q, int? dim=None, bool keepdim=False, *, str "
+                     "interpolation=\"linear\") -> Tensor"},
+                    quantile<false>);
+  library.composite({"aten::nanquantile(Tensor self, Tensor q, int? dim=None, bool keepdim=False, *, str "
+                     "interpolation=\"linear\") -> Tensor",
+                     "aten::nanquantile.scalar(Tensor self, float q, int? dim=None, bool keepdim=False, *, str "
+                     "interpolation=\"linear\") -> Tensor"},
+                    quantile<true>);
+});
+
+}  // namespace
+
+Elements<int64_t> sort_keys(const Tensor& self) {
+  check(!is_complex(self.dtype()), "complex numbers have no order");
+  if (is_integral(self.dtype())) return Elements<int64_t>(self);
+  Elements<int64_t> keys(self.sizes());
+  std::ranges::transform(Elements<const double>(self), keys.begin(), [](double value) {
+    if (std::isnan(value)) return nan_key;
+    const auto magnitude = std::bit_cast<int64_t>(std::abs(value));
+    return value < 0 ? -magnitude : magnitude;
+  });
+  return keys;
+}
+
+}  // namespace relight

@@ -1,0 +1,172 @@
+#include <algorithm>
+#include <numeric>
+
+#include "ir/support/extents.h"
+#include "runtime/devices.h"
+#include "runtime/fallback/number_ranges.h"
+#include "runtime/ops/functional.h"
+#include "runtime/ops/schemas.h"
+
+namespace relight {
+
+Tensor empty(const Geometry& geometry, DType dtype) {
+  return call<"relight::empty">(geometry.sizes, geometry.strides, dtype);
+}
+
+Tensor empty(const Dims& sizes, DType dtype) { return empty(Geometry::contiguous(sizes), dtype); }
+
+Tensor full(const Geometry& geometry, const Scalar& value, DType dtype) {
+  check_fill(value, dtype, geometry.numel());
+  return copy_as(expand(Tensor::scalar(value, dtype), geometry.sizes), dtype, geometry.strides);
+}
+
+Tensor full(const Dims& sizes, const Scalar& value, DType dtype) {
+  return full(Geometry::contiguous(sizes), value, dtype);
+}
+
+Tensor as_element(const IValue& value, DType dtype) {
+  if (!value.is_tensor()) {
+    check_range(value.to_scalar(), dtype);
+    return Tensor::scalar(value.to_scalar(), dtype);
+  }
+  const Tensor& given = value.to_tensor();
+  check(given.dim() == 0, "the value must have no dimensions, but is {}", given);
+  // Reading the value may end a region, so it is read only if its type has a wider range.
+  const bool may_overflow =
+      dtype == DType::Half ? given.dtype() != dtype : promote_types(given.dtype(), dtype) != dtype;
+  if (may_overflow && dtype != DType::Bool) check_range(item(given), dtype);
+  return cast(given, dtype);
+}
+
+Tensor iota(int64_t count) { return call<"relight::iota">(count); }
+
+Tensor index_tensor(const std::vector<int64_t>& elements) {
+  const Tensor tensor = Tensor::empty(DType::Long, Dims{std::ssize(elements)});
+  std::ranges::copy(elements, tensor.data<int64_t>());
+  return tensor;
+}
+
+namespace {
+
+using OptionalDType = std::optional<DType>;
+using Format = std::optional<int64_t>;
+using Ignored = const IValue&;
+
+constexpr std::string_view with_format = ", MemoryFormat? memory_format=None";
+
+/// Defines `name`, `name_like` and `new_name`, which fill with `value`.
+void define_filled(Library& library, std::string_view name, int value, std::string_view more = "") {
+  library.composite(
+      factory(fmt::format("{}(SymInt[] size", more.empty() ? name : "empty.memory_format"), more),
+      [value](const Dims& sizes, OptionalDType dtype) { return full(sizes, value, dtype.value_or(DType::Float)); });
+  library.composite(factory(fmt::format("{}_like(Tensor self", name), with_format),
+                    [value](const Tensor& self, OptionalDType dtype, Ignored, Ignored, Ignored, Format format) {
+                      return full(layout_for(self, format), value, dtype.value_or(self.dtype()));
+                    });
+  library.composite(factory(fmt::format("new_{}(Tensor self, SymInt[] size", name)),
+                    [value](const Tensor& self, const Dims& sizes, OptionalDType dtype) {
+                      return full(sizes, value, dtype.value_or(self.dtype()));
+                    });
+}
+
+/// Zeros, in a storage that is just large enough for these strides.
+Tensor zeros_strided(const Dims& sizes, const Dims& strides, DType dtype) {
+  check(sizes.size() == strides.size(), "the sizes {} and strides {} differ in length", sizes, strides);
+  const Geometry geometry{sizes, strides};
+  return full(Dims{geometry.numel() == 0 ? 0 : geometry.span()}, 0, dtype).view(geometry);
+}
+
+/// Appends the numbers in nested lists to `elements`, checking that the nesting has these `sizes`.
+void collect(const IValue& data, const Dims& sizes, size_t depth, std::vector<Scalar>& elements) {
+  if (depth == sizes.size()) {
+    elements.push_back(data.to_scalar());
+    return;
+  }
+  checkpoint();
+  check(std::ssize(data.items()) == sizes[depth], "the lists must have {} items at depth {}, but one has {}",
+        sizes[depth], depth, data.items().size());
+  for (const IValue& item : data.items()) collect(item, sizes, depth + 1, elements);
+}
+
+Tensor tensor_from(const IValue& data, OptionalDType dtype, std::optional<Device> device) {
+  Dims sizes;
+  TypePtr type = data.type();
+  for (const IValue* first = &data; type->is(TypeKind::List); type = type->element()) {
+    sizes.push_back(first ? std::ssize(first->items()) : 0);
+    first = sizes.back() == 0 ? nullptr : first->items().data();
+  }
+  require_room<Scalar>(numel(sizes));  // A list can hold another many times over.
+  std::vector<Scalar> elements;
+  collect(data, sizes, 0, elements);
+  const DType if_empty = type->is(TypeKind::Int) ? DType::Long : DType::Float;
+  const Tensor tensor = Tensor::empty(dtype.value_or(elements.empty() ? if_empty : elements[0].default_dtype()), sizes);
+  auto next = elements.begin();
+  for_each_element(tensor, [&](std::byte* element) { (next++)->store(element, tensor.dtype()); });
+  return to_device(tensor, device.value_or(Device()));
+}
+
+Tensor marked_tensor_from(const IValue& data, OptionalDType dtype, std::optional<Device> device, bool requires_grad) {
+  const Tensor tensor = tensor_from(data, dtype, device);
+  return requires_grad ? call<"aten::requires_grad_">(tensor) : tensor;
+}
+
+const Family family("factories", [](Library& library) {
+  library.opaque(
+      "relight::empty(int[] size, int[] stride, ScalarType dtype) -> Tensor",
+      [](const Dims& sizes, const Dims& strides, DType dtype) { return Tensor::meta(dtype, Geometry{sizes, strides}); },
+      [](const Dims& sizes, const Dims& strides, DType dtype) {
+        return Tensor::empty(dtype, Geometry{sizes, strides});
+      });
+  library.opaque(
+      "relight::iota(int count) -> Tensor", [](int64_t count) { return Tensor::meta(DType::Long, Dims{count}); },
+      [](int64_t count) {
+        const Tensor result = Tensor::empty(DType::Long, Dims{count});
+        std::iota(result.data<int64_t>(), result.data<int64_t>() + count, int64_t{0});
+        return result;
+      });
+
+  define_filled(library, "zeros", 0);
+  define_filled(library, "ones", 1);
+  define_filled(library, "empty", 0, with_format);  // A model must never see what memory held before.
+  library.composite(factory("full(SymInt[] size, Scalar fill_value"),
+                    [](const Dims& sizes, const Scalar& value, OptionalDType dtype) {
+                      return full(sizes, value, dtype.value_or(value.default_dtype()));
+                    });
+  library.composite(factory("full_like(Tensor self, Scalar fill_value", with_format),
+                    [](const Tensor& self, const Scalar& value, OptionalDType dtype, Ignored, Ignored, Ignored,
+                       Format format) { return full(layout_for(self, format), value, dtype.value_or(self.dtype())); });
+  library.composite(factory("new_full(Tensor self, SymInt[] size, Scalar fill_value"),
+                    [](const Tensor& self, const Dims& sizes, const Scalar& value, OptionalDType dtype) {
+                      return full(sizes, value, dtype.value_or(self.dtype()));
+                    });
+
+  library.composite(factory("scalar_tensor(Scalar s"), [](const Scalar& value, OptionalDType dtype) {
+    return full(Dims(), value, dtype.value_or(DType::Float));
+  });
+  library.composite(factory("empty_strided(SymInt[] size, SymInt[] stride"),
+                    [](const Dims& sizes, const Dims& strides, OptionalDType dtype) {
+                      return zeros_strided(sizes, strides, dtype.value_or(DType::Float));
+                    });
+  library.composite(factory("new_empty_strided(Tensor self, SymInt[] size, SymInt[] stride"),
+                    [](const Tensor& self, const Dims& sizes, const Dims& strides, OptionalDType dtype) {
+                      return zeros_strided(sizes, strides, dtype.value_or(self.dtype()));
+                    });
+
+  constexpr std::string_view options = "*, ScalarType? dtype=None, Device? device=None";
+  for (const char* type : {"bool", "float", "int", "complex"}) {
+    library
+        .builtin(fmt::format("aten::tensor.{0}({0} t, {1}, bool requires_grad=False) -> Tensor", type, options),
+                 marked_tensor_from)
+        .also("aten::as_tensor");
+  }
+  library.builtin(fmt::format("aten::tensor(t[] data, {}, bool requires_grad=False) -> Tensor", options),
+                  marked_tensor_from);
+  library.builtin(fmt::format("aten::as_tensor.list(t[] data, {}) -> Tensor", options), tensor_from);
+  library.builtin("aten::_shape_as_tensor(Tensor self) -> Tensor",
+                  [](const Tensor& self) { return index_tensor({self.sizes().begin(), self.sizes().end()}); });
+  library.builtin({"prim::NumToTensor.Scalar(Scalar a) -> Tensor", "prim::NumToTensor.bool(bool a) -> Tensor"},
+                  [](const Scalar& value) { return Tensor::scalar(value, value.exact_dtype()); });
+});
+
+}  // namespace
+}  // namespace relight

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <algorithm>
+
+#include "ir/graph/graph.h"
+
+/// The form of a `prim::Kernel` node, which `fuse_kernels` makes and backends compile.
+///
+///     %y : Float(8, 4) = prim::Kernel[sizes=[8, 4], strides=[4, 1], offset=0, body=graph(%a : ..., %b : ...): ...](%x,
+///     %v)
+///
+/// A kernel runs over a space of these `sizes`. Its inputs are views with the same sizes, whose strides may be zero.
+/// The body has no views: its pointwise operators, gathers and reductions all work on that space, and all of its
+/// reductions fold the same dimensions. Element `i` of the body's result goes to `offset + i * strides` in the output.
+///
+/// Instead of reductions, the body may start with one contraction, whose result is the space. The contraction's own
+/// operands, and the source of a gather, keep their sizes. With `in_place`, the last input is no operand: the output
+/// is that tensor, with the kernel's elements written into it.
+///
+/// A stretch of kernels whose `lane` is 0 may run at the same time as the stretch with `lane` 1 that follows it.
+namespace relight {
+
+namespace attr {
+inline const Symbol sizes("attr::sizes");
+inline const Symbol lane("attr::lane");
+}  // namespace attr
+
+inline Dims dims_attribute(const JitNode& node, Symbol name) { return {node.is(name).begin(), node.is(name).end()}; }
+
+inline void set_dims_attribute(JitNode& node, Symbol name, const Dims& dims) {
+  node.is_(name, {dims.begin(), dims.end()});
+}
+
+/// Where a kernel stores each point of its space.
+inline Geometry store_geometry(const JitNode& kernel) {
+  return {dims_attribute(kernel, attr::sizes), dims_attribute(kernel, attr::strides), kernel.i(attr::offset)};
+}
+
+/// Where a `prim::Overwrite` puts its part.
+inline Geometry window_of(const JitNode& overwrite) {
+  return {overwrite.input(1)->type()->geometry().sizes, dims_attribute(overwrite, attr::strides),
+          overwrite.i(attr::offset)};
+}
+
+/// -1 if it is in none.
+inline int64_t lane_of(const JitNode& kernel) { return kernel.has_attribute(attr::lane) ? kernel.i(attr::lane) : -1; }
+
+/// The tensor that a kernel updates in place, or null.
+inline Value* updated_by(const JitNode& node) {
+  return node.has_attribute(attr::in_place) ? node.inputs().back() : nullptr;
+}
+
+/// The tensors that `node` reads, those in lists too.
+inline Values tensor_inputs(const JitNode& node) {
+  Values tensors;
+  for (Value* input : node.inputs()) {
+    if (input->type()->is_shaped()) tensors.push_back(input);
+    if (input->node()->is_a(prim::list_construct))
+      std::ranges::copy(tensor_inputs(*input->node()), std::back_inserter(tensors));
+  }
+  return tensors;
+}
+
+/// Elements of the memory of `base`, counted from its first.
+struct Placement {
+  Value* base;
+  Geometry geometry;
+};
+
+/// Looks through a `prim::View`.
+inline Placement placement_of(Value* value) {
+  Placement placement{value, value->type()->geometry()};
+  while (placement.base->node()->is_a(prim::view)) {
+    placement.geometry.offset += placement.base->node()->i(attr::offset);
+    placement.base = placement.base->node()->input();
+  }
+  return placement;
+}
+
+}  // namespace relight

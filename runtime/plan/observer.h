@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "ir/graph/graph.h"
+
+namespace relight {
+
+struct StepSummary;
+
+/// The one hook into running models. For as long as it lives, an observer is told of all that calls do on the thread
+/// that made it, in place of any older one. Without an observer, each of these costs a test of a pointer.
+class Observer {
+ public:
+  Observer();
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  /// Must run on the thread that made it.
+  virtual ~Observer();
+
+  /// This thread's, or null.
+  static Observer* current();
+
+  /// Around the run of a graph, also if it fails: a model's method, or the callee of the node that began last.
+  /// `is_compiled` says that its regions will run as plans.
+  virtual void enter(const Graph& /*graph*/, bool /*is_compiled*/) {}
+  virtual void leave() noexcept {}
+
+  /// Around each node without blocks that the interpreter runs. `location` is the node's, with the module that runs.
+  virtual void before_node(const JitNode& /*node*/, Args /*inputs*/) {}
+  virtual void after_node(const JitNode& /*node*/, const Location& /*location*/, Args /*inputs*/,
+                          const IValue& /*result*/) {}
+
+  /// Around each step of a plan.
+  virtual void before_step() {}
+  virtual void after_step(const std::shared_ptr<const StepSummary>& /*step*/) {}
+
+  /// A region is about to be lowered. The tensors among `references` are its graph's inputs.
+  virtual void on_capture(const Graph& /*region*/, Args /*references*/) {}
+
+ private:
+  Observer* outer_;
+};
+
+}  // namespace relight

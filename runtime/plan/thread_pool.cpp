@@ -1,0 +1,168 @@
+#include "runtime/plan/thread_pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <span>
+#include <system_error>
+#include <thread>
+
+#include "runtime/plan/cpu_quota.h"
+
+namespace relight {
+namespace {
+
+constexpr int most_threads = 256;
+constexpr size_t cache_line = 64;
+/// Long enough to bridge the gap between two calls from a busy caller.
+constexpr std::chrono::microseconds spin_time{500};
+constexpr int spins_per_check = 256;
+
+void relax() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+}
+
+}  // namespace
+
+int available_processors() {
+  cpu_set_t mask;
+  const bool mask_fits = sched_getaffinity(0, sizeof mask, &mask) == 0;
+  const int64_t count = mask_fits ? CPU_COUNT(&mask) : std::max<int64_t>(std::thread::hardware_concurrency(), 1);
+  return static_cast<int>(std::min(count, cpu_quota().value_or(count)));
+}
+
+class Workers::Pool {
+ public:
+  /// Null if it is in use.
+  static Pool* acquire() {
+    // Pools are never freed: their threads run until the process ends, and in a forked child they are gone.
+    static Pool* shared = [] {
+      pthread_atfork(nullptr, nullptr, [] { shared = new Pool; });
+      return new Pool;
+    }();
+    return shared->is_taken_.exchange(true, std::memory_order_acquire) ? nullptr : shared;
+  }
+
+  void release() { is_taken_.store(false, std::memory_order_release); }
+
+  void run(int threads, int64_t count, int64_t grain, const void* context, Function function) {
+    if (started_ < threads) start(threads);
+    const std::span shares = std::span(shares_).first(threads);
+    for (int i = 0; i < threads; ++i) {
+      shares[i].job = {function, context, grain, threads, count > grain * threads};
+      shares[i].next.store(count * i / threads, std::memory_order_relaxed);
+      shares[i].end = count * (i + 1) / threads;
+    }
+    for (Share& share : shares.subspan(1)) share.state.store(State::Posted, std::memory_order_release);
+    if (sleepers_.load(std::memory_order_relaxed) > 0) {  // One that is just falling asleep misses only this job.
+      const std::scoped_lock lock(mutex_);
+      wake_.notify_all();
+    }
+    work(0, true);
+    for (Share& share : shares.subspan(1)) {
+      // A worker that has not joined by now never will, so a sleeping or descheduled one delays nothing.
+      if (share.claim(State::Idle)) continue;
+      for (int spins = 1; share.state.load(std::memory_order_acquire) != State::Idle; ++spins)
+        spins % spins_per_check == 0 ? std::this_thread::yield() : relax();
+    }
+  }
+
+ private:
+  enum class State : uint8_t { Idle, Posted, Working };
+  struct Job {
+    Function function;
+    const void* context;
+    int64_t grain;
+    int threads;
+    bool has_spare_work;  ///< Whether some share is more than one grain.
+  };
+  /// All that a worker needs lies in one cache line, since each line takes up to 300 ns to reach another core.
+  /// Processors fetch lines in pairs.
+  struct alignas(2 * cache_line) Share {
+    bool is_posted() const { return state.load(std::memory_order_relaxed) == State::Posted; }
+    bool claim(State becomes) {
+      State posted = State::Posted;
+      return is_posted() && state.compare_exchange_strong(posted, becomes, std::memory_order_acquire);
+    }
+
+    std::atomic<State> state;
+    std::atomic<int64_t> next;
+    int64_t end;
+    Job job;
+  };
+
+  void start(int threads) {
+    try {
+      for (; started_ < threads; ++started_) std::thread(&Pool::serve, this, started_).detach();
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): those that run take over the others' shares.
+    }
+  }
+
+  void work(int thread, bool helps_others) {
+    const Job job = shares_[thread].job;
+    for (int turn = 0; turn < (helps_others ? job.threads : 1); ++turn) {
+      Share& share = shares_[(thread + turn) % job.threads];
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const int64_t begin = share.next.fetch_add(job.grain, std::memory_order_relaxed);
+        if (begin < share.end) job.function(job.context, begin, std::min(begin + job.grain, share.end), thread);
+      }
+    }
+  }
+
+  /// It may also return once a job has come and gone.
+  void await_job(const Share& share) {
+    const auto deadline = std::chrono::steady_clock::now() + spin_time;
+    for (int spins = 1; !share.is_posted(); ++spins) {
+      relax();
+      if (spins % spins_per_check != 0 || std::chrono::steady_clock::now() <= deadline) continue;
+      std::unique_lock lock(mutex_);
+      ++sleepers_;
+      if (!share.is_posted()) wake_.wait(lock);
+      --sleepers_;
+      return;
+    }
+  }
+
+  [[noreturn]] void serve(int thread) {
+    Share& share = shares_[thread];
+    while (true) {
+      await_job(share);
+      if (!share.claim(State::Working)) continue;
+      work(thread, share.job.has_spare_work);
+      share.state.store(State::Idle, std::memory_order_release);
+    }
+  }
+
+  alignas(cache_line) std::atomic<bool> is_taken_ = false;
+  std::atomic<int> sleepers_ = 0;
+  int started_ = 1;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::array<Share, most_threads> shares_{};
+};
+
+Workers::Workers(int threads) : threads_(std::min(threads, most_threads)) {}
+
+Workers::~Workers() {
+  if (pool_) pool_->release();
+}
+
+void Workers::run(int64_t count, int64_t grain, const void* context, Function function) {
+  const auto threads = static_cast<int>(std::min<int64_t>(threads_, count));
+  if (threads > 1 && !pool_) pool_ = Pool::acquire();
+  if (threads > 1 && pool_) {
+    pool_->run(threads, count, grain, context, function);
+  } else if (count > 0) {
+    function(context, 0, count, 0);
+  }
+}
+
+}  // namespace relight

@@ -1,0 +1,59 @@
+#include "runtime/plan/workspace.h"
+
+namespace relight {
+namespace {
+
+std::pair<std::string, std::vector<int64_t>> key_of(const Tensor& source, const std::string& format) {
+  std::vector<int64_t> view{reinterpret_cast<intptr_t>(source.storage().get()), source.offset(),
+                            static_cast<int64_t>(source.dtype())};
+  view.insert(view.end(), source.sizes().begin(), source.sizes().end());
+  view.insert(view.end(), source.strides().begin(), source.strides().end());
+  return {format, std::move(view)};
+}
+
+}  // namespace
+
+Workspace::Arena::Arena(Workspace& owner, int64_t bytes) : owner_(owner) {
+  {
+    const std::scoped_lock lock(owner_.arena_mutex_);
+    if (!owner_.idle_arenas_.empty()) {
+      storage_ = std::move(owner_.idle_arenas_.back());
+      owner_.idle_arenas_.pop_back();
+    }
+  }
+  if (storage_ && storage_->bytes() >= bytes) return;
+  // Pages that are never touched cost nothing, and room to grow spares slightly larger inputs a new arena.
+  const int64_t room = storage_ ? bytes / 2 : 0;
+  storage_.reset();
+  storage_ = Storage::allocate(bytes + room);
+}
+
+Workspace::Arena::~Arena() {
+  const std::scoped_lock lock(owner_.arena_mutex_);
+  owner_.idle_arenas_.push_back(std::move(storage_));
+}
+
+Tensor Workspace::converted(const Tensor& source, const std::string& format, const WeightConverter& convert) {
+  if (!source.storage()->is_frozen) return convert(source);
+  const auto key = key_of(source, format);
+  const std::scoped_lock lock(conversion_mutex_);
+  if (const auto known = conversions_.find(key); known != conversions_.end()) {
+    if (auto storage = known->second.storage.lock())
+      return {std::move(storage), known->second.dtype, known->second.geometry};
+  }
+  Tensor result = convert(source.peeked());
+  if (result.is_on_host()) result = Tensor(Storage::stowable(result.storage()), result.dtype(), result.geometry());
+  result.storage()->is_frozen = true;
+  std::erase_if(conversions_, [](const auto& entry) { return entry.second.storage.expired(); });
+  conversions_[key] = {source.storage(), result.storage(), result.dim() == 0 ? result.storage() : nullptr,
+                       result.dtype(), result.geometry()};
+  return result;
+}
+
+bool Workspace::has_converted(const Tensor& source, const std::string& format) {
+  const std::scoped_lock lock(conversion_mutex_);
+  const auto known = conversions_.find(key_of(source, format));
+  return known != conversions_.end() && !known->second.storage.expired();
+}
+
+}  // namespace relight

@@ -1,0 +1,99 @@
+#include "tests/backends/cuda/simulator/device.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <span>
+
+namespace simulator {
+namespace {
+
+/// An address is this mark, the number of a mapping, and an offset.
+constexpr Address mark = Address{1} << 60;
+constexpr int offset_bits = 36;
+
+std::vector<std::span<std::byte>>& mappings() {
+  static auto* const all = new std::vector<std::span<std::byte>>;
+  return *all;
+}
+
+std::vector<size_t>& free_numbers() {
+  static auto* const all = new std::vector<size_t>;
+  return *all;
+}
+
+}  // namespace
+
+Address map_memory(std::byte* data, size_t bytes) {
+  if (free_numbers().empty()) {
+    free_numbers().push_back(mappings().size());
+    mappings().emplace_back();
+  }
+  // The lowest, so that the same allocations give the same addresses, as a pool's do.
+  const auto lowest = std::ranges::min_element(free_numbers());
+  const size_t number = *lowest;
+  free_numbers().erase(lowest);
+  mappings()[number] = {data, bytes};
+  return mark + (number << offset_bits);
+}
+
+void unmap_memory(Address address) {
+  const size_t number = (address - mark) >> offset_bits;
+  mappings().at(number) = {};
+  free_numbers().push_back(number);
+}
+
+std::byte* resolve(Address address, size_t bytes, size_t alignment) {
+  const size_t number = (address - mark) >> offset_bits;
+  const size_t offset = address & ((Address{1} << offset_bits) - 1);
+  require(number < mappings().size() && offset + bytes <= mappings()[number].size(),
+          "{} bytes at {:#x} lie in no allocation", bytes, address);
+  require((address & (alignment - 1)) == 0, "{:#x} is not aligned to {} bytes", address, alignment);
+  return mappings()[number].data() + offset;
+}
+
+size_t width_of(Real type) { return type <= Real::BFloat16 ? 2 : (type == Real::Float ? 4 : 8); }
+
+double decode(Real type, uint64_t bits) {
+  switch (type) {
+    case Real::Half: return static_cast<float>(std::bit_cast<_Float16>(static_cast<uint16_t>(bits)));
+    case Real::BFloat16: return std::bit_cast<float>(static_cast<uint32_t>(bits << 16));
+    case Real::Float: return std::bit_cast<float>(static_cast<uint32_t>(bits));
+    default: return std::bit_cast<double>(bits);
+  }
+}
+
+uint64_t encode(Real type, double value) {
+  const auto word = std::bit_cast<uint32_t>(static_cast<float>(value));
+  switch (type) {
+    case Real::Half: return std::bit_cast<uint16_t>(static_cast<_Float16>(value));
+    case Real::BFloat16: return std::isnan(value) ? 0x7FFF : (word + 0x7FFF + ((word >> 16) & 1)) >> 16;
+    case Real::Float: return word;
+    default: return std::bit_cast<uint64_t>(value);
+  }
+}
+
+double load(Real type, Address base, int64_t index) {
+  const size_t width = width_of(type);
+  uint64_t bits = 0;
+  std::memcpy(&bits, resolve(base + (index * width), width, width), width);
+  return decode(type, bits);
+}
+
+void store(Real type, Address base, int64_t index, double value) {
+  const size_t width = width_of(type);
+  const uint64_t bits = encode(type, value);
+  std::memcpy(resolve(base + (index * width), width, width), &bits, width);
+}
+
+double scale_factor(Real type, const void* factor) {
+  return type == Real::Double ? *static_cast<const double*>(factor) : *static_cast<const float*>(factor);
+}
+
+void use_workspace(Address workspace, size_t bytes, size_t needed) {
+  require(bytes >= needed, "the workspace is too small");
+  std::memset(resolve(workspace, bytes, 256), 0xFF, bytes);
+}
+
+}  // namespace simulator
