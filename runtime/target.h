@@ -42,8 +42,6 @@ class Target {
   /// The order of dimensions that an input of a contraction must be copied to, or nothing if `geometry` will do.
   virtual std::optional<Dims> required_order(const JitNode& contraction, size_t input,
                                              const Geometry& geometry) const = 0;
-  /// Strides whose order the result of a contraction should follow.
-  virtual Geometry preferred_result(const JitNode& contraction) const = 0;
 };
 
 /// A backend whose kernels are functions in this process.

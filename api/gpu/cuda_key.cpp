@@ -58,9 +58,8 @@ void copy_bytes(const Tensor& to, const Tensor& from) {
 }
 
 void write(const Tensor& self, const Tensor& source) {
-  static const Operator& op = find_operator("relight::write");
   const std::array<IValue, 2> args{self, source};
-  op.shape_rule(args);
+  operator_for(Primitive::Write).shape_rule(args);
   cuda::Gpu& gpu = gpu_of(args);
   const LocalKeys unrecorded({});
   Tensor elements = cast(placed_on(source, gpu.device()), self.dtype());

@@ -5,6 +5,8 @@
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/dispatch/formula.h"
 #include "runtime/keys/capture.h"
+#include "runtime/ops/indexing/index_primitives.h"
+#include "runtime/ops/linalg/matmul.h"
 #include "runtime/plan/fused_kernel.h"
 
 namespace relight {
@@ -39,7 +41,7 @@ class Translator {
         return op.formula->build(form_.exprs, formula_arguments(node),
                                  [&](size_t input) { return translate(*node.input(input)); });
       case OperatorKind::Reduction: {
-        form_.reduced = constant_of(node.input(1))->to_dims();
+        form_.reduced = reduced_dims(node);
         const Expr operand = cast(translate(*node.input()), compute_type(dtype));
         return cast(
             add({.kind = Source::Kind::Reduce, .operands = {operand.id()}, .reduction = op.reduction}, operand.dtype()),
@@ -49,8 +51,6 @@ class Translator {
       default:
         if (product_ == LoopForm::Product::AsSum) return sum_of_products(node);
         form_.contraction = &node;
-        for (const Value* input : node.inputs())
-          form_.contraction_inputs.push_back(input->type()->is_shaped() ? outer(*input) : nullptr);
         return add({.kind = Source::Kind::Contraction}, dtype);
     }
   }
@@ -65,20 +65,19 @@ class Translator {
       const DType dtype = matrices.type()->dtype();
       return cast(add({.kind = Source::Kind::Load, .access = access}, dtype), compute_type(dtype));
     };
-    const Expr left = factor(*product.input(0), depth - 1);
-    const Expr term = left * factor(*product.input(1), depth - 2);
+    const MatmulNode operands = *MatmulNode::of(product);
+    const Expr left = factor(*operands.left, depth - 1);
+    const Expr term = left * factor(*operands.right, depth - 2);
     form_.reduced = {depth};
     return cast(add({.kind = Source::Kind::Reduce, .operands = {term.id()}}, term.dtype()),
                 product.output()->type()->dtype());
   }
 
   Source gather(const JitNode& node) {
-    Source source{.kind = Source::Kind::Gather,
-                  .access = add_access(*node.input()),
-                  .wraps = constant_of(node.input(2))->to_bool()};
-    for (const Value* index : node.input(1)->node()->inputs())
-      source.operands.push_back(cast(translate(*index), DType::Long).id());
-    const Geometry& table = node.input()->type()->geometry();
+    const GatherNode call = *GatherNode::of(node);
+    Source source{.kind = Source::Kind::Gather, .access = add_access(*call.source), .wraps = call.wraps};
+    for (const Value* index : call.indices) source.operands.push_back(cast(translate(*index), DType::Long).id());
+    const Geometry& table = call.source->type()->geometry();
     const auto indexed = std::ssize(source.operands);
     source.indexed = {{table.sizes.end() - indexed, table.sizes.end()},
                       {table.strides.end() - indexed, table.strides.end()}};
@@ -126,7 +125,8 @@ const JitNode* contraction_of(const JitNode& kernel) {
 LoopForm::LoopForm(const JitNode& kernel, Product product)
     : sizes(dims_attribute(kernel, attr::sizes)),
       accesses{{kernel.output(), dims_attribute(kernel, attr::strides)}},
-      store_offset(kernel.i(attr::offset)) {
+      store_offset(kernel.i(attr::offset)),
+      kernel(&kernel) {
   result = Translator(*this, kernel, product).translate(*kernel.g(attr::body)->outputs()[0]).id();
   if (product == Product::Whole) return;
   sizes.push_back(contraction_of(kernel)->input()->type()->geometry().sizes.back());

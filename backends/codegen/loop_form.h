@@ -4,7 +4,7 @@
 
 #include "ir/expr/expr.h"
 #include "ir/graph/graph.h"
-#include "runtime/dispatch/operator.h"
+#include "runtime/ops/call_reader.h"
 
 namespace relight {
 
@@ -39,6 +39,12 @@ struct LoopForm {  // NOLINT(bugprone-exception-escape): as for `ExprGraph`.
     ReductionKind reduction = ReductionKind::Sum;
   };
 
+  /// The contraction as a `View`, such as `MatmulNode`. Its operands are values of the graph around the kernel.
+  template <class View>
+  View contraction_as() const {
+    return View::of({*contraction, kernel}).value();
+  }
+
   /// Whether `access` moves along every reduced dimension. Ask before the dimensions are rearranged.
   bool spans_reduction(const Access& access) const;
   /// Puts the reduced dimensions last, sorts both kinds to run through memory in order, and merges what it can.
@@ -61,8 +67,8 @@ struct LoopForm {  // NOLINT(bugprone-exception-escape): as for `ExprGraph`.
   ExprGraph exprs;
   int32_t result = 0;
 
-  const JitNode* contraction = nullptr;  ///< In the kernel's body.
-  Values contraction_inputs;             ///< As values of the outer graph; null for those that are no tensors.
+  const JitNode* kernel;
+  const JitNode* contraction = nullptr;  ///< It lies in the kernel's body.
 };
 
 /// The tensor that `value` is, if that is a constant or a view of one; else an undefined tensor.

@@ -1,8 +1,8 @@
 #include "backends/codegen/lowerings.h"
 
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/ops/functional.h"
 #include "runtime/ops/nn/transposed_convolution.h"
-#include "runtime/ops/spatial.h"
 
 namespace relight {
 
@@ -20,15 +20,15 @@ Tensor lower_as_floats(const Operator& contraction, Args args) {
 }
 
 IValue lower_transposed(const Operator& op, Args args, Workspace& workspace) {
+  const TransposedConvolutionCall convolution = *TransposedConvolutionCall::of({op, args});
   const std::optional<Tensor> result =
-      args[1].to_tensor().has_data() ? convolve_phases(args, cache_in(workspace)) : std::nullopt;
+      convolution.weight.has_data() ? convolve_phases(convolution, cache_in(workspace)) : std::nullopt;
   return result ? IValue(*result) : op.body(args);
 }
 
-Tensor lower_padding(Args args) {
-  const Tensor padded = constant_pad(args[0].to_tensor(), pad_list(args[3].to_dims(), args[4].to_dims()), 0);
-  const Dims none(args[3].items().size(), 0);
-  return call<"relight::convolution">(padded, args[1], args[2], none, none, args[5], args[6]);
+Tensor lower_padding(const ConvolutionCall& convolution) {
+  const auto& [is_widening, input, weight, sliding] = convolution;
+  return convolve(sliding.padded(input), weight, sliding.without_padding());
 }
 
 }  // namespace relight

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/dispatch/operator.h"
+#include "runtime/ops/nn/convolution.h"
 #include "runtime/plan/workspace.h"
 
 /// Answers to `Target::lower` that several targets give.
@@ -15,7 +15,7 @@ Tensor lower_as_floats(const Operator& contraction, Args args);
 /// `relight::transposed_convolution` as ordinary ones. `workspace` keeps the filters that this needs.
 IValue lower_transposed(const Operator& op, Args args, Workspace& workspace);
 
-/// `relight::convolution` as one without padding, of a padded copy of its input.
-Tensor lower_padding(Args args);
+/// Computes a plain convolution as one without padding, of a padded copy of its input.
+Tensor lower_padding(const ConvolutionCall& convolution);
 
 }  // namespace relight

@@ -11,26 +11,15 @@
 #include "backends/cpu/kernels/scatter_kernel.h"
 #include "backends/cpu/widening.h"
 #include "runtime/dispatch/dispatcher.h"
-#include "runtime/keys/capture.h"
-#include "runtime/ops/indexing/indexing.h"
+#include "runtime/ops/indexing/index_primitives.h"
+#include "runtime/ops/linalg/matmul.h"
 #include "runtime/plan/fused_kernel.h"
 
 namespace relight {
 namespace {
 
-const Symbol matmul_symbol("relight::matmul");
-const Symbol convolution_symbol("relight::convolution");
-const Symbol scatter_symbol("relight::scatter");
-const Symbol combine_rows_symbol("relight::combine_rows");
-const Symbol transposed_symbol("relight::transposed_convolution");
-
-const Symbol widening_matmul_symbol("relight::widening_matmul");
-const Symbol widening_convolution_symbol("relight::widening_convolution");
-
-bool is_matmul(const JitNode& node) { return node.is_a(matmul_symbol) || node.is_a(widening_matmul_symbol); }
-bool is_convolution(const JitNode& node) {
-  return node.is_a(convolution_symbol) || node.is_a(widening_convolution_symbol);
-}
+bool is_convolution(const JitNode& node) { return operator_of(node)->traits.products == Products::Convolution; }
+bool is_matmul(const JitNode& node) { return operator_of(node)->traits.products == Products::Matrix; }
 
 bool has_tiles(DType dtype) { return dtype == DType::Float || dtype == DType::Double; }
 
@@ -46,19 +35,18 @@ bool suit_tiles(Args args) {
 }
 
 std::optional<IValue> lower_convolution(const Operator& op, Args args) {
-  const Tensor& input = args[0].to_tensor();
-  const Tensor& weight = args[1].to_tensor();
-
+  const ConvolutionCall convolution = *ConvolutionCall::of({op, args});
+  const auto& [is_widening, input, weight, sliding] = convolution;
   if (!weight.has_data() || input.numel() / input.size(1) > cpu::most_pixels) return op.body(args);
-  const Dims none(args[3].items().size(), 0);
-  if (!cpu::takes_any_layout(args) || (args[3].to_dims() == none && args[4].to_dims() == none)) return std::nullopt;
-  return lower_padding(args);
+  if (!cpu::takes_any_layout(weight.sizes(), sliding) || !sliding.is_padded()) return std::nullopt;
+  return lower_padding(convolution);
 }
 
 /// A long batch of tiny products, as an einsum over a graph's edges gives, would fill no tile. As loops they also fuse.
-std::optional<IValue> lower_product(const Tensor& a, const Tensor& b) {
+std::optional<IValue> lower_product(const MatmulCall& product) {
   constexpr int64_t least_batch = 64;
   constexpr int64_t tiny = 9;
+  const auto& [primitive, a, b] = product;
   std::array sides{a.size(-2), a.size(-1), b.size(-1)};
   std::ranges::sort(sides);
   if (sides[1] > tiny || a.numel() / (a.size(-2) * a.size(-1)) < least_batch) return std::nullopt;
@@ -66,18 +54,25 @@ std::optional<IValue> lower_product(const Tensor& a, const Tensor& b) {
 }
 
 std::optional<IValue> lower_scatter(const Operator& op, Args args) {
-  const bool adds = op.schema.name == scatter_symbol && args[3].to_int() == static_cast<int64_t>(Combine::Add);
-  if (!adds || args[1].items().empty() || !suit_tiles(args)) return std::nullopt;
-  return scatter_as_rows(args[0].to_tensor(), unbox<Tensors>(args[1]), args[2].to_tensor(), Combine::Add,
-                         args[4].to_bool());
+  const std::optional<ScatterCall> scatter = ScatterCall::of({op, args});
+  if (!scatter || scatter->combine != Combine::Add || scatter->indices.empty() || !suit_tiles(args))
+    return std::nullopt;
+  return scatter_as_rows(scatter->self, scatter->indices, scatter->source, Combine::Add, scatter->wraps);
+}
+
+/// Whether the convolution's kernel can read its input with these strides.
+bool reads_image(const ConvolutionNode& convolution, const Geometry& image) {
+  const Dims& weight = convolution.weight->type()->geometry().sizes;
+  return is_contiguous_along(image, 1) ||
+         (!convolution.is_widening && cpu::takes_any_layout(weight, convolution.sliding));
 }
 
 std::unique_ptr<KernelCode> make_kernel(const JitNode& node, const cpu::Context& context) {
   LoopForm form(node);
   if (!form.contraction) return cpu::make_loop_kernel(std::move(form), context);
-  if (form.contraction->is_a(combine_rows_symbol)) return cpu::make_scatter_kernel(form, context);
   if (is_matmul(*form.contraction)) return cpu::make_matmul_kernel(std::move(form), context);
   if (is_convolution(*form.contraction)) return cpu::make_convolution_kernel(std::move(form), context);
+  if (primitive_of(*form.contraction) == Primitive::CombineRows) return cpu::make_scatter_kernel(form, context);
   return cpu::make_attention_kernel(std::move(form), context);
 }
 
@@ -93,9 +88,12 @@ std::optional<IValue> CpuTarget::lower(const Operator& contraction, Args args) c
   const DType dtype = args[0].to_tensor().dtype();
   if (is_floating(dtype) && !has_tiles(dtype)) return lower_as_floats(contraction, args);
   if (!suit_tiles(args)) return contraction.body ? std::optional(contraction.body(args)) : std::nullopt;
-  if (contraction.schema.name == matmul_symbol) return lower_product(args[0].to_tensor(), args[1].to_tensor());
-  if (contraction.schema.name == transposed_symbol) return lower_transposed(contraction, args, workspace_);
-  return contraction.schema.name == convolution_symbol ? lower_convolution(contraction, args) : std::nullopt;
+  switch (contraction.traits.primitive) {
+    case Primitive::Matmul: return lower_product(*MatmulCall::of({contraction, args}));
+    case Primitive::Convolution: return lower_convolution(contraction, args);
+    case Primitive::TransposedConvolution: return lower_transposed(contraction, args, workspace_);
+    default: return std::nullopt;
+  }
 }
 
 bool CpuTarget::can_compile(const JitNode& node) const {
@@ -109,24 +107,22 @@ bool CpuTarget::can_compile(const JitNode& node) const {
     return is_supported(input->type()->dtype()) && input->type()->geometry().numel() > 0;
   };
   if (!std::ranges::all_of(tensor_inputs(node), suits)) return false;
-  if (cpu::is_widening(*op)) return constant_tensor(node.input(1)).defined();
-  if (op->kind == OperatorKind::Scatter)
-    return node.is_a(combine_rows_symbol) && has_tiles(node.input()->type()->dtype());
-  if (op->kind == OperatorKind::Contraction) {
-    return has_tiles(node.input()->type()->dtype()) && !node.is_a(transposed_symbol) &&
-           (!node.is_a(convolution_symbol) || constant_tensor(node.input(1)).defined());
-  }
-  return can_emit_formula(node);
+  if (op->kind != OperatorKind::Scatter && op->kind != OperatorKind::Contraction) return can_emit_formula(node);
+
+  const bool is_tiled = has_tiles(node.input()->type()->dtype());
+  if (const auto convolution = ConvolutionNode::of(node))
+    return (is_tiled || convolution->is_widening) && constant_tensor(convolution->weight).defined();
+  if (const auto product = MatmulNode::of(node))
+    return product->is_plain() ? is_tiled : constant_tensor(product->right).defined();
+  return is_tiled && (op->is(Primitive::Attention) || op->is(Primitive::CombineRows));
 }
 
 std::optional<Dims> CpuTarget::required_order(const JitNode& contraction, size_t input,
                                               const Geometry& geometry) const {
-  if (contraction.is_a(combine_rows_symbol)) return std::nullopt;
+  if (primitive_of(contraction) == Primitive::CombineRows) return std::nullopt;
   const int64_t last = geometry.rank() - 1;
-  if (is_convolution(contraction)) {
-    const bool is_fine =
-        input > 0 || is_contiguous_along(geometry, 1) ||
-        (contraction.is_a(convolution_symbol) && cpu::takes_any_layout(captured_arguments(contraction)));
+  if (const auto convolution = ConvolutionNode::of(contraction)) {
+    const bool is_fine = input > 0 || reads_image(*convolution, geometry);
     return is_fine ? std::nullopt : std::optional(channels_last_order(geometry.rank()));
   }
   constexpr size_t attention_bias = 3;
@@ -134,14 +130,6 @@ std::optional<Dims> CpuTarget::required_order(const JitNode& contraction, size_t
   const bool is_fine = input >= attention_bias || is_contiguous_along(geometry, last) ||
                        (input > 0 && (is_packed_early || is_contiguous_along(geometry, last - 1)));
   return is_fine ? std::nullopt : std::optional(identity_order(geometry.rank()));
-}
-
-Geometry CpuTarget::preferred_result(const JitNode& contraction) const {
-  const Geometry& result = contraction.output()->type()->geometry();
-  if (is_convolution(contraction) || is_matmul(contraction) || contraction.is_a(combine_rows_symbol)) return result;
-  return contraction.input()
-      ->type()
-      ->geometry();  // Heads that were split from one matrix are about to be joined again.
 }
 
 std::vector<std::unique_ptr<KernelCode>> CpuTarget::describe(std::span<const JitNode* const> kernels) const {

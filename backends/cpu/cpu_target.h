@@ -21,7 +21,6 @@ class CpuTarget final : public HostTarget {
   std::optional<IValue> lower(const Operator& contraction, Args args) const override;
   bool can_compile(const JitNode& node) const override;
   std::optional<Dims> required_order(const JitNode& contraction, size_t input, const Geometry& geometry) const override;
-  Geometry preferred_result(const JitNode& contraction) const override;
   std::vector<KernelCall> compile(std::span<const JitNode* const> kernels) override;
 
  private:

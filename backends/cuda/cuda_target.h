@@ -22,7 +22,6 @@ class CudaTarget final : public Target {
   std::optional<IValue> lower(const Operator& contraction, Args args) const override;
   bool can_compile(const JitNode& node) const override;
   std::optional<Dims> required_order(const JitNode& contraction, size_t input, const Geometry& geometry) const override;
-  Geometry preferred_result(const JitNode& contraction) const override;
 
  private:
   Machine machine_;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "passes/analysis/alias_analysis.h"
+#include "passes/analysis/layer_node.h"
 
 namespace relight {
 
@@ -13,7 +14,7 @@ class AffineLayer {
   /// that reads the elements of `value`.
   static std::optional<AffineLayer> before(const JitNode& reader, const Value& value, const AliasAnalysis& aliases);
 
-  Value* output() const { return node_->output(); }
+  Value* output() const { return layer_.node().output(); }
   DType dtype() const { return weight_.dtype(); }
   int64_t channels() const { return weight_.size(is_transposed() ? 1 : 0) * (is_transposed() ? groups_ : 1); }
   /// How many dimensions of the result follow its channels.
@@ -26,15 +27,16 @@ class AffineLayer {
   bool absorb(const Tensor& scale, const Tensor& shift) const;
 
  private:
-  AffineLayer(JitNode& node, Tensor weight, int64_t groups)
-      : node_(&node), weight_(std::move(weight)), groups_(groups) {}
+  AffineLayer(LayerNode layer, Tensor weight, int64_t groups)
+      : layer_(layer), weight_(std::move(weight)), groups_(groups) {}
 
   bool is_transposed() const { return groups_ > 0; }
   Tensor scaled_weight(const Tensor& scale) const;
 
-  JitNode* node_;
+  LayerNode layer_;
   Tensor weight_;
-  int64_t groups_;  ///< Of a transposed convolution, whose weight has the channels of each group second. Else zero.
+  /// The number of groups of a transposed convolution, whose weight has a group's channels second. Other layers have 0.
+  int64_t groups_;
 };
 
 /// The value of a constant that nothing writes, or null.

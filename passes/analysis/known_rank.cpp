@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "passes/calls.h"
+#include "passes/analysis/layer_node.h"
 
 namespace relight {
 namespace {
@@ -31,7 +31,7 @@ std::optional<int64_t> asserted_rank(const Value& tensor) {
   return std::nullopt;
 }
 
-std::optional<int64_t> rank_from_arguments(const JitNode& call) {
+std::optional<int64_t> rank_from_arguments(JitNode& call) {
   if (calls(call, "aten::view") || calls(call, "aten::reshape")) {
     const Value& sizes = *call.input(1);
     if (!sizes.type()->is(TypeKind::List)) return std::nullopt;
@@ -44,22 +44,21 @@ std::optional<int64_t> rank_from_arguments(const JitNode& call) {
     const IValue* last = constant_argument(call, "end_dim");
     if (first && last && identical(*last, -1) && first->to_int() >= 0) return first->to_int() + 1;
   }
-  if (call.schema()->find_argument("transposed")) {  // The general convolution takes only batches.
-    const Type& weight = *call.input(1)->type();
-    if (const IValue* known = constant_argument(call, "weight")) return known->to_tensor().dim();
+  if (const auto layer = LayerNode::of(call); layer && layer->needs_batch()) {
+    const Type& weight = *layer->weight()->type();
+    if (const IValue* known = constant_of(layer->weight())) return known->to_tensor().dim();
     if (weight.is_shaped()) return weight.geometry().rank();
   }
   return std::nullopt;
 }
 
 /// Whether the result of `call` has as many dimensions as its first argument.
-bool keeps_rank(const JitNode& call) {
+bool keeps_rank(JitNode& call) {
   if (calls(call, "aten::batch_norm")) return true;
-  if (calls(call, "aten::linear")) {
-    const IValue* weight = constant_argument(call, "weight");
-    return weight && weight->to_tensor().dim() == 2;
+  if (const auto layer = LayerNode::of(call)) {
+    const IValue* weight = constant_of(layer->weight());
+    return !layer->is_linear() || (weight && weight->to_tensor().dim() == 2);
   }
-  if (call.schema()->find_argument("groups") && call.schema()->find_argument("dilation")) return true;
   const Operator& op = *operator_of(call);
   const auto is_tensor = [](const Value* input) { return input->type()->may_contain(TypeKind::Tensor); };
   return (op.pure_variant ? *op.pure_variant : op).kind == OperatorKind::Pointwise && is_tensor(call.input()) &&
@@ -80,7 +79,7 @@ std::optional<int64_t> known_rank(const Value& tensor) {
     if (value->type()->is_shaped()) return value->type()->geometry().rank();
     if (std::ranges::any_of(value->uses(), may_reshape)) break;
     if (const std::optional<int64_t> rank = asserted_rank(*value)) return rank;
-    const JitNode& source = *value->node();
+    JitNode& source = *value->node();
     if (!source.schema()) break;
     if (const std::optional<int64_t> rank = rank_from_arguments(source)) return rank;
     if (!keeps_rank(source)) break;

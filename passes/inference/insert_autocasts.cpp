@@ -4,13 +4,11 @@
 
 #include "passes/calls.h"
 #include "runtime/dispatch/boxing.h"
-#include "runtime/keys/autocast.h"
 
 namespace relight {
 namespace {
 
-const Symbol enter_symbol("relight::enter_autocast");
-const Symbol exit_symbol("relight::exit_autocast");
+bool enters(const JitNode& node) { return primitive_of(node) == Primitive::EnterAutocast; }
 
 /// The nodes from `enter` to its exit, with those in their blocks.
 std::vector<JitNode*> scope_of(JitNode& enter) {
@@ -25,13 +23,12 @@ std::vector<JitNode*> scope_of(JitNode& enter) {
 }
 
 bool is_settled(const JitNode* node) {
-  if (node->is_a(enter_symbol))
-    return std::ranges::all_of(node->inputs(), [](const Value* input) { return constant_of(input); });
+  if (enters(*node)) return std::ranges::all_of(node->inputs(), [](const Value* input) { return constant_of(input); });
   return !node->is_a(prim::call_method) && !node->is_a(prim::call_function);
 }
 
 void convert_arguments(JitNode& call, DType dtype) {
-  const CastPolicy policy = cast_policy(*call.schema());
+  const CastPolicy policy = operator_of(call)->traits.cast_policy;
   const GraphBuilder builder(&call);
   for (size_t i = 0; policy != CastPolicy::Keep && i < call.inputs().size(); ++i) {
     if (!call.input(i)->type()->is(TypeKind::Tensor)) continue;
@@ -46,11 +43,12 @@ void convert_arguments(JitNode& call, DType dtype) {
 void dissolve(const std::vector<JitNode*>& scope) {
   std::vector<std::optional<DType>> dtypes{std::nullopt};
   for (JitNode* node : scope) {
-    if (node->is_a(enter_symbol)) {
-      const DType dtype = unbox<std::optional<DType>>(*constant_of(node->input(1))).value_or(DType::BFloat16);
-      const std::optional<DType> own = constant_of(node->input(2))->to_bool() ? std::optional(dtype) : std::nullopt;
-      dtypes.push_back(constant_of(node->input(0))->to_str() == "cpu" ? own : dtypes.back());
-    } else if (node->is_a(exit_symbol)) {
+    if (enters(*node)) {
+      const DType dtype = unbox<std::optional<DType>>(*constant_argument(*node, "dtype")).value_or(DType::BFloat16);
+      const std::optional<DType> own =
+          constant_argument(*node, "enabled")->to_bool() ? std::optional(dtype) : std::nullopt;
+      dtypes.push_back(constant_argument(*node, "device")->to_str() == "cpu" ? own : dtypes.back());
+    } else if (primitive_of(*node) == Primitive::ExitAutocast) {
       JitNode* enter = node->input()->node();
       node->destroy();
       enter->destroy();
@@ -66,7 +64,7 @@ void dissolve(const std::vector<JitNode*>& scope) {
 bool dissolve_outermost(const Block& block) {
   bool has_changed = false;
   for (JitNode* node = block.param_node()->next(); node != block.return_node();) {
-    const std::vector<JitNode*> scope = node->is_a(enter_symbol) ? scope_of(*node) : std::vector<JitNode*>();
+    const std::vector<JitNode*> scope = enters(*node) ? scope_of(*node) : std::vector<JitNode*>();
     for (const Block* inner : node->blocks()) has_changed |= dissolve_outermost(*inner);
     node = (scope.empty() ? node : scope.back())->next();
     if (scope.empty() || !std::ranges::all_of(scope, is_settled)) continue;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "passes/lowering/captured_nodes.h"
+#include "runtime/ops/linalg/matmul.h"
 
 namespace relight {
 namespace {
@@ -39,7 +40,8 @@ bool merge(std::vector<JitNode*> products) {
   const TypePtr each = earliest.output()->type();
   Value* left = emit_view(builder, placement_of(earliest.input()).base, *rows);
   const Geometry layout = Geometry::contiguous({rows->sizes[0], each->geometry().sizes[1]});
-  Value* all = builder.value(earliest.kind(), {left, earliest.input(1)}, Type::tensor(each->dtype(), layout));
+  Value* all =
+      builder.value(earliest.kind(), {left, MatmulNode::of(earliest)->right}, Type::tensor(each->dtype(), layout));
   all->node()->set_schema(earliest.schema());
   Geometry part = each->geometry();
   for (const JitNode* product : products) {
@@ -53,14 +55,14 @@ bool merge(std::vector<JitNode*> products) {
 }  // namespace
 
 bool batch_products(Graph& graph) {
-  static const Symbol matmul("relight::matmul");
   using Key = std::tuple<size_t, const Storage*, int64_t, Dims, Dims>;  // The left operand's base, and the weights.
   std::map<Key, size_t> positions;
   std::vector<std::vector<JitNode*>> groups;
   for (JitNode* node : graph.block().nodes()) {
-    const IValue* weights = node->is_a(matmul) ? constant_of(node->input(1)) : nullptr;
+    const std::optional<MatmulNode> product = MatmulNode::of(*node);
+    const IValue* weights = product && product->is_plain() ? constant_of(product->right) : nullptr;
     if (!weights || !weights->to_tensor().has_data()) continue;
-    const Placement left = placement_of(node->input());
+    const Placement left = placement_of(product->left);
     if (left.geometry.rank() != 2 || left.geometry.sizes[0] > most_rows) continue;
     const Tensor& matrix = weights->to_tensor();
     const auto [entry, is_new] = positions.try_emplace(

@@ -2,21 +2,17 @@
 
 #include "ir/graph/graph_builder.h"
 #include "runtime/dispatch/boxing.h"
+#include "runtime/dispatch/dispatcher.h"
 #include "runtime/plan/fused_kernel.h"
 
 namespace relight {
 
-/// The primitive behind every copy and conversion.
-inline const Operator& copy_operator() {
-  static const Operator& op = find_operator("relight::copy");
-  return op;
-}
-
 /// Emits a copy of `value`, a tensor with sizes, that has the element type and dense layout of `type`.
 inline Value* emit_copy(const GraphBuilder& builder, Value* value, const TypePtr& type) {
   const Values inputs{value, builder.constant(type->dtype()), builder.constant(type->geometry().strides)};
-  Value* copy = builder.value(copy_operator().schema.name, inputs, type);
-  copy->node()->set_schema(&copy_operator().schema);
+  const FunctionSchema& schema = operator_for(Primitive::Copy).schema;
+  Value* copy = builder.value(schema.name, inputs, type);
+  copy->node()->set_schema(&schema);
   return copy;
 }
 

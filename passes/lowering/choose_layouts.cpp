@@ -5,6 +5,8 @@
 
 #include "passes/lowering/captured_nodes.h"
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/ops/indexing/index_primitives.h"
+#include "runtime/ops/nn/attention.h"
 
 namespace relight {
 namespace {
@@ -39,7 +41,7 @@ Dims following(Dims order, const Geometry& leader) {
 /// A gather's result is best laid out like its source, with each index's dimensions where the indexed one was.
 Geometry gather_leader(const JitNode& gather) {
   const Geometry& source = geometry_of(gather.input(0));
-  const Values indices = tensor_inputs(*gather.input(1)->node());
+  const Values indices = GatherNode::of(gather)->indices;
   const size_t leading = source.sizes.size() - indices.size();
   const Dims& sizes = geometry_of(gather.output()).sizes;
   Geometry leader = Geometry{{source.sizes.begin(), source.sizes.begin() + leading},
@@ -112,7 +114,7 @@ class LayoutChooser {
   }
 
   static bool is_mere_copy(const JitNode& node, const Operator& op) {
-    if (&op != &copy_operator() && op.kind != OperatorKind::Reduction) return false;
+    if (!op.is(Primitive::Copy) && op.kind != OperatorKind::Reduction) return false;
     const Type& from = *node.input()->type();
     const Type& to = *node.output()->type();
     return from.dtype() == to.dtype() && from.geometry().sizes == to.geometry().sizes;
@@ -183,7 +185,9 @@ class LayoutChooser {
       const std::optional<Dims> order = target_.required_order(node, i, geometry_of(node.input(i)));
       if (order) node.replace_input(i, reordered(node, node.input(i), *order));
     }
-    lay_out(*node.output(), target_.preferred_result(node));
+    // Heads that were split from one matrix are about to be joined again.
+    const std::optional<AttentionNode> attention = AttentionNode::of(node);
+    lay_out(*node.output(), Geometry(geometry_of(attention ? attention->query : node.output())));
   }
 
   static void visit_pointwise(JitNode& node) {

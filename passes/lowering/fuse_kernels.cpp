@@ -83,7 +83,7 @@ class Outliner {
       is_folded = is_folded && this->is_folded(operand);
       inputs.push_back(operand);
     }
-    return &op == &copy_operator() ? convert(inputs[0], node.output()->type()->dtype()) : call(node, inputs, is_folded);
+    return op.is(Primitive::Copy) ? convert(inputs[0], node.output()->type()->dtype()) : call(node, inputs, is_folded);
   }
 
   Value* gather(const JitNode& node, std::span<const size_t> accesses) {
@@ -96,7 +96,8 @@ class Outliner {
     Value* table = add_operand(emit_view(outside_, leading.base, source));
     Values indices;
     for (const size_t access : accesses.subspan(1)) indices.push_back(element(access));
-    return call(node, {table, inside_.list(Type::of(TypeKind::Tensor), indices), copy_constant(node.input(2))}, false);
+    return call(node, {table, inside_.list(Type::of(TypeKind::Tensor), indices), copy_constant(node.inputs().back())},
+                false);
   }
 
   Value* convert(Value* value, DType dtype) {

@@ -8,6 +8,7 @@
 #include "passes/lowering/captured_nodes.h"
 #include "passes/lowering/keep_checks.h"
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/ops/indexing/index_primitives.h"
 
 namespace relight {
 namespace {
@@ -71,7 +72,7 @@ Placement operand_of(const JitNode& node, Role role, Value* input) {
   Geometry& geometry = operand.geometry;
   if (role == Role::Reduction) geometry.sizes = result_of(node).sizes;
   if (role == Role::Gather && input == node.input(0)) {
-    geometry.sizes.resize(geometry.sizes.size() - node.input(1)->node()->inputs().size());
+    geometry.sizes.resize(geometry.sizes.size() - GatherNode::of(node)->indices.size());
     geometry.strides.resize(geometry.sizes.size());
   }
   geometry = geometry.broadcast_to(result_of(node).sizes);

@@ -8,6 +8,7 @@
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/dispatch/formula.h"
 #include "runtime/keys/capture.h"
+#include "runtime/ops/indexing/index_primitives.h"
 
 namespace relight {
 namespace {
@@ -27,7 +28,7 @@ bool divides_integers(const JitNode& call, const Formula& formula) {
 
 /// Whether all indices of a gather are constants within their ranges.
 bool has_valid_indices(const JitNode& gather) {
-  const Values& indices = gather.input(1)->node()->inputs();
+  const Values indices = GatherNode::of(gather)->indices;
   const Dims& sizes = gather.input(0)->type()->geometry().sizes;
   for (size_t i = 0; i < indices.size(); ++i) {
     const IValue* index = constant_of(indices[i]);

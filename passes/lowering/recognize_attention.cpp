@@ -7,22 +7,23 @@
 #include "passes/lowering/captured_nodes.h"
 #include "passes/lowering/decompose.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/linalg/matmul.h"
+#include "runtime/ops/nn/attention.h"
 
 namespace relight {
 namespace {
 
-const Symbol matmul_symbol("relight::matmul");
-const Symbol max_symbol("relight::max");
-const Symbol sum_symbol("relight::sum");
 const Symbol add_symbol("aten::add");
 const Symbol sub_symbol("aten::sub");
 const Symbol mul_symbol("aten::mul");
 const Symbol div_symbol("aten::div");
 const Symbol exp_symbol("aten::exp");
 const Symbol where_symbol("aten::where");
-const Symbol fill_symbol("relight::masked_fill");
 
 const Geometry& geometry_of(const Value* value) { return value->type()->geometry(); }
+
+bool is_product(const JitNode& node) { return primitive_of(node) == Primitive::Matmul; }
+bool is_fill(const JitNode& node) { return primitive_of(node) == Primitive::MaskedFill; }
 
 /// The real number that `value` is, or is a constant tensor of.
 std::optional<double> number_of(const Value* value) {
@@ -31,6 +32,9 @@ std::optional<double> number_of(const Value* value) {
   return (constant->is_tensor() ? item(constant->to_tensor()) : constant->to_scalar()).to_double();
 }
 
+/// Whether an `aten::add` or an `aten::sub` leaves its second operand unscaled.
+bool has_unit_alpha(const JitNode& node) { return number_of(node.inputs().back()) == 1; }
+
 /// The node that makes `value`, if it is of this kind and `value` has this many uses.
 JitNode* producer(const Value* value, Symbol kind, size_t uses = 1) {
   return value->node()->is_a(kind) && value->uses().size() == uses ? value->node() : nullptr;
@@ -38,7 +42,7 @@ JitNode* producer(const Value* value, Symbol kind, size_t uses = 1) {
 
 /// Whether `value` is a copy, or a view that only regroups the batch.
 bool is_reshape(const Value* value) {
-  if (!value->node()->is_a(prim::view) && operator_of(*value->node()) != &copy_operator()) return false;
+  if (!value->node()->is_a(prim::view) && primitive_of(*value->node()) != Primitive::Copy) return false;
   const Type& source = *value->node()->input()->type();
   const Geometry& from = source.geometry();
   const Geometry& to = geometry_of(value);
@@ -53,10 +57,13 @@ const Value* before_reshapes(const Value* value) {
   return value;
 }
 
-bool folds_rows_of(const JitNode* reduction, const Value* matrices) {
-  return reduction && reduction->input() == matrices &&
-         wrap_dims(constant_of(reduction->input(1))->to_dims(), geometry_of(matrices).rank()) ==
-             Dims{geometry_of(matrices).rank() - 1};
+/// Whether `folded`, which has one use, is this reduction of each row of `matrices`.
+bool folds_rows_of(const Value* folded, ReductionKind kind, const Value* matrices) {
+  const JitNode& node = *folded->node();
+  const Operator* op = operator_of(node);
+  const int64_t rank = geometry_of(matrices).rank();
+  return op && op->kind == OperatorKind::Reduction && op->reduction == kind && folded->uses().size() == 1 &&
+         node.input() == matrices && wrap_dims(reduced_dims(node), rank) == Dims{rank - 1};
 }
 
 /// The scores, if `weights` is their softmax along the last dimension and is all that reads them.
@@ -66,12 +73,12 @@ Value* softmax_input(const Value* weights) {
   const JitNode* power = producer(product->input(0), exp_symbol, 2);
   const JitNode* inverse = producer(product->input(1), div_symbol);
   if (!power || !inverse || number_of(inverse->input(0)) != 1 ||
-      !folds_rows_of(producer(inverse->input(1), sum_symbol), power->output()))
+      !folds_rows_of(inverse->input(1), ReductionKind::Sum, power->output()))
     return nullptr;
   const JitNode* shift = producer(power->input(), sub_symbol);
-  if (!shift || number_of(shift->input(2)) != 1) return nullptr;
+  if (!shift || !has_unit_alpha(*shift)) return nullptr;
   Value* scores = shift->input(0);
-  return scores->uses().size() == 2 && folds_rows_of(producer(shift->input(1), max_symbol), scores) ? scores : nullptr;
+  return scores->uses().size() == 2 && folds_rows_of(shift->input(1), ReductionKind::Max, scores) ? scores : nullptr;
 }
 
 /// A node through whose input number `input` the scores pass.
@@ -89,15 +96,15 @@ bool is_affine(Step step) {
     return false;
   if (node.is_a(mul_symbol) || (node.is_a(div_symbol) && step.input == 0))
     return std::isnormal(number_of(node.input(1 - step.input)).value_or(0));
-  if (node.is_a(add_symbol)) return step.input == 0 || number_of(node.input(2)) == 1;
-  if (node.is_a(sub_symbol) || node.is_a(fill_symbol)) return step.input == 0;
+  if (node.is_a(add_symbol)) return step.input == 0 || has_unit_alpha(node);
+  if (node.is_a(sub_symbol) || is_fill(node)) return step.input == 0;
   return node.is_a(where_symbol) && step.input > 0;
 }
 
 /// The product that `scores` come from, or null. Appends the steps from there to here.
 const JitNode* trace_scores(const Value* scores, std::vector<Step>& steps) {
   const JitNode* node = before_reshapes(scores)->node();
-  if (node->is_a(matmul_symbol)) return node;
+  if (is_product(*node)) return node;
   for (size_t input = 0; node->schema() && input < node->inputs().size(); ++input) {
     if (!is_affine({node, input})) continue;
     const Value* source = node->input(input);
@@ -128,22 +135,26 @@ class Rewriter {
       return in_space(tensor_for(input), geometry_of(node.output()).sizes);
     });
     bias_ = operator_of(node)->call(arguments).to_tensor();
-    if (!node.is_a(where_symbol) && !node.is_a(fill_symbol)) return;
+    if (!node.is_a(where_symbol) && !is_fill(node)) return;
     Tensor replaced = cast(arguments[node.is_a(where_symbol) ? 0 : 1].to_tensor(), DType::Bool);
     if (step.input == 1) replaced = call<"aten::logical_not">(replaced);
     mask_ = mask_.defined() ? mask_ | replaced : replaced;
   }
 
-  Value* finish(const JitNode& first) {
+  Value* finish(const MatmulNode& scoring, const MatmulNode& weighting) {
     const auto matrices = [&](const Value* value) {
       Dims sizes = space_;
       std::copy_n(geometry_of(value).sizes.end() - 2, 2, sizes.end() - 2);
       return reshape(tensor_for(*value), sizes);
     };
     const auto spread = [&](const Tensor& tensor) { return tensor.defined() ? expand(tensor, space_) : tensor; };
-    const Tensor result =
-        call<"relight::attention">(matrices(first.input(0)), transpose(matrices(first.input(1)), -1, -2),
-                                   matrices(last_.input(1)), spread(bias_), spread(mask_), scale_, std::nan(""));
+    const Tensor result = attend({.query = matrices(scoring.left),
+                                  .key = transpose(matrices(scoring.right), -1, -2),
+                                  .value = matrices(weighting.right),
+                                  .bias = spread(bias_),
+                                  .mask = spread(mask_),
+                                  .scale = scale_,
+                                  .vacant = std::nan("")});
     return capture_.value_of(view(result, geometry_of(last_.output()).sizes));
   }
 
@@ -178,11 +189,12 @@ class Rewriter {
 bool is_weight(Value* value) { return constant_of(placement_of(value).base) != nullptr; }
 
 bool recognize(JitNode& last, const Target& target) {
-  const Value* scores = last.input()->uses().size() == 1 ? softmax_input(before_reshapes(last.input())) : nullptr;
-  if (!scores || is_weight(last.input(1)) || !target.can_compile(last)) return false;
+  const MatmulNode weighting = *MatmulNode::of(last);
+  const Value* scores = weighting.left->uses().size() == 1 ? softmax_input(before_reshapes(weighting.left)) : nullptr;
+  if (!scores || is_weight(weighting.right) || !target.can_compile(last)) return false;
   std::vector<Step> steps;
   const JitNode* first = trace_scores(scores, steps);
-  if (!first || is_weight(first->input(1)) || !target.can_compile(*first)) return false;
+  if (!first || is_weight(MatmulNode::of(*first)->right) || !target.can_compile(*first)) return false;
 
   // The scores' shape with the most dimensions, to which the others' operands can usually be carried by views.
   Dims space = geometry_of(first->output()).sizes;
@@ -191,7 +203,7 @@ bool recognize(JitNode& last, const Target& target) {
   }
   Rewriter rewriter(last, space, target);
   for (const Step& step : steps) rewriter.apply(step);
-  last.output()->replace_all_uses_with(rewriter.finish(*first));
+  last.output()->replace_all_uses_with(rewriter.finish(*MatmulNode::of(*first), weighting));
   return true;
 }
 
@@ -199,7 +211,7 @@ bool recognize(JitNode& last, const Target& target) {
 
 bool recognize_attention(Graph& graph, const Target& target) {
   bool has_changed = false;
-  for (JitNode* node : graph.block().nodes()) has_changed |= node->is_a(matmul_symbol) && recognize(*node, target);
+  for (JitNode* node : graph.block().nodes()) has_changed |= is_product(*node) && recognize(*node, target);
   if (has_changed) remove_dead_code(graph);
   return has_changed;
 }

@@ -1,5 +1,7 @@
 #include "runtime/dispatch/dispatcher.h"
 
+#include <map>
+
 #include "ir/graph/graph.h"
 #include "runtime/dispatch/registry.h"
 
@@ -34,5 +36,19 @@ const Operator& Dispatcher::find(const FunctionSchema& schema) {
 int64_t Dispatcher::generation() { return Registry::instance().generation(); }
 
 const Operator* operator_of(const JitNode& node) { return node.schema() ? &Dispatcher::find(*node.schema()) : nullptr; }
+
+Primitive primitive_of(const JitNode& node) {
+  const Operator* op = operator_of(node);
+  return op ? op->traits.primitive : Primitive::None;
+}
+
+const Operator& operator_for(Primitive primitive) {
+  static const auto operators = [] {
+    std::map<Primitive, const Operator*> all;
+    for (const Operator& op : Dispatcher::instance().operators()) all.emplace(op.traits.primitive, &op);
+    return all;
+  }();
+  return *operators.at(primitive);
+}
 
 }  // namespace relight

@@ -34,6 +34,10 @@ class Dispatcher final : public SchemaTable {
 
 /// The operator that `node` calls, or null if it is structural or unresolved.
 const Operator* operator_of(const JitNode& node);
+/// The primitive that `node` calls, or `Primitive::None`.
+Primitive primitive_of(const JitNode& node);
+/// The operator that is `primitive`. Of several overloads, it gives any.
+const Operator& operator_for(Primitive primitive);
 
 /// Sets, for as long as it lives, the keys that this thread adds to every call and those that it takes away.
 /// A kernel passes a call on to lower keys by calling again with fewer, or through `Operator::redispatch`.

@@ -108,15 +108,17 @@ Definition& Definition::laid_out(LayoutRule rule) {
   });
 }
 
-Definition& Definition::checks_values() {
-  for (Operator* op : operators_) op->traits.checks_values = true;
-  return *this;
-}
+Definition& Definition::is(Primitive primitive) { return set(&Traits::primitive, primitive); }
 
-Definition& Definition::needs_separate_output() {
-  for (Operator* op : operators_) op->traits.needs_separate_output = true;
-  return *this;
-}
+Definition& Definition::computes(Products products) { return set(&Traits::products, products); }
+
+Definition& Definition::autocast(CastPolicy policy) { return set(&Traits::cast_policy, policy); }
+
+Definition& Definition::quantized(QuantizedForm form) { return set(&Traits::quantized_form, form); }
+
+Definition& Definition::checks_values() { return set(&Traits::checks_values, true); }
+
+Definition& Definition::needs_separate_output() { return set(&Traits::needs_separate_output, true); }
 
 Definition& Definition::in_place() {
   std::vector<const Operator*>& wanted = library_.batch_->wanted_in_place;
@@ -150,30 +152,15 @@ Definition& Definition::derivative(const Derivative& rule) {
   return *this;
 }
 
-Definition& Definition::reads_history() {
-  for (Operator* op : operators_) op->traits.reads_history = true;
-  return with_effects();
-}
+Definition& Definition::reads_history() { return set(&Traits::reads_history, true).with_effects(); }
 
-Definition& Definition::derived_from_result() {
-  for (Operator* op : operators_) op->traits.is_derived_from_result = true;
-  return *this;
-}
+Definition& Definition::derived_from_result() { return set(&Traits::is_derived_from_result, true); }
 
-Definition& Definition::random() {
-  for (Operator* op : operators_) op->traits.is_random = true;
-  return *this;
-}
+Definition& Definition::random() { return set(&Traits::is_random, true); }
 
-Definition& Definition::with_effects() {
-  for (Operator* op : operators_) op->traits.has_effects = true;
-  return *this;
-}
+Definition& Definition::with_effects() { return set(&Traits::has_effects, true); }
 
-Definition& Definition::ends_region() {
-  for (Operator* op : operators_) op->traits.ends_region = true;
-  return *this;
-}
+Definition& Definition::ends_region() { return set(&Traits::ends_region, true); }
 
 Definition& Definition::conservative() {
   may_return_input().with_effects().ends_region();

@@ -40,7 +40,11 @@ class Definition {
 
   /// Gives the operators a derivative rule. Formulas, views and composites need none.
   Definition& derivative(const Derivative& rule);
-  // See `Traits`.
+  // Each of these sets one of the `Traits`.
+  Definition& is(Primitive primitive);
+  Definition& computes(Products products);
+  Definition& autocast(CastPolicy policy);
+  Definition& quantized(QuantizedForm form);
   Definition& reads_history();
   Definition& derived_from_result();
   Definition& needs_separate_output();
@@ -53,6 +57,11 @@ class Definition {
   Definition& writes(std::initializer_list<std::string_view> arguments, std::string_view condition);
 
  private:
+  template <class T>
+  Definition& set(T Traits::* trait, T value) {
+    for (Operator* op : operators_) op->traits.*trait = value;
+    return *this;
+  }
   Definition& add_precondition(const Kernel& precondition);
   /// Replaces each kernel that the operators have by what `wrap` makes of it.
   Definition& wrap_kernels(const std::function<Kernel(Kernel)>& wrap);

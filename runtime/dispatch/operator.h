@@ -9,6 +9,8 @@
 
 #include "ir/dispatch_key.h"
 #include "ir/schema.h"
+#include "runtime/dispatch/traits.h"
+#include "runtime/fallback/reduce.h"
 
 namespace relight {
 
@@ -27,37 +29,6 @@ enum class OperatorKind : uint8_t {
   Composite,    ///< Calls other operators.
   Contraction,  ///< A product, convolution or attention, which a target may keep whole.
   Opaque,       ///< A C++ kernel. Without a shape rule, it ends a region.
-};
-
-enum class ReductionKind : uint8_t { Sum, Product, Max, Min };
-
-/// What passes must know beyond the schema.
-struct Traits {
-  /// The results may share memory with the arguments, although the schema does not say so.
-  bool may_return_input = false;
-  /// Draws from the generator, so calls are neither folded, merged nor reordered.
-  bool is_random = false;
-  /// Raises, warns, or reads or sets a mode. Calls stay where they are, and capture runs them.
-  bool has_effects = false;
-  /// Cannot run under capture: it prints, or sees more of a tensor's storage than its sizes and strides.
-  bool ends_region = false;
-  /// May write its arguments, keep them, and return any memory that it has seen.
-  /// `may_return_input`, `has_effects` and `ends_region` are set with it.
-  bool is_conservative = false;
-  /// Sees which calls made its tensor arguments, so those are neither merged with equal ones nor frozen.
-  bool reads_history = false;
-  /// PyTorch differentiates this formula from its result: that must stay unwritten, and the operands need not.
-  bool is_derived_from_result = false;
-  /// A kernel that may raise because of its tensors' elements, as on a bad index. A plan runs it even if its results
-  /// are unused.
-  bool checks_values = false;
-  /// The tensor that its `out=` overload writes may share no memory with an argument.
-  bool needs_separate_output = false;
-  /// Arguments that are written, although the schema does not say so, if the bool argument `writes_if` is true.
-  std::vector<size_t> hidden_writes;
-  size_t writes_if = 0;
-
-  bool operator==(const Traits&) const = default;
 };
 
 /// Takes one value for each of the schema's arguments. Returns None, the one result, or a tuple of the results.
@@ -99,6 +70,7 @@ struct Operator {
   /// Calls the kernel of the highest of `keys`, whatever the arguments' and this thread's are.
   IValue redispatch(DispatchKeySet keys, Args args) const;
 
+  bool is(Primitive primitive) const { return traits.primitive == primitive; }
   bool may_alias() const;
   /// Whether a call with these arguments writes to one of them.
   bool writes(Args args) const;

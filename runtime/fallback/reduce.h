@@ -1,8 +1,10 @@
 #pragma once
 
-#include "runtime/dispatch/operator.h"
+#include "ir/values/tensor.h"
 
 namespace relight {
+
+enum class ReductionKind : uint8_t { Sum, Product, Max, Min };
 
 /// `sizes`, with 1 for each of `dims`.
 Dims reduced_sizes(Dims sizes, const Dims& dims);

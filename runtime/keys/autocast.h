@@ -9,15 +9,6 @@
 /// narrower ones. Those still give floats, so the model sees only other roundings.
 namespace relight {
 
-/// What autocast does to the tensors that are direct arguments of an operator.
-enum class CastPolicy : uint8_t {
-  Keep,
-  Reduce,  ///< Floats take the scope's type.
-  Widen,   ///< Half precision becomes float.
-};
-
-CastPolicy cast_policy(const FunctionSchema& schema);
-
 /// The fallback of the key.
 IValue autocast(const Operator& op, DispatchKeySet keys, Args args);
 

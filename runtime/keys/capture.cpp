@@ -141,7 +141,6 @@ void Capture::count_call() {
 }
 
 IValue Capture::record(const Operator& op, Args args) {
-  static const Operator& uninitialized = find_operator("relight::empty");
   bool is_known = !op.traits.is_random;
   int64_t largest = 0;
   for_each_tensor(args, [&](const Tensor& tensor) {
@@ -158,7 +157,7 @@ IValue Capture::record(const Operator& op, Args args) {
     if (is_composite) throw MustDecompose();
     throw;
   }
-  if (&op == &uninitialized) return bind(builder_.value(prim::empty, {}, shapes.type()));
+  if (op.is(Primitive::Empty)) return bind(builder_.value(prim::empty, {}, shapes.type()));
   if (is_known && is_small(shapes, largest)) return call_with({}, op, args);
   if (are_fresh(shapes, args)) return emit(op, args, shapes);
   if (is_composite) throw MustDecompose();

@@ -37,8 +37,9 @@ Tensor placed_as_result(const Tensor& result, const Operator& op, Args args) {
 /// A vector of Bytes. `BackendSelect` would take a GPU's name for the host's.
 Tensor allocate(int64_t bytes, Device device) {
   if (device.type != DeviceType::CUDA) return call<"relight::allocate">(bytes, device);
-  static const Operator& op = find_operator("relight::allocate");
-  return op.redispatch({DispatchKey::CUDA}, std::array<IValue, 2>{bytes, device}).to_tensor();
+  return operator_for(Primitive::Allocate)
+      .redispatch({DispatchKey::CUDA}, std::array<IValue, 2>{bytes, device})
+      .to_tensor();
 }
 
 bool stays_without_data(const Tensor& tensor, Device device) {
@@ -97,9 +98,8 @@ Tensor to_device(const Tensor& tensor, Device device) {
 Device observed_device(const Tensor& tensor) { return tensor.storage()->is_on_gpu() ? Device() : tensor.device(); }
 
 IValue cpu_fallback(const Operator& op, DispatchKeySet keys, Args args) {
-  const bool is_primitive =
-      op.schema.name == Symbol("relight::allocate") || op.schema.name == Symbol("relight::copy_bytes");
-  if (is_primitive) fail(ErrorKind::Unsupported, "{} needs a kernel for {}", keys.highest(), op.schema.name);
+  if (op.is(Primitive::Allocate) || op.is(Primitive::CopyBytes))
+    fail(ErrorKind::Unsupported, "{} needs a kernel for {}", keys.highest(), op.schema.name);
 
   struct Copy {
     Tensor original;
@@ -121,7 +121,7 @@ IValue cpu_fallback(const Operator& op, DispatchKeySet keys, Args args) {
     if (copy.is_written) copy_span(copy.original, copy.on_host);
   }
   // `contents` is how C++ code gets elements that it can read.
-  if (op.schema.name == Symbol("relight::contents")) return results;
+  if (op.is(Primitive::Contents)) return results;
   return map_tensors(results, [&](const Tensor& result) {
     const auto source =
         std::ranges::find(copies, result.storage(), [](const Copy& copy) { return copy.on_host.storage(); });

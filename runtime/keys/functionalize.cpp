@@ -1,6 +1,6 @@
 #include "runtime/keys/functionalize.h"
 
-#include "runtime/ops/functional.h"
+#include "runtime/ops/indexing/index_primitives.h"
 
 namespace relight {
 namespace {
@@ -40,23 +40,22 @@ Tensor Functionalizer::newest(const Tensor& tensor) const {
 }
 
 IValue Functionalizer::dispatch(const Operator& op, Args args) {
-  static const Operator& write_op = find_operator("relight::write");
-  static const Operator& rebind_op = find_operator("relight::rebind");
-  static const Operator& contents_op = find_operator("relight::contents");
-  static const Operator& scatter_op = find_operator("relight::scatter_");
-  if (op.traits.ends_region || (&op == &rebind_op && pinned_.contains(args[0].identity()))) throw NeedsData();
+  if (op.traits.ends_region || (op.is(Primitive::Rebind) && pinned_.contains(args[0].identity()))) throw NeedsData();
   if (op.kind == OperatorKind::View) return op.body(args);
-  if (&op == &contents_op) {
+  if (op.is(Primitive::Contents)) {
     Tensor current = newest(args[0].to_tensor());
     if (!current.has_data()) throw NeedsData();
     return current;
   }
-  if (&op == &write_op) {
+  if (op.is(Primitive::Write)) {
     op.shape_rule(args);
     write(args[0].to_tensor(), args[1].to_tensor());
     return {};
   }
-  if (&op == &scatter_op) leave_if_small(args[0].to_tensor(), args[2].to_tensor().numel());
+  if (op.is(Primitive::ScatterInPlace)) {
+    const ScatterCall scatter = *ScatterCall::of({op, args});
+    leave_if_small(scatter.self, scatter.source.numel());
+  }
   if (op.may_alias() || op.writes(args)) {
     if (!op.body) throw NeedsData();
     return op.body(args);

@@ -1,8 +1,9 @@
 #include "runtime/keys/quantized.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <map>
 
+#include "runtime/ops/named_arguments.h"
 #include "runtime/ops/quantized/quantization.h"
 #include "runtime/ops/reduction/reductions.h"
 #include "runtime/ops/spatial.h"
@@ -29,13 +30,12 @@ const Tensor& first_quantized(Args args) {
   return *first;
 }
 
-/// For an operator that picks and moves the elements of one tensor.
 IValue on_integers(const Operator& op, DispatchKeySet /*keys*/, Args args) {
   const Quantizer& quantizer = single_quantizer(args[0].to_tensor());
   return call_mapped(op, args, integers_of, [&](const Tensor& result) { return as_quantized(result, quantizer); });
 }
 
-/// For one that commutes with scaling. Without the scale, an average that is a tie stays one.
+/// Without the scale, an average that is a tie stays one.
 IValue on_steps(const Operator& op, DispatchKeySet /*keys*/, Args args) {
   const Quantizer& quantizer = single_quantizer(args[0].to_tensor());
   return call_mapped(op, args, centered,
@@ -61,22 +61,21 @@ IValue average_windows(const Operator& op, DispatchKeySet keys, Args args) {
 /// PyTorch averages the integers only over the last dimensions of a contiguous tensor, and else the real numbers.
 IValue average(const Operator& op, DispatchKeySet keys, Args args) {
   const Tensor& self = args[0].to_tensor();
-  const bool has_dims = op.schema.find_argument("dim").has_value();
-  const Dims dims = wrap_dims(chosen_dims(self, has_dims ? unbox<OptionalDims>(args[1]) : std::nullopt), self.dim());
+  const NamedArguments given(op.schema, args);
+  const Dims dims = wrap_dims(chosen_dims(self, given.get<Dims>("dim")), self.dim());
   if (self.is_contiguous() && (dims.empty() || dims[0] == self.dim() - std::ssize(dims)))
     return on_steps(op, keys, args);
   const Quantizer& quantizer = single_quantizer(self);
   const Tensor result = quantize_with_fbgemm(dequantized_mean(self, dims), quantizer);
-  return has_dims && args[2].to_bool() ? result : squeeze(result, dims);
+  return given.get<bool>("keepdim") ? result : squeeze(result, dims);
 }
 
-/// The result has the quantizer of the first argument.
 IValue on_reals(const Operator& op, DispatchKeySet /*keys*/, Args args) {
   const Quantizer& quantizer = single_quantizer(first_quantized(args));
   return call_mapped(op, args, dequantize, [&](const Tensor& result) { return quantize(result, quantizer); });
 }
 
-/// For one that keeps an element or puts a number in its place. That is rounded after the zero point is added.
+/// A number is rounded after the zero point is added.
 IValue with_numbers(const Operator& op, DispatchKeySet /*keys*/, Args args) {
   const Quantizer& quantizer = single_quantizer(first_quantized(args));
   return call_mapped(op, args, dequantize, [&](const Tensor& result) {
@@ -84,7 +83,7 @@ IValue with_numbers(const Operator& op, DispatchKeySet /*keys*/, Args args) {
   });
 }
 
-/// For a function whose values lie between `Lowest` and 1.
+/// The results lie between `Lowest` and 1.
 template <int Lowest>
 IValue on_bounded_reals(const Operator& op, DispatchKeySet /*keys*/, Args args) {
   const QuantizedTypeInfo& type = info(single_quantizer(args[0].to_tensor()).type);
@@ -116,63 +115,29 @@ void write(const Tensor& self, const Tensor& source) {
     rebind(self, self.with_quantizer(elements.quantizer()));
 }
 
-/// By the operators' names, for all of their overloads that write nothing.
-std::unordered_map<Symbol, CppFunction> make_kernels() {
-  std::unordered_map<Symbol, CppFunction> kernels;
-  const auto serve = [&](const CppFunction& kernel, std::initializer_list<const char*> names) {
-    for (const char* name : names) kernels.emplace(Symbol::in("aten", name), kernel);
-  };
-  serve(on_integers, {"max_pool1d",
-                      "max_pool2d",
-                      "max_pool3d",
-                      "upsample_nearest1d",
-                      "upsample_nearest2d",
-                      "upsample_nearest3d",
-                      "_upsample_nearest_exact1d",
-                      "_upsample_nearest_exact2d",
-                      "_upsample_nearest_exact3d",
-                      "reflection_pad1d",
-                      "reflection_pad2d",
-                      "reflection_pad3d",
-                      "replication_pad1d",
-                      "replication_pad2d",
-                      "replication_pad3d",
-                      "channel_shuffle",
-                      "pixel_shuffle",
-                      "pixel_unshuffle",
-                      "flip",
-                      "roll",
-                      "repeat",
-                      "index",
-                      "index_select",
-                      "gather",
-                      "sort",
-                      "topk",
-                      "argmax",
-                      "argmin"});
-  serve(on_steps, {"relu", "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "_adaptive_avg_pool2d",
-                   "_adaptive_avg_pool3d", "upsample_bilinear2d"});
-  serve(average_windows<1>, {"avg_pool1d"});
-  serve(average_windows<2>, {"avg_pool2d"});
-  serve(average_windows<3>, {"avg_pool3d"});
-  serve(average, {"mean"});
-  serve(on_reals, {"leaky_relu", "gelu", "cat", "concat", "stack", "max", "min", "std"});
-  serve(with_numbers, {"hardtanh", "relu6", "clamp", "threshold", "constant_pad_nd", "pad", "masked_fill"});
-  serve(on_bounded_reals<0>, {"sigmoid", "hardsigmoid"});
-  serve(on_bounded_reals<-1>, {"tanh"});
-  serve(with_plain_result, {"eq", "ne", "lt", "le", "gt", "ge", "equal"});
-  kernels.emplace(Symbol("relight::contents"), with_plain_result);
-  kernels.emplace(Symbol("relight::copy"), copy);
-  kernels.emplace(Symbol("relight::write"), CppFunction(write, NoInferSchemaTag()));
-  return kernels;
-}
-
 }  // namespace
 
 const CppFunction* quantized_kernel(const Operator& op) {
-  static const auto* const kernels = new auto(make_kernels());  // Never freed: tables point to them.
-  const auto found = kernels->find(op.schema.name);
-  return found == kernels->end() || op.schema.find_argument("out") ? nullptr : &found->second;
+  using enum QuantizedForm;
+  // These are never freed, since dispatch tables point to them.
+  static const auto* const copier = new CppFunction(copy);
+  static const auto* const writer = new CppFunction(write, NoInferSchemaTag());
+  static const auto* const kernels = new std::map<QuantizedForm, CppFunction>{
+      {Integers, on_integers},
+      {Steps, on_steps},
+      {Average, average},
+      {WindowAverage1d, average_windows<1>},
+      {WindowAverage2d, average_windows<2>},
+      {WindowAverage3d, average_windows<3>},
+      {Reals, on_reals},
+      {RealsAndNumbers, with_numbers},
+      {UnitRange, on_bounded_reals<0>},
+      {SignedUnitRange, on_bounded_reals<-1>},
+      {PlainResult, with_plain_result},
+  };
+  if (op.is(Primitive::Copy)) return copier;
+  if (op.is(Primitive::Write)) return writer;
+  return op.traits.quantized_form == None ? nullptr : &kernels->at(op.traits.quantized_form);
 }
 
 bool has_quantized_arguments(DispatchKeySet keys, Args args) {

@@ -36,6 +36,9 @@ inline Geometry store_geometry(const JitNode& kernel) {
   return {dims_attribute(kernel, attr::sizes), dims_attribute(kernel, attr::strides), kernel.i(attr::offset)};
 }
 
+/// The dimensions that a call of a reduction folds.
+inline Dims reduced_dims(const JitNode& reduction) { return constant_of(reduction.input(1))->to_dims(); }
+
 /// Where a `prim::Overwrite` puts its part.
 inline Geometry window_of(const JitNode& overwrite) {
   return {overwrite.input(1)->type()->geometry().sizes, dims_attribute(overwrite, attr::strides),

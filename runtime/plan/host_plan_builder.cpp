@@ -142,7 +142,7 @@ class HostPlanBuilder {
   /// For element types that the target has no code for.
   void add_overwrite(const JitNode& node) {
     const auto add_write = [&](const HostPlan::Slot& to, const HostPlan::Slot& from) {
-      add_step(node, HostPlan::DispatchStep{&find_operator("relight::write"), {to.shape, from.shape}, {to, from}});
+      add_step(node, HostPlan::DispatchStep{&operator_for(Primitive::Write), {to.shape, from.shape}, {to, from}});
     };
     HostPlan::Slot result = slot_of(*node.output());
     if (!node.input(0)->node()->is_a(prim::empty)) add_write(result, slot_of(*node.input(0)));

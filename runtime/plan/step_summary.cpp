@@ -32,23 +32,23 @@ double bytes_of(std::span<const TypePtr> types) {
   return bytes;
 }
 
-/// The multiplications of a product, a convolution or attention, which are known by their arguments; else zero.
-double products_of(const FunctionSchema& schema, std::span<const TypePtr> inputs, const Type& result) {
+/// Counts the multiplications of a call by the direct algorithm.
+double count_products(Products products, std::span<const TypePtr> inputs, const Type& result) {
   const auto size = [&](size_t input, int64_t dim) {
     const Dims& sizes = inputs[input]->geometry().sizes;
     const int64_t at = dim < 0 ? dim + std::ssize(sizes) : dim;
     return at >= 0 && at < std::ssize(sizes) ? static_cast<double>(std::max<int64_t>(sizes[at], 1)) : 1;
   };
-  const std::string_view name = schema.name.name();
-  if (name.ends_with("matmul") || name == "mm" || name == "bmm" || name == "linear")
-    return elements_of(result) * size(0, -1);
-  if (name == "addmm" || name == "baddbmm") return elements_of(result) * size(1, -1);
-  if (schema.find_argument("weight") == 1 && schema.find_argument("dilation")) {
-    const bool is_transposed = name.starts_with("conv_transpose");
-    return elements_of(is_transposed ? *inputs[0] : result) * elements_of(*inputs[1]) / size(1, 0);
+  const auto each_filter = [&] { return elements_of(*inputs[1]) / size(1, 0); };
+  switch (products) {
+    case Products::None: break;
+    case Products::Matrix: return elements_of(result) * size(0, -1);
+    case Products::AddedMatrix: return elements_of(result) * size(1, -1);
+    case Products::Convolution:
+    case Products::GeneralConvolution: return elements_of(result) * each_filter();
+    case Products::TransposedConvolution: return elements_of(*inputs[0]) * each_filter();
+    case Products::Attention: return (elements_of(*inputs[0]) + elements_of(result)) * size(1, -2);
   }
-  if (name.ends_with("attention") && schema.find_argument("key") == 1)
-    return (elements_of(*inputs[0]) + elements_of(result)) * size(1, -2);
   return 0;
 }
 
@@ -56,8 +56,8 @@ double products_of(const FunctionSchema& schema, std::span<const TypePtr> inputs
 
 Cost cost_of(const Operator& op, std::span<const TypePtr> inputs, std::span<const TypePtr> outputs) {
   if (op.kind == OperatorKind::View || op.kind == OperatorKind::Builtin || outputs.empty()) return {};
-  double flops = elements_of(*(op.kind == OperatorKind::Reduction ? inputs : outputs)[0]);
-  if (op.kind != OperatorKind::Pointwise) flops = std::max(flops, 2 * products_of(op.schema, inputs, *outputs[0]));
+  const double elements = elements_of(*(op.kind == OperatorKind::Reduction ? inputs : outputs)[0]);
+  const double flops = std::max(elements, 2 * count_products(op.traits.products, inputs, *outputs[0]));
   return {flops, bytes_of(inputs) + bytes_of(outputs)};
 }
 

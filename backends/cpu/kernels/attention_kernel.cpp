@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels/contractions.h"
 #include "backends/cpu/kernels/epilogue.h"
 #include "backends/cpu/kernels/packing.h"
+#include "runtime/ops/nn/attention.h"
 
 namespace relight::cpu {
 namespace {
@@ -20,7 +21,8 @@ constexpr int64_t most_span_keys = 512;
 /// The softmax takes this many vectors at a time, so that their chains of dependent instructions overlap.
 constexpr int softmax_vectors = 2;
 
-enum Input : uint8_t { Query, Key, Values, Bias, Masked, Scale, Vacant };
+enum Input : uint8_t { Query, Key, Values, Bias, Masked };
+constexpr size_t input_count = Masked + 1;
 
 /// A task is a block of one head's queries. It takes the keys and values in *spans* that fit the cache. For each
 /// span and each tile of queries, it computes the scores, their weights, and the product with the values.
@@ -29,26 +31,27 @@ enum Input : uint8_t { Query, Key, Values, Bias, Masked, Scale, Vacant };
 /// far, and what earlier spans contributed shrinks when that rises.
 class AttentionKernel final : public KernelCode {
  public:
-  AttentionKernel(LoopForm form, DType dtype, const Context& context)
+  AttentionKernel(LoopForm form, const AttentionNode& attention, const Context& context)
       : KernelCode("attention"),
         form_(std::move(form)),
+        inputs_{attention.query, attention.key, attention.value, attention.bias, attention.mask},
         batch_rank_(std::ssize(form_.sizes) - 2),
-        score_tile_(Tile::widest(dtype, context)),
-        value_tile_(dtype, form_.sizes.back(), 1, context),
-        keys_(form_.contraction_inputs[Key], batch_rank_ + 1, batch_rank_, score_tile_, *this),
-        values_(form_.contraction_inputs[Values], batch_rank_, batch_rank_ + 1, value_tile_, *this),
+        score_tile_(Tile::widest(attention.query->type()->dtype(), context)),
+        value_tile_(score_tile_.dtype(), form_.sizes.back(), 1, context),
+        keys_(inputs_[Key], batch_rank_ + 1, batch_rank_, score_tile_, *this),
+        values_(inputs_[Values], batch_rank_, batch_rank_ + 1, value_tile_, *this),
         epilogue_(form_, batch_rank_, value_tile_.vector().lanes, form_.sizes.back(), *this) {
     score_tile_.describe_to(*this);
     value_tile_.describe_to(*this);
     for (const Input input : {Query, Key, Values, Bias, Masked}) {
-      if (!structural(form_.contraction_inputs[input] != nullptr)) continue;
-      operands_[input] = add_operand({form_.contraction_inputs[input]});
+      if (!structural(inputs_[input] != nullptr)) continue;
+      operands_[input] = add_operand({inputs_[input]});
       for (int64_t dim = 0; dim <= batch_rank_; ++dim)
         strides_[input].push_back(variable(geometry(input).strides[dim]));
       if (input >= Bias) strides_[input].push_back(stride(geometry(input).strides.back()));
     }
-    scale_ = number(Scale);
-    vacant_ = number(Vacant);
+    scale_ = variable(std::bit_cast<int64_t>(attention.scale));
+    vacant_ = variable(std::bit_cast<int64_t>(attention.vacant));
     queries_ = variable(geometry(Query).sizes[batch_rank_]);
     key_count_ = variable(geometry(Key).sizes[batch_rank_]);
     depth_ = variable(geometry(Key).sizes.back());
@@ -70,10 +73,7 @@ class AttentionKernel final : public KernelCode {
     Val first_key, keys;
   };
 
-  const Geometry& geometry(Input input) const { return form_.contraction_inputs[input]->type()->geometry(); }
-  Extent number(Input input) {
-    return variable(std::bit_cast<int64_t>(constant_of(form_.contraction->input(input))->to_double()));
-  }
+  const Geometry& geometry(Input input) const { return inputs_[input]->type()->geometry(); }
   int64_t bytes() const { return size_of(score_tile_.dtype()); }
   Element element() const { return score_tile_.vector().element; }
   Shape softmax_vector() const { return {element(), softmax_vectors * score_tile_.vector().lanes}; }
@@ -242,14 +242,15 @@ class AttentionKernel final : public KernelCode {
   }
 
   LoopForm form_;
+  std::array<Value*, input_count> inputs_;
   int64_t batch_rank_;
   Tile score_tile_;
   Tile value_tile_;
   UnpackedMatrix keys_;
   UnpackedMatrix values_;
   Epilogue epilogue_;
-  std::array<std::optional<int>, Scale> operands_;
-  std::array<std::vector<Extent>, Scale> strides_;  ///< Only the bias and the mask have their last.
+  std::array<std::optional<int>, input_count> operands_;
+  std::array<std::vector<Extent>, input_count> strides_;  ///< Only the bias and the mask have their last.
   Extent scale_, vacant_;
   Extent queries_, key_count_, depth_, columns_;
   Extent span_, key_panel_depth_, score_stride_, sum_stride_;
@@ -260,8 +261,8 @@ class AttentionKernel final : public KernelCode {
 }  // namespace
 
 std::unique_ptr<KernelCode> make_attention_kernel(LoopForm form, const Context& context) {
-  const DType dtype = form.contraction_inputs[Query]->type()->dtype();
-  return std::make_unique<AttentionKernel>(std::move(form), dtype, context);
+  const auto attention = form.contraction_as<AttentionNode>();
+  return std::make_unique<AttentionKernel>(std::move(form), attention, context);
 }
 
 }  // namespace relight::cpu

@@ -5,6 +5,7 @@
 #include "backends/codegen/loop_form.h"
 #include "backends/codegen/routine.h"
 #include "backends/cpu/kernels/context.h"
+#include "runtime/ops/nn/convolution.h"
 
 /// The kernels that start with a contraction, in float or double. Each says what it needs of its operands.
 namespace relight::cpu {
@@ -18,8 +19,8 @@ std::unique_ptr<KernelCode> make_attention_kernel(LoopForm form, const Context& 
 /// The weight is a constant. `takes_any_layout` says what the input must be like.
 std::unique_ptr<KernelCode> make_convolution_kernel(LoopForm form, const Context& context);
 
-/// A convolution with these arguments either takes an input in any layout, but no padding; or it takes padding, and
-/// needs the channels contiguous.
-bool takes_any_layout(Args convolution);
+/// A convolution with a weight of these sizes either takes an input in any layout, but no padding; or it takes padding,
+/// and needs the channels contiguous.
+bool takes_any_layout(const Dims& weight, const Sliding& sliding);
 
 }  // namespace relight::cpu

@@ -29,21 +29,6 @@ const WinogradScheme* choose_scheme(const Convolution& convolution, const Dims& 
 
 }  // namespace
 
-Convolution::Convolution(const LoopForm& form)
-    : input(form.contraction_inputs[0]),
-      image(input->type()->geometry()),
-      weight(constant_tensor(form.contraction_inputs[1])) {
-  const auto argument = [&](size_t index) { return *constant_of(form.contraction->input(index)); };
-  stride = argument(2).to_dims();
-  pad_before = argument(3).to_dims();
-  pad_after = argument(4).to_dims();
-  dilation = argument(5).to_dims();
-  groups = argument(6).to_int();
-  if (operands() == DType::Byte) fill = argument(7).to_int();
-}
-
-bool Convolution::is_padded() const { return pad_before != Dims(rank(), 0) || pad_after != pad_before; }
-
 std::vector<Dims> Convolution::taps() const {
   std::vector<Dims> all{{}};
   for (int64_t dim = 0; dim < rank(); ++dim) {
@@ -64,15 +49,13 @@ Tensor filters_as_matrices(const Tensor& weight, int64_t groups) {
   return permute(reshape(weight, {groups, weight.size(0) / groups, weight.size(1), -1}), {0, 3, 2, 1});
 }
 
-bool takes_any_layout(Args convolution) {
-  const Dims& weight = convolution[1].to_tensor().sizes();
-  return weight[1] <= few_channels &&
-         !suits_depthwise(weight, convolution[6].to_int(), convolution[2].to_dims(), convolution[5].to_dims());
+bool takes_any_layout(const Dims& weight, const Sliding& sliding) {
+  return weight[1] <= few_channels && !suits_depthwise(weight, sliding);
 }
 
 std::unique_ptr<KernelCode> make_convolution_kernel(LoopForm form, const Context& context) {
-  const Convolution convolution(form);
-  if (suits_depthwise(convolution.weight.sizes(), convolution.groups, convolution.stride, convolution.dilation))
+  const Convolution convolution(form.contraction_as<ConvolutionNode>());
+  if (suits_depthwise(convolution.weight.sizes(), convolution))
     return make_depthwise_kernel(std::move(form), convolution, context);
   if (const WinogradScheme* scheme = choose_scheme(convolution, form.sizes, context))
     return make_winograd_kernel(std::move(form), *scheme, convolution, context);

@@ -7,25 +7,21 @@
 /// The three kernels for convolutions, among which `make_convolution_kernel` chooses.
 namespace relight::cpu {
 
-/// The arguments of a `relight::convolution` or a `relight::widening_convolution`.
-struct Convolution {
-  explicit Convolution(const LoopForm& form);
+/// A plain or widening convolution whose weight is a constant.
+struct Convolution : Sliding {
+  explicit Convolution(const ConvolutionNode& node)
+      : Sliding(node.sliding),
+        input(node.input),
+        image(input->type()->geometry()),
+        weight(constant_tensor(node.weight)) {}
 
   Value* input;
-  Geometry image;  ///< Of `input`.
-  Tensor weight;   ///< A constant.
-  Dims stride;
-  Dims pad_before;
-  Dims pad_after;
-  Dims dilation;
-  int64_t groups;
-  int64_t fill = 0;  ///< What a widening one pads with.
+  Geometry image;  ///< The sizes and strides of `input`.
+  Tensor weight;
 
   DType operands() const { return input->type()->dtype(); }
-  int64_t rank() const { return std::ssize(stride); }
   /// The elements in one filter.
   int64_t depth() const { return weight.numel() / weight.size(0); }
-  bool is_padded() const;
   /// For each tap, in the weight's order: how far it lies from its window's start in each dimension.
   std::vector<Dims> taps() const;
   /// The weight as panels with a batch for each group and a term for each tap, under the name `format`.
@@ -48,7 +44,7 @@ std::unique_ptr<KernelCode> make_direct_kernel(LoopForm form, const Convolution&
 std::string direct_format(const Convolution& convolution);
 
 /// One filter for each channel, which reads that channel alone or its small group.
-bool suits_depthwise(const Dims& weight, int64_t groups, const Dims& stride, const Dims& dilation);
+bool suits_depthwise(const Dims& weight, const Sliding& sliding);
 std::unique_ptr<KernelCode> make_depthwise_kernel(LoopForm form, const Convolution& convolution,
                                                   const Context& context);
 

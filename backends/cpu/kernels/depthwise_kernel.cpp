@@ -183,7 +183,8 @@ class DepthwiseKernel final : public KernelCode {
 
 }  // namespace
 
-bool suits_depthwise(const Dims& weight, int64_t groups, const Dims& stride, const Dims& dilation) {
+bool suits_depthwise(const Dims& weight, const Sliding& sliding) {
+  const auto& [stride, before, after, dilation, groups, fill] = sliding;
   constexpr int64_t most_group_size = 8;
   constexpr int64_t least_channels = 4;
   constexpr int64_t most_taps = 64;      // In each direction. The horizontal ones are unrolled.

@@ -117,7 +117,7 @@ class DirectKernel final : public TiledKernel {
     }
 
     const Variable count(0);
-    const int64_t words_per_tap = form().contraction_inputs[0]->type()->geometry().rank() - 1;
+    const int64_t words_per_tap = form().contraction_as<ConvolutionNode>().input->type()->geometry().rank() - 1;
     loop(tap_count_, [&](Val tap) {
       const auto word = [&](size_t index) {
         return load(Element::I64, offset(table_pointer(table_), (tap * words_per_tap) + index, sizeof(int64_t)));

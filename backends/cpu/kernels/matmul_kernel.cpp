@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/tiled_kernel.h"
 #include "backends/cpu/widening.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/linalg/matmul.h"
 
 namespace relight::cpu {
 namespace {
@@ -13,8 +14,7 @@ class MatmulKernel final : public TiledKernel {
  public:
   MatmulKernel(LoopForm form, int64_t batch_rank, int64_t depth, const Tile& tile, const Context& context)
       : TiledKernel("matmul", std::move(form), batch_rank, depth, tile, context) {
-    Value* left = this->form().contraction_inputs[0];
-    Value* right = this->form().contraction_inputs[1];
+    const auto [primitive, left, right] = this->form().contraction_as<MatmulNode>();
     left_ = add_operand({left});
     left_strides_ = strides_of(*left, batch_rank + 1);
     const Tensor weights = constant_tensor(right);
@@ -76,7 +76,7 @@ class MatmulKernel final : public TiledKernel {
 }  // namespace
 
 std::unique_ptr<KernelCode> make_matmul_kernel(LoopForm form, const Context& context) {
-  const Type& left = *form.contraction_inputs[0]->type();
+  const Type& left = *form.contraction_as<MatmulNode>().left->type();
   const int64_t depth = left.geometry().sizes.back() / per_word(left.dtype());
   const Tile tile(left.dtype(), form.sizes.back(), depth, context);
   const int64_t batch_rank = std::ssize(form.sizes) - 2;

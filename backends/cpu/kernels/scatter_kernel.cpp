@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/scatter_kernel.h"
 
 #include "backends/codegen/element_code.h"
+#include "runtime/ops/indexing/index_primitives.h"
 
 namespace relight::cpu {
 namespace {
@@ -9,17 +10,17 @@ using namespace emit;
 
 class ScatterKernel final : public KernelCode {
  public:
-  ScatterKernel(const LoopForm& form, const Context& context)
+  ScatterKernel(const LoopForm& form, const CombineRowsNode& scatter, const Context& context)
       : KernelCode("scatter"),
         dtype_(structural(form.accesses[0].value->type()->dtype())),
         lanes_(structural(context.lanes(dtype_))),
-        wraps_(structural(constant_of(form.contraction->input(3))->to_bool())),
+        wraps_(structural(scatter.wraps)),
         result_(matrix(form.accesses[0].value)),
-        start_(matrix(form.contraction_inputs[0])),
-        source_(matrix(form.contraction_inputs[2])),
-        index_(add_operand({form.contraction_inputs[1]})),
-        index_stride_(variable(form.contraction_inputs[1]->type()->geometry().strides[0])),
-        count_(variable(form.contraction_inputs[1]->type()->geometry().sizes[0])),
+        start_(matrix(scatter.self)),
+        source_(matrix(scatter.source)),
+        index_(add_operand({scatter.index})),
+        index_stride_(variable(scatter.index->type()->geometry().strides[0])),
+        count_(variable(scatter.index->type()->geometry().sizes[0])),
         rows_(variable(form.sizes[0])),
         columns_(variable(form.sizes[1])),
         parts_(variable(context.threads())) {
@@ -86,7 +87,7 @@ class ScatterKernel final : public KernelCode {
 }  // namespace
 
 std::unique_ptr<KernelCode> make_scatter_kernel(const LoopForm& form, const Context& context) {
-  return std::make_unique<ScatterKernel>(form, context);
+  return std::make_unique<ScatterKernel>(form, form.contraction_as<CombineRowsNode>(), context);
 }
 
 }  // namespace relight::cpu

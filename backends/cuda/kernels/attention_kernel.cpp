@@ -6,6 +6,7 @@
 #include "backends/cuda/kernels/contractions.h"
 #include "backends/cuda/kernels/kernel.h"
 #include "backends/cuda/kernels/tail.h"
+#include "runtime/ops/nn/attention.h"
 
 namespace relight::cuda {
 namespace {
@@ -16,21 +17,21 @@ using namespace emit;
 /// values. What has been added so far is rescaled whenever the highest score rises.
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(const LoopForm& form, const Operand& result)
+  AttentionKernel(const LoopForm& form, const AttentionNode& attention, const Operand& result)
       : Kernel("attention"),
         queries_(variables({form.sizes.begin(), form.sizes.end() - 1})),
-        query_(add_strided(Operand::of(form.contraction_inputs[0]))),
-        key_(add_strided(Operand::of(form.contraction_inputs[1]))),
-        value_(add_strided(Operand::of(form.contraction_inputs[2]))),
-        bias_(add_optional(form.contraction_inputs[3])),
-        mask_(add_optional(form.contraction_inputs[4])),
+        query_(add_strided(Operand::of(attention.query))),
+        key_(add_strided(Operand::of(attention.key))),
+        value_(add_strided(Operand::of(attention.value))),
+        bias_(add_optional(attention.bias)),
+        mask_(add_optional(attention.mask)),
         result_(add_strided(result)),
         keys_(variable(operands()[1].geometry.sizes.end()[-2])),
         depth_(variable(operands()[1].geometry.sizes.back())),
         columns_(variable(form.sizes.back())),
         columns_per_thread_(structural(ceil_div(form.sizes.back(), warp_size))),
-        scale_(add_number(form.contraction->input(5))),
-        vacant_(add_number(form.contraction->input(6))) {
+        scale_(add_number(attention.scale)),
+        vacant_(add_number(attention.vacant)) {
     set_tasks(numel(form.sizes) / form.sizes.back(), warp_size);
   }
 
@@ -41,9 +42,7 @@ class AttentionKernel final : public Kernel {
     return structural(value != nullptr) ? std::optional(add_strided(Operand::of(value))) : std::nullopt;
   }
 
-  Extent add_number(const Value* constant) {
-    return variable(std::bit_cast<int64_t>(constant_of(constant)->to_double()));
-  }
+  Extent add_number(double number) { return variable(std::bit_cast<int64_t>(number)); }
   Val number(Val value) const { return convert(bit_cast(value, Element::F64), register_type(result_.dtype)); }
 
   static Val element(const Strided& matrices, Indices batch, Val row, Val column) {
@@ -131,7 +130,9 @@ Launches launch_attention(const LoopForm& form) {
   Launches launches;
   const std::optional<Tail> tail = match_tail(form, std::ssize(form.sizes) - 1);
   add_contraction(launches, form, tail && tail->is_empty(), identity_order(std::ssize(form.sizes)),
-                  [&](const Operand& result) { return std::make_unique<AttentionKernel>(form, result); });
+                  [&](const Operand& result) {
+                    return std::make_unique<AttentionKernel>(form, form.contraction_as<AttentionNode>(), result);
+                  });
   return launches;
 }
 

@@ -1,3 +1,5 @@
+#include "runtime/ops/nn/convolution.h"
+
 #include "backends/cuda/driver/cudnn.h"
 #include "backends/cuda/driver/gpu.h"
 #include "backends/cuda/kernels/contractions.h"
@@ -65,9 +67,9 @@ struct ReadyConvolution {
 class Convolution final : public Launch {
  public:
   /// All three are dense with their channels last. A `tail` that is not empty has a bias.
-  Convolution(const JitNode& node, const Operand& input, const Operand& weight, const Operand& result, const Tail& tail,
+  Convolution(Sliding sliding, const Operand& input, const Operand& weight, const Operand& result, const Tail& tail,
               Rounding rounding)
-      : node_(node), dtype_(result.dtype), has_relu_(tail.has_relu), rounding_(rounding) {
+      : sliding_(std::move(sliding)), dtype_(result.dtype), has_relu_(tail.has_relu), rounding_(rounding) {
     for (const Operand* operand : {&input, &weight, &result}) add_operand(*operand);
     if (tail.bias) bias_ = add_operand(*tail.bias);
     if (tail.residual) residual_ = add_operand(*tail.residual);
@@ -95,7 +97,6 @@ class Convolution final : public Launch {
 
  private:
   const Dims& sizes(int operand) const { return operands()[operand].geometry.sizes; }
-  const IValue& argument(size_t index) const { return *constant_of(node_.input(index)); }
 
   OwnedHandle describe_filter(const Cudnn& cudnn) const {
     const Ints taps = as_image(sizes(1), 2, 1);
@@ -106,19 +107,19 @@ class Convolution final : public Launch {
   }
 
   OwnedHandle describe_convolution(const Cudnn& cudnn) const {
-    const Ints stride = as_image(argument(2).to_dims(), 0, 1);
-    const Ints padding = as_image(argument(3).to_dims(), 0, 0);
-    const Ints dilation = as_image(argument(5).to_dims(), 0, 1);
+    const Ints stride = as_image(sliding_.stride, 0, 1);
+    const Ints padding = as_image(sliding_.pad_before, 0, 0);
+    const Ints dilation = as_image(sliding_.dilation, 0, 1);
     OwnedHandle convolution = Cudnn::own(cudnn.create_convolution, cudnn.destroy_convolution);
     cudnn.set_convolution(convolution.get(), static_cast<int>(stride.size()), padding.data(), stride.data(),
                           dilation.data(), Cudnn::cross_correlation, element_type(compute_type(dtype_)));
-    cudnn.set_groups(convolution.get(), static_cast<int>(argument(6).to_int()));
+    cudnn.set_groups(convolution.get(), static_cast<int>(sliding_.groups));
     const bool uses_tensor_cores = dtype_ == DType::Float ? rounding_.allows_tf32 : dtype_ != DType::Double;
     cudnn.set_math(convolution.get(), uses_tensor_cores ? Cudnn::tensor_core_math : Cudnn::fma_math);
     return convolution;
   }
 
-  const JitNode& node_;
+  Sliding sliding_;
   DType dtype_;
   bool has_relu_;
   Rounding rounding_;
@@ -130,7 +131,7 @@ bool can_store(const LoopForm& form, const Tail& tail, const Dims& order) {
   const Operand result = operand_of(form, 0);
   if (!result.geometry.is_dense_in(order) || result.alignment() < base_alignment) return false;
   // The fused call takes fewer kinds of convolution than the plain one, and says so only when it runs.
-  const bool is_plain = order.size() <= 4 && constant_of(form.contraction->input(6))->to_int() == 1;
+  const bool is_plain = order.size() <= 4 && form.contraction_as<ConvolutionNode>().sliding.groups == 1;
   return tail.is_empty() || (tail.bias && is_plain && (result.dtype == DType::Float || result.dtype == DType::Half));
 }
 
@@ -138,16 +139,16 @@ bool can_store(const LoopForm& form, const Tail& tail, const Dims& order) {
 
 Launches launch_convolution(LoopForm form, Rounding rounding) {
   Launches launches;
-  const JitNode& node = *form.contraction;
+  const auto convolution = form.contraction_as<ConvolutionNode>();
   const Dims order = channels_last_order(std::ssize(form.sizes));
-  const Operand input = launches.dense(Operand::of(form.contraction_inputs[0]), order);
-  Value* const filters = form.contraction_inputs[1];
+  const Operand input = launches.dense(Operand::of(convolution.input), order);
+  Value* const filters = convolution.weight;
   const Operand weight = constant_tensor(filters).defined() ? Operand::reordered(filters, order)
                                                             : launches.dense(Operand::of(filters), order);
   std::optional<Tail> tail = match_tail(form, 1);
   if (tail && !can_store(form, *tail, order)) tail.reset();
   add_contraction(launches, std::move(form), tail.has_value(), order, [&](const Operand& result) {
-    return std::make_unique<Convolution>(node, input, weight, result, tail.value_or(Tail()), rounding);
+    return std::make_unique<Convolution>(convolution.sliding, input, weight, result, tail.value_or(Tail()), rounding);
   });
   return launches;
 }

@@ -7,6 +7,7 @@
 #include "backends/cuda/kernels/loop_kernel.h"
 #include "backends/cuda/kernels/scale_factor.h"
 #include "backends/cuda/kernels/tail.h"
+#include "runtime/ops/linalg/matmul.h"
 
 // cuBLASLt reads matrices by columns, and only then adds a bias. To it, our matrices are their transposes, so it is
 // asked for the transpose of the product: its A is our right operand, and its B our left one.
@@ -203,8 +204,9 @@ Launches launch_product(LoopForm form, Rounding rounding) {
     const Operand operand = Operand::of(value);
     return as_matrix(operand.geometry) ? operand : launches.dense(operand, order);
   };
-  const Operand left = matrices(form.contraction_inputs[0]);
-  const Operand right = matrices(form.contraction_inputs[1]);
+  const auto product = form.contraction_as<MatmulNode>();
+  const Operand left = matrices(product.left);
+  const Operand right = matrices(product.right);
   std::optional<Tail> tail = match_tail(form, order.back());
   if (tail && !can_store(form, *tail, rounding)) tail.reset();
   add_contraction(launches, std::move(form), tail.has_value(), order, [&](const Operand& result) {

@@ -3,7 +3,7 @@
 #include "backends/cuda/kernels/copy_kernel.h"
 #include "backends/cuda/kernels/kernel.h"
 #include "backends/cuda/kernels/loop_kernel.h"
-#include "runtime/ops/indexing/indexing.h"
+#include "runtime/ops/indexing/index_primitives.h"
 
 namespace relight::cuda {
 namespace {
@@ -23,15 +23,15 @@ ReductionKind reduction_for(Combine combine) {
 /// A thread takes one element of the source.
 class ScatterKernel final : public Kernel {
  public:
-  explicit ScatterKernel(const LoopForm& form)
+  ScatterKernel(const LoopForm& form, const CombineRowsNode& scatter)
       : Kernel("scatter"),
         result_(add_strided(operand_of(form, 0))),
-        index_(add_strided(Operand::of(form.contraction_inputs[1]))),
-        source_(add_strided(Operand::of(form.contraction_inputs[2]))),
+        index_(add_strided(Operand::of(scatter.index))),
+        source_(add_strided(Operand::of(scatter.source))),
         sizes_(variables(operands().back().geometry.sizes)),
         rows_(variable(form.sizes[0])),
-        wraps_(structural(constant_of(form.contraction->input(3))->to_bool())),
-        reduction_(structural(reduction_for(static_cast<Combine>(constant_of(form.contraction->input(4))->to_int())))) {
+        wraps_(structural(scatter.wraps)),
+        reduction_(structural(reduction_for(scatter.combine))) {
     set_tasks(operands().back().geometry.numel(), 1);
   }
 
@@ -66,9 +66,10 @@ class ScatterKernel final : public Kernel {
 }  // namespace
 
 Launches launch_scatter(const LoopForm& form) {
+  const auto scatter = form.contraction_as<CombineRowsNode>();
   Launches launches;
-  launches.all.push_back(make_copy_kernel(operand_of(form, 0), Operand::of(form.contraction_inputs[0])));
-  launches.all.push_back(std::make_unique<ScatterKernel>(form));
+  launches.all.push_back(make_copy_kernel(operand_of(form, 0), Operand::of(scatter.self)));
+  launches.all.push_back(std::make_unique<ScatterKernel>(form, scatter));
   return launches;
 }
 

@@ -104,7 +104,6 @@ void Tape::set_gradient(Version& version, Tensor gradient) {
 }
 
 IValue Tape::record(const Operator& op, DispatchKeySet keys, Args args) {
-  static const Operator& write_op = find_operator("relight::write");
   Tape* const tape = current_tape;
   bool is_followed = false;
   if (tape) {
@@ -116,7 +115,7 @@ IValue Tape::record(const Operator& op, DispatchKeySet keys, Args args) {
   if (!is_followed) return run_unrecorded(op, keys, args);
 
   const bool is_enabled = Modes::current().is_grad_enabled;
-  if (is_enabled && &op == &write_op) return tape->run_write(op, keys, args);
+  if (is_enabled && op.is(Primitive::Write)) return tape->run_write(op, keys, args);
   IValue results;
   if (!is_enabled || op.kind == OperatorKind::View) {
     results = run_unrecorded(op, keys, args);

@@ -192,12 +192,16 @@ const Family family("indexing", [](Library& library) {
               OperatorKind::Gather)
       .checks_values()
       .derivative(gather_derivative);
-  library.composite("aten::index.Tensor(Tensor self, Tensor?[] indices) -> Tensor", index).also("aten::_unsafe_index");
+  library.composite("aten::index.Tensor(Tensor self, Tensor?[] indices) -> Tensor", index)
+      .also("aten::_unsafe_index")
+      .quantized(QuantizedForm::Integers);
   library.composite("aten::index_select(Tensor self, int dim, Tensor index) -> Tensor", checked_index_select)
-      .needs_separate_output();
+      .needs_separate_output()
+      .quantized(QuantizedForm::Integers);
   library
       .composite("aten::gather(Tensor self, int dim, Tensor index, *, bool sparse_grad=False) -> Tensor", gather_along)
-      .needs_separate_output();
+      .needs_separate_output()
+      .quantized(QuantizedForm::Integers);
   library
       .composite("aten::take(Tensor self, Tensor index) -> Tensor",
                  [](const Tensor& self, const Tensor& index) {

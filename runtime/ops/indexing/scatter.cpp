@@ -163,21 +163,22 @@ Tensor contiguous_copy(const Tensor& self) {
 }
 
 /// Defines `aten::name_` as `write`, and `aten::name` as the same on a `copy` of `self`.
-/// `rest` is the schema's arguments after `self`.
-void define_writer(Library& library, std::string_view name, std::string_view overload, std::string_view rest,
-                   Tensor (*copy)(const Tensor&), const Kernel& write) {
+/// `rest` is the schema's arguments after `self`. Returns the definition of the latter.
+Definition define_writer(Library& library, std::string_view name, std::string_view overload, std::string_view rest,
+                         Tensor (*copy)(const Tensor&), const Kernel& write) {
   const std::string suffix = overload.empty() ? "" : fmt::format(".{}", overload);
   library.composite(fmt::format("aten::{}_{}(Tensor(a!) self, {}) -> Tensor(a!)", name, suffix, rest),
                     [write](Args args) {
                       write(args);
                       return args[0];
                     });
-  library.composite(fmt::format("aten::{}{}(Tensor self, {}) -> Tensor", name, suffix, rest), [write, copy](Args args) {
-    std::vector<IValue> on_copy(args.begin(), args.end());
-    on_copy[0] = copy(args[0].to_tensor());
-    write(on_copy);
-    return on_copy[0];
-  });
+  return library.composite(fmt::format("aten::{}{}(Tensor self, {}) -> Tensor", name, suffix, rest),
+                           [write, copy](Args args) {
+                             std::vector<IValue> on_copy(args.begin(), args.end());
+                             on_copy[0] = copy(args[0].to_tensor());
+                             write(on_copy);
+                             return on_copy[0];
+                           });
 }
 
 void define_scatters(Library& library) {
@@ -216,7 +217,7 @@ const Family family("scatter", [](Library& library) {
   define_writer(library, "index_fill", "int_Tensor", "int dim, Tensor index, Tensor value", clone, boxed(index_fill));
   define_writer(library, "index_fill", "int_Scalar", "int dim, Tensor index, Scalar value", clone, boxed(index_fill));
   const std::string subscript = "Tensor?[] indices, Tensor values, bool accumulate=False";
-  define_writer(library, "index_put", "", subscript, clone, boxed(index_put));
+  define_writer(library, "index_put", "", subscript, clone, boxed(index_put)).autocast(CastPolicy::Widen);
   define_writer(library, "_unsafe_index_put", "", subscript, clone, boxed(index_put));
   define_writer(library, "_index_put_impl", "", subscript + ", bool unsafe=False", clone, boxed(index_put));
   library.composite("aten::put(Tensor self, Tensor index, Tensor source, bool accumulate=False) -> Tensor", put)

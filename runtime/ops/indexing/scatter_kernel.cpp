@@ -6,7 +6,7 @@
 #include "runtime/cpp_function.h"
 #include "runtime/fallback/cursor.h"
 #include "runtime/ops/elements.h"
-#include "runtime/ops/indexing/indexing.h"
+#include "runtime/ops/indexing/index_primitives.h"
 #include "runtime/ops/schemas.h"
 
 namespace relight {
@@ -122,9 +122,10 @@ Tensor slices_at(const Tensor& self, const Tensors& indices, bool wraps) {
 }
 
 Tensor scatter_derivative(const Backward& backward) {
-  const Tensors indices = unbox<Tensors>(backward[1]);
-  const auto combine = static_cast<Combine>(backward[3].to_int());
-  const bool wraps = backward[4].to_bool();
+  const ScatterCall forward = *ScatterCall::of({backward.op(), backward.arguments()});
+  const Tensors& indices = forward.indices;
+  const Combine combine = forward.combine;
+  const bool wraps = forward.wraps;
   const bool is_for_self = backward.operand == 0;
   const Tensor& gradient = backward.gradient;
   const auto at_operand = [&](const Tensor& tensor) {
@@ -173,8 +174,8 @@ const Family family("scatter_kernel", [](Library& library) {
       .opaque("relight::scatter(Tensor self, Tensor[] indices, Tensor source, int combine, bool wraps) -> Tensor",
               scatter_shape, scatter_kernel, OperatorKind::Scatter)
       .checks_values()
-      .derivative(scatter_derivative);
-  // The form that backends compile: `[rows, columns]`, `[count]` of Long, and `[count, columns]`.
+      .derivative(scatter_derivative)
+      .is(Primitive::Scatter);
   library
       .opaque(
           "relight::combine_rows(Tensor self, Tensor index, Tensor source, bool wraps, int combine) -> Tensor",
@@ -185,10 +186,12 @@ const Family family("scatter_kernel", [](Library& library) {
             return scatter_kernel(self, {index}, source, combine, wraps);
           },
           OperatorKind::Scatter)
-      .checks_values();
-  library.composite(
-      "relight::scatter_(Tensor(a!) self, Tensor[] indices, Tensor source, int combine, bool wraps) -> ()",
-      scatter_through_copy);
+      .checks_values()
+      .is(Primitive::CombineRows);
+  library
+      .composite("relight::scatter_(Tensor(a!) self, Tensor[] indices, Tensor source, int combine, bool wraps) -> ()",
+                 scatter_through_copy)
+      .is(Primitive::ScatterInPlace);
   library.impl("relight::scatter_", DispatchKey::CPU, scatter_in_place);
 });
 

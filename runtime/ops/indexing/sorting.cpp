@@ -184,12 +184,16 @@ const Family family("sorting", [](Library& library) {
   library.opaque(
       "relight::mode(Tensor self) -> Tensor", [](const Tensor& self) { return positions_shape(self, 1); }, mode_kernel);
 
-  library.composite("aten::sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)",
-                    sort);
-  library.composite(
-      "aten::sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor "
-      "indices)",
-      [](const Tensor& self, Ignored, int64_t dim, bool descending) { return sort(self, dim, descending); });
+  library
+      .composite("aten::sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)", sort)
+      .quantized(QuantizedForm::Integers);
+  library
+      .composite(
+          "aten::sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, "
+          "Tensor "
+          "indices)",
+          [](const Tensor& self, Ignored, int64_t dim, bool descending) { return sort(self, dim, descending); })
+      .quantized(QuantizedForm::Integers);
   library.composite(
       "aten::argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor",
       [](const Tensor& self, int64_t dim, bool descending) { return sort(self, dim, descending).second; });
@@ -198,10 +202,13 @@ const Family family("sorting", [](Library& library) {
       [](const Tensor& self, Ignored, int64_t dim, bool descending) { return sort(self, dim, descending).second; });
   library.composite("aten::msort(Tensor self) -> Tensor",
                     [](const Tensor& self) { return sort(self, 0, false).first; });
-  library.composite(
-      "aten::topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor "
-      "indices)",
-      topk);
+  library
+      .composite(
+          "aten::topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, "
+          "Tensor "
+          "indices)",
+          topk)
+      .quantized(QuantizedForm::Integers);
   library.composite(
       "aten::kthvalue(Tensor self, SymInt k, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)",
       kthvalue);

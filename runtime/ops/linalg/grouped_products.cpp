@@ -59,7 +59,8 @@ const Family family("grouped_products", [](Library& library) {
   library
       .opaque("relight::grouped_matmul(Tensor a, Tensor b, Tensor? offsets) -> Tensor", grouped_shape, grouped_kernel)
       .checks_values()
-      .derivative(grouped_derivative);
+      .derivative(grouped_derivative)
+      .computes(Products::Matrix);
   library.composite(
       "aten::_grouped_mm(Tensor self, Tensor mat2, Tensor? offs=None, Tensor? bias=None, ScalarType? out_dtype=None) "
       "-> "

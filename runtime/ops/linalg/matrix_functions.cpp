@@ -115,13 +115,18 @@ const Family family("matrix_functions", [](Library& library) {
                      "aten::linalg_matrix_norm.str_ord(Tensor self, str ord=\"fro\", int[] dim=[-2, -1], bool "
                      "keepdim=False, *, ScalarType? dtype=None) -> Tensor"},
                     matrix_norm);
-  library.composite("aten::nuclear_norm(Tensor self, bool keepdim=False) -> Tensor", [](const Tensor& self, bool keep) {
-    return matrix_norm(self, "nuc", identity_order(self.dim()), keep, std::nullopt);
-  });
-  library.composite("aten::nuclear_norm.dim(Tensor self, int[2] dim, bool keepdim=False) -> Tensor",
-                    [](const Tensor& self, const Dims& dims, bool keep) {
-                      return matrix_norm(self, "nuc", dims, keep, std::nullopt);
-                    });
+  library
+      .composite("aten::nuclear_norm(Tensor self, bool keepdim=False) -> Tensor",
+                 [](const Tensor& self, bool keep) {
+                   return matrix_norm(self, "nuc", identity_order(self.dim()), keep, std::nullopt);
+                 })
+      .autocast(CastPolicy::Widen);
+  library
+      .composite("aten::nuclear_norm.dim(Tensor self, int[2] dim, bool keepdim=False) -> Tensor",
+                 [](const Tensor& self, const Dims& dims, bool keep) {
+                   return matrix_norm(self, "nuc", dims, keep, std::nullopt);
+                 })
+      .autocast(CastPolicy::Widen);
   library.composite({"aten::linalg_cond(Tensor self, Scalar? p=None) -> Tensor",
                      "aten::linalg_cond.p_str(Tensor self, str p) -> Tensor"},
                     condition_number);

@@ -54,7 +54,8 @@ void define_widened(Library& library, const std::string& name, std::string_view 
                         if (argument.is_tensor()) argument = cast(argument.to_tensor(), given.get<DType>("out_dtype"));
                       }
                       return plain.call(arguments);
-                    });
+                    })
+      .autocast(CastPolicy::Reduce);
 }
 
 const Family family("product_forms", [](Library& library) {

@@ -4,21 +4,11 @@
 #include "runtime/autograd/backward.h"
 #include "runtime/fallback/cursor.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/linalg/matmul.h"
 #include "runtime/ops/schemas.h"
 
 namespace relight {
 namespace {
-
-/// `[batch..., rows, depth]` times `[batch..., depth, columns]`.
-Tensor product_shape(const Tensor& a, const Tensor& b) {
-  check(a.dtype() == b.dtype(), "the operands must have the same dtype, but are {} and {}", a.dtype(), b.dtype());
-  check(a.dtype() != DType::Bool, "bool matrices cannot be multiplied");
-  check(a.size(-1) == b.size(-2), "a {}x{} matrix cannot be multiplied by a {}x{} one", a.size(-2), a.size(-1),
-        b.size(-2), b.size(-1));
-  Dims sizes = a.sizes();
-  sizes.back() = b.size(-1);
-  return Tensor::meta(a.dtype(), sizes);
-}
 
 /// `left * right.transpose()`. A long sum of floats is taken in runs, whose results are added as doubles.
 template <class Matrix>
@@ -132,34 +122,62 @@ Tensor linear_layer(const Tensor& input, const Tensor& weight, const Tensor& bia
 
 const Family family("products", [](Library& library) {
   library.opaque("relight::matmul(Tensor a, Tensor b) -> Tensor", product_shape, product, OperatorKind::Contraction)
-      .derivative(product_derivative);
-  library.composite("aten::matmul(Tensor self, Tensor other) -> Tensor", matmul).also("aten::linalg_matmul");
-  library.composite("aten::linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", linear_layer);
-  library.composite("aten::mm(Tensor self, Tensor mat2) -> Tensor", product_of_rank<2>);
-  library.composite("aten::bmm(Tensor self, Tensor mat2) -> Tensor", product_of_rank<3>);
+      .derivative(product_derivative)
+      .is(Primitive::Matmul)
+      .computes(Products::Matrix);
+  library.composite("aten::matmul(Tensor self, Tensor other) -> Tensor", matmul)
+      .also("aten::linalg_matmul")
+      .autocast(CastPolicy::Reduce)
+      .computes(Products::Matrix);
+  library.composite("aten::linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", linear_layer)
+      .autocast(CastPolicy::Reduce)
+      .computes(Products::Matrix);
+  library.composite("aten::mm(Tensor self, Tensor mat2) -> Tensor", product_of_rank<2>)
+      .autocast(CastPolicy::Reduce)
+      .computes(Products::Matrix);
+  library.composite("aten::bmm(Tensor self, Tensor mat2) -> Tensor", product_of_rank<3>)
+      .autocast(CastPolicy::Reduce)
+      .computes(Products::Matrix);
   library
       .composite("aten::addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
                  add_product<product_of_rank<2>>)
-      .in_place();
+      .in_place()
+      .autocast(CastPolicy::Reduce)
+      .computes(Products::AddedMatrix);
   library
       .composite("aten::baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
                  add_product<product_of_rank<3>>)
-      .in_place();
+      .in_place()
+      .autocast(CastPolicy::Reduce)
+      .computes(Products::AddedMatrix);
   library
       .composite("aten::addbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
                  add_product<summed_products>)
-      .in_place();
+      .in_place()
+      .autocast(CastPolicy::Reduce);
   library
       .composite("aten::addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
                  add_product<matrix_times_vector>)
-      .in_place();
+      .in_place()
+      .autocast(CastPolicy::Reduce);
   library
       .composite("aten::addr(Tensor self, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
                  add_outer_product)
-      .in_place();
+      .in_place()
+      .autocast(CastPolicy::Reduce);
 });
 
 }  // namespace
+
+Tensor product_shape(const Tensor& a, const Tensor& b) {
+  check(a.dtype() == b.dtype(), "the operands must have the same dtype, but are {} and {}", a.dtype(), b.dtype());
+  check(a.dtype() != DType::Bool, "bool matrices cannot be multiplied");
+  check(a.size(-1) == b.size(-2), "a {}x{} matrix cannot be multiplied by a {}x{} one", a.size(-2), a.size(-1),
+        b.size(-2), b.size(-1));
+  Dims sizes = a.sizes();
+  sizes.back() = b.size(-1);
+  return Tensor::meta(a.dtype(), sizes);
+}
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   check(a.dim() > 0 && b.dim() > 0, "both operands need at least one dimension, but are {} and {}", a, b);

@@ -165,32 +165,39 @@ Tensor pdist(const Tensor& self, double p) {
 }
 
 const Family family("vector_products", [](Library& library) {
-  library.composite("aten::dot(Tensor self, Tensor tensor) -> Tensor", dot);
+  library.composite("aten::dot(Tensor self, Tensor tensor) -> Tensor", dot).autocast(CastPolicy::Widen);
   library.composite("aten::vdot(Tensor self, Tensor other) -> Tensor",
                     [](const Tensor& a, const Tensor& b) { return dot(conjugated(a), b); });
   library.composite("aten::linalg_vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor", vecdot);
   library.composite("aten::inner(Tensor self, Tensor other) -> Tensor", inner);
   library.composite("aten::outer(Tensor self, Tensor vec2) -> Tensor", outer).also("aten::ger");
-  library.composite("aten::mv(Tensor self, Tensor vec) -> Tensor", mv);
-  library.composite("aten::tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor",
-                    tensordot);
-  library.composite("aten::bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None) -> Tensor",
-                    bilinear);
+  library.composite("aten::mv(Tensor self, Tensor vec) -> Tensor", mv).autocast(CastPolicy::Reduce);
+  library
+      .composite("aten::tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor", tensordot)
+      .autocast(CastPolicy::Widen);
+  library
+      .composite("aten::bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=None) -> Tensor", bilinear)
+      .autocast(CastPolicy::Widen);
   library.composite("aten::linalg_cross(Tensor self, Tensor other, *, int dim=-1) -> Tensor", cross);
-  library.composite("aten::cross(Tensor self, Tensor other, int? dim=None) -> Tensor",
-                    [](const Tensor& a, const Tensor& b, std::optional<int64_t> dim) {
-                      const int64_t first_of_three = std::ranges::find(a.sizes(), 3) - a.sizes().begin();
-                      check(dim || first_of_three < a.dim(), "{} has no dimension of size 3", a);
-                      return cross(a, b, dim.value_or(first_of_three));
-                    });
+  library
+      .composite("aten::cross(Tensor self, Tensor other, int? dim=None) -> Tensor",
+                 [](const Tensor& a, const Tensor& b, std::optional<int64_t> dim) {
+                   const int64_t first_of_three = std::ranges::find(a.sizes(), 3) - a.sizes().begin();
+                   check(dim || first_of_three < a.dim(), "{} has no dimension of size 3", a);
+                   return cross(a, b, dim.value_or(first_of_three));
+                 })
+      .autocast(CastPolicy::Widen);
   library.composite("aten::linalg_multi_dot(Tensor[] tensors) -> Tensor", multi_dot);
   library.composite("aten::chain_matmul(Tensor[] matrices) -> Tensor",
                     [](const Tensors& chain) { return chain.size() == 1 ? clone(chain[0]) : multi_dot(chain); });
 
   library.composite("aten::cdist(Tensor x1, Tensor x2, float p=2., int? compute_mode=None) -> Tensor", cdist)
-      .also("aten::_cdist_forward");
+      .also("aten::_cdist_forward")
+      .autocast(CastPolicy::Widen);
   library.composite("aten::_euclidean_dist(Tensor x1, Tensor x2) -> Tensor", euclidean_distances);
-  library.composite("aten::pdist(Tensor self, float p=2.) -> Tensor", pdist).also("aten::_pdist_forward");
+  library.composite("aten::pdist(Tensor self, float p=2.) -> Tensor", pdist)
+      .also("aten::_pdist_forward")
+      .autocast(CastPolicy::Widen);
 });
 
 }  // namespace

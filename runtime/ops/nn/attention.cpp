@@ -1,3 +1,5 @@
+#include "runtime/ops/nn/attention.h"
+
 #include <cmath>
 
 #include "runtime/autograd/backward.h"
@@ -23,8 +25,7 @@ Tensor attention_shape(const Tensor& query, const Tensor& key, const Tensor& val
   return Tensor::meta(query.dtype(), sizes);
 }
 
-/// The softmax of `where(mask, 0, scale * query @ key.T) + bias`. Where all of a query's scores are -inf, its weights
-/// are `vacant`: a plain softmax gives NaN.
+/// Computes what `AttentionView` describes, up to the product with the values.
 Tensor attention_weights(const Tensor& query, const Tensor& key, const Tensor& bias, const Tensor& mask, double scale,
                          double vacant) {
   Tensor scores = matmul(query, transpose(key, -1, -2)) * scale;
@@ -89,9 +90,12 @@ Tensor causal_attention(const Tensor& query, const Tensor& key, const Tensor& va
     const Tensor visible =
         bias.defined() ? narrow(narrow(bias, -2, first, queries), -1, 0, keys) : full(Dims{}, 0, query.dtype());
     const Dims scores = with_last_sizes(query, 2, {queries, keys});
-    blocks.push_back(call<"relight::attention">(
-        narrow(query, -2, first, queries), narrow(key, -2, 0, keys), narrow(value, -2, 0, keys),
-        expand(where(is_later, -HUGE_VAL, visible), scores), expand(is_later, scores), scale, 0.0));
+    blocks.push_back(attend({.query = narrow(query, -2, first, queries),
+                             .key = narrow(key, -2, 0, keys),
+                             .value = narrow(value, -2, 0, keys),
+                             .bias = expand(where(is_later, -HUGE_VAL, visible), scores),
+                             .mask = expand(is_later, scores),
+                             .scale = scale}));
   }
   return blocks.size() == 1 ? blocks[0] : cat(blocks, -2);
 }
@@ -142,7 +146,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   if (is_causal && is_fused) {
     result = causal_attention(parts[0], parts[1], parts[2], mask, factor);
   } else if (dropout == 0) {
-    result = call<"relight::attention">(parts[0], parts[1], parts[2], mask, Tensor(), factor, 0.0);
+    result = attend({.query = parts[0], .key = parts[1], .value = parts[2], .bias = mask, .scale = factor});
   } else {
     const Tensor weights = attention_weights(parts[0], parts[1], mask, {}, factor, 0);
     result = matmul(call<"aten::dropout">(weights, dropout, true), parts[2]);
@@ -152,16 +156,27 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
 }
 
 const Family family("attention", [](Library& library) {
-  library.contraction(
-      "relight::attention(Tensor query, Tensor key, Tensor value, Tensor? bias, Tensor? mask, float scale, "
-      "float vacant) -> Tensor",
-      attention_shape, attention_reference);
-  library.composite(
-      "aten::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float "
-      "dropout_p=0.0, "
-      "bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor",
-      scaled_dot_product_attention);
+  library
+      .contraction(
+          "relight::attention(Tensor query, Tensor key, Tensor value, Tensor? bias, Tensor? mask, float scale, "
+          "float vacant) -> Tensor",
+          attention_shape, attention_reference)
+      .is(Primitive::Attention)
+      .computes(Products::Attention);
+  library
+      .composite(
+          "aten::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float "
+          "dropout_p=0.0, "
+          "bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor",
+          scaled_dot_product_attention)
+      .computes(Products::Attention);
 });
 
 }  // namespace
+
+Tensor attend(const AttentionCall& attention) {
+  const auto& [query, key, value, bias, mask, scale, vacant] = attention;
+  return call<"relight::attention">(query, key, value, bias, mask, scale, vacant);
+}
+
 }  // namespace relight

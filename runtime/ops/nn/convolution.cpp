@@ -1,15 +1,24 @@
+#include "runtime/ops/nn/convolution.h"
+
 #include <algorithm>
 
 #include "ir/support/extents.h"
 #include "runtime/autograd/backward.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/nn/transposed_convolution.h"
 #include "runtime/ops/spatial.h"
 
 namespace relight {
-namespace {
 
-Tensor convolution_shape(const Tensor& input, const Tensor& weight, const Dims& stride, const Dims& before,
-                         const Dims& after, const Dims& dilation, int64_t groups) {
+Tensor Sliding::padded(const Tensor& input) const { return constant_pad(input, pad_list(pad_before, pad_after), fill); }
+
+Tensor convolve(const Tensor& input, const Tensor& weight, const Sliding& sliding) {
+  const auto& [stride, before, after, dilation, groups, fill] = sliding;
+  return call<"relight::convolution">(input, weight, stride, before, after, dilation, groups);
+}
+
+Tensor convolution_shape(const Tensor& input, const Tensor& weight, const Sliding& sliding) {
+  const auto& [stride, before, after, dilation, groups, fill] = sliding;
   check(input.dtype() == weight.dtype(), "the input is {}, but the weight is {}", input.dtype(), weight.dtype());
   check(groups > 0 && weight.size(0) % groups == 0, "{} filters cannot form {} groups", weight.size(0), groups);
   const int64_t channels = bounded_product(weight.size(1), groups);
@@ -26,14 +35,31 @@ Tensor convolution_shape(const Tensor& input, const Tensor& weight, const Dims& 
   return Tensor::meta(input.dtype(), Geometry::channels_last(sizes));
 }
 
-/// A matrix product of the filters with the input's windows.
-Tensor convolution_reference(const Tensor& input, const Tensor& weight, const Dims& stride, const Dims& before,
-                             const Dims& after, const Dims& dilation, int64_t groups) {
-  const Dims sizes = convolution_shape(input, weight, stride, before, after, dilation, groups).sizes();
-  const int64_t rank = std::ssize(stride);
-  Tensor windows = constant_pad(input, pad_list(before, after), 0);
-  for (int64_t dim = 0; dim < rank; ++dim)
-    windows = unfold(windows, dim + 2, weight.size(dim + 2), stride[dim], dilation[dim]);
+Tensor convolution_windows(const Tensor& input, const Tensor& weight, const Sliding& sliding) {
+  Tensor windows = sliding.padded(input);
+  for (int64_t dim = 0; dim < sliding.rank(); ++dim)
+    windows = unfold(windows, dim + 2, weight.size(dim + 2), sliding.stride[dim], sliding.dilation[dim]);
+  return windows;
+}
+
+namespace {
+
+ConvolutionCall convolution_call(Args args) {
+  return *ConvolutionCall::of({operator_for(Primitive::Convolution), args});
+}
+
+IValue shape_rule(Args args) {
+  const auto [is_widening, input, weight, sliding] = convolution_call(args);
+  return convolution_shape(input, weight, sliding);
+}
+
+/// Computes a convolution as a matrix product of the filters with the input's windows.
+IValue convolution_reference(Args args) {
+  const auto [is_widening, input, weight, sliding] = convolution_call(args);
+  const Dims sizes = convolution_shape(input, weight, sliding).sizes();
+  const int64_t rank = sliding.rank();
+  const int64_t groups = sliding.groups;
+  Tensor windows = convolution_windows(input, weight, sliding);
 
   // From [batch, channels, pixels..., taps...] to [groups, batch * pixels, channels * taps].
   windows = movedim(movedim(unflatten(windows, 1, {groups, weight.size(1)}), 2, rank + 2), 1, 0);
@@ -48,19 +74,16 @@ Tensor convolution_reference(const Tensor& input, const Tensor& weight, const Di
 
 /// Both gradients are convolutions too: a transposed one, and one that runs over the batch instead of the channels.
 Tensor convolution_derivative(const Backward& backward) {
-  const Dims input = backward[0].to_tensor().sizes();
-  const Dims weight = backward[1].to_tensor().sizes();
-  const Dims stride = backward[2].to_dims();
-  const Dims before = backward[3].to_dims();
-  const Dims after = backward[4].to_dims();
-  const Dims dilation = backward[5].to_dims();
-  const int64_t groups = backward[6].to_int();
+  const ConvolutionCall forward = convolution_call(backward.arguments());
+  const Dims& input = forward.input.sizes();
+  const Dims& weight = forward.weight.sizes();
+  const auto& [stride, before, after, dilation, groups, fill] = forward.sliding;
   const int64_t rank = std::ssize(stride);
   if (backward.operand == 1) {
     const Tensor images = transpose(unflatten(backward.tensor(0), 1, {groups, weight[1]}), 0, 2);
     Tensor taps =
-        call<"relight::convolution">(call<"aten::flatten.using_ints">(images, 1, 2), transpose(backward.gradient, 0, 1),
-                                     dilation, before, after, stride, groups);
+        convolve(call<"aten::flatten.using_ints">(images, 1, 2), transpose(backward.gradient, 0, 1),
+                 {.stride = dilation, .pad_before = before, .pad_after = after, .dilation = stride, .groups = groups});
     for (int64_t dim = 2; dim < taps.dim(); ++dim) taps = narrow(taps, dim, 0, weight[dim]);
     return transpose(taps, 0, 1);
   }
@@ -68,8 +91,8 @@ Tensor convolution_derivative(const Backward& backward) {
   for (int64_t dim = 0; dim < rank; ++dim)
     unread.push_back((input[dim + 2] + before[dim] + after[dim] - ((weight[dim + 2] - 1) * dilation[dim]) - 1) %
                      stride[dim]);
-  Tensor pixels = call<"relight::transposed_convolution">(backward.gradient, backward.tensor(1), stride, Dims(rank, 0),
-                                                          unread, dilation, groups);
+  Tensor pixels =
+      convolve_transposed({backward.gradient, backward.tensor(1), stride, Dims(rank, 0), unread, dilation, groups});
   for (int64_t dim = 0; dim < rank; ++dim) pixels = narrow(pixels, dim + 2, before[dim], input[dim + 2]);
   return pixels;
 }
@@ -100,10 +123,10 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const Tensor& bias
       after[dim] = total - before[dim];
     }
   }
-  Tensor result = is_transposed ? call<"relight::transposed_convolution">(
-                                      input, weight, stride, before,
-                                      per_dimension(output_padding, rank, "output_padding"), dilation, groups)
-                                : call<"relight::convolution">(input, weight, stride, before, after, dilation, groups);
+  Tensor result = is_transposed
+                      ? convolve_transposed({input, weight, stride, before,
+                                             per_dimension(output_padding, rank, "output_padding"), dilation, groups})
+                      : convolve(input, weight, {stride, before, after, dilation, groups});
   check(weight.size(0) > 0, "the weight {} has no filters", weight);
   if (bias.defined()) {
     check(bias.dtype() == input.dtype() && bias.sizes() == Dims{result.size(1)},
@@ -115,12 +138,12 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const Tensor& bias
   return squeeze(in_layout_of(unsqueeze(weight, 2), unsqueeze(result, 2)), {2});
 }
 
-/// Runs `convolve` on an input that may lack its batch dimension.
-template <class Convolve>
-Tensor batched(const Tensor& input, int64_t rank, Convolve convolve) {
+/// Runs `layer` on an input that may lack its batch dimension.
+template <class Layer>
+Tensor batched(const Tensor& input, int64_t rank, Layer layer) {
   check(input.dim() == rank + 1 || input.dim() == rank + 2,
         "the input needs {} dimensions, or {} with a batch, but is {}", rank + 1, rank + 2, input);
-  return input.dim() == rank + 2 ? convolve(input) : squeeze(convolve(unsqueeze(input, 0)), {0});
+  return input.dim() == rank + 2 ? layer(input) : squeeze(layer(unsqueeze(input, 0)), {0});
 }
 
 /// Over `[time, batch, channels]`, with a weight of `[taps, inputs, outputs]`.
@@ -136,24 +159,30 @@ void define_rank(Library& library, int64_t rank) {
                        name, rank, rest);
   };
   const std::string dims = fmt::format("SymInt[{}]", rank);
-  library.composite(
-      {schema(fmt::format("conv{}d", rank), fmt::format("{0} padding=0, {0} dilation=1, SymInt groups=1", dims)),
-       schema(fmt::format("conv{}d.padding", rank),
-              fmt::format("str padding='valid', {} dilation=1, SymInt groups=1", dims))},
-      [rank](const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride, const IValue& padding,
-             const Dims& dilation, int64_t groups) {
-        return batched(input, rank, [&](const Tensor& x) {
-          return convolution(x, weight, bias, stride, padding, dilation, false, {}, groups);
-        });
-      });
-  library.composite(schema(fmt::format("conv_transpose{}d{}", rank, rank == 1 ? "" : ".input"),
-                           fmt::format("{0} padding=0, {0} output_padding=0, SymInt groups=1, {0} dilation=1", dims)),
-                    [rank](const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride,
-                           const IValue& padding, const Dims& output_padding, int64_t groups, const Dims& dilation) {
-                      return batched(input, rank, [&](const Tensor& x) {
-                        return convolution(x, weight, bias, stride, padding, dilation, true, output_padding, groups);
-                      });
-                    });
+  library
+      .composite(
+          {schema(fmt::format("conv{}d", rank), fmt::format("{0} padding=0, {0} dilation=1, SymInt groups=1", dims)),
+           schema(fmt::format("conv{}d.padding", rank),
+                  fmt::format("str padding='valid', {} dilation=1, SymInt groups=1", dims))},
+          [rank](const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride,
+                 const IValue& padding, const Dims& dilation, int64_t groups) {
+            return batched(input, rank, [&](const Tensor& x) {
+              return convolution(x, weight, bias, stride, padding, dilation, false, {}, groups);
+            });
+          })
+      .computes(Products::Convolution)
+      .autocast(CastPolicy::Reduce);
+  library
+      .composite(schema(fmt::format("conv_transpose{}d{}", rank, rank == 1 ? "" : ".input"),
+                        fmt::format("{0} padding=0, {0} output_padding=0, SymInt groups=1, {0} dilation=1", dims)),
+                 [rank](const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride,
+                        const IValue& padding, const Dims& output_padding, int64_t groups, const Dims& dilation) {
+                   return batched(input, rank, [&](const Tensor& x) {
+                     return convolution(x, weight, bias, stride, padding, dilation, true, output_padding, groups);
+                   });
+                 })
+      .computes(Products::TransposedConvolution)
+      .autocast(rank == 1 ? CastPolicy::Reduce : CastPolicy::Keep);
 }
 
 const Family family("convolution", [](Library& library) {
@@ -161,11 +190,14 @@ const Family family("convolution", [](Library& library) {
       .contraction(
           "relight::convolution(Tensor input, Tensor weight, int[] stride, int[] pad_before, int[] pad_after, int[] "
           "dilation, int groups) -> Tensor",
-          convolution_shape, convolution_reference)
-      .derivative(convolution_derivative);
+          shape_rule, convolution_reference)
+      .derivative(convolution_derivative)
+      .is(Primitive::Convolution)
+      .computes(Products::Convolution);
   for (const int64_t rank : {1, 2, 3}) define_rank(library, rank);
-  library.composite("aten::conv_tbc(Tensor self, Tensor weight, Tensor bias, int pad=0) -> Tensor",
-                    time_major_convolution);
+  library
+      .composite("aten::conv_tbc(Tensor self, Tensor weight, Tensor bias, int pad=0) -> Tensor", time_major_convolution)
+      .autocast(CastPolicy::Reduce);
 
   const auto general = [](std::string_view name, std::string_view hints) {
     return fmt::format(
@@ -173,17 +205,21 @@ const Family family("convolution", [](Library& library) {
         "bool transposed, SymInt[] output_padding, SymInt groups{}) -> Tensor",
         name, hints);
   };
-  library.composite(
-      {general("convolution", ""),
-       general("_convolution.deprecated", ", bool benchmark, bool deterministic, bool cudnn_enabled"),
-       general("_convolution", ", bool benchmark, bool deterministic, bool cudnn_enabled, bool allow_tf32")},
-      convolution);
-  library.composite(
-      "aten::_convolution_mode(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, str padding, SymInt[] "
-      "dilation, SymInt groups) -> Tensor",
-      [](const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride, const IValue& padding,
-         const Dims& dilation,
-         int64_t groups) { return convolution(input, weight, bias, stride, padding, dilation, false, {}, groups); });
+  library
+      .composite({general("convolution", ""),
+                  general("_convolution.deprecated", ", bool benchmark, bool deterministic, bool cudnn_enabled"),
+                  general("_convolution", ", bool benchmark, bool deterministic, bool cudnn_enabled, bool allow_tf32")},
+                 convolution)
+      .computes(Products::GeneralConvolution)
+      .autocast(CastPolicy::Reduce);
+  library
+      .composite(
+          "aten::_convolution_mode(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, str padding, SymInt[] "
+          "dilation, SymInt groups) -> Tensor",
+          [](const Tensor& input, const Tensor& weight, const Tensor& bias, const Dims& stride, const IValue& padding,
+             const Dims& dilation,
+             int64_t groups) { return convolution(input, weight, bias, stride, padding, dilation, false, {}, groups); })
+      .computes(Products::Convolution);
 });
 
 }  // namespace

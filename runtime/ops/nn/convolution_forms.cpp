@@ -5,7 +5,7 @@
 namespace relight {
 namespace {
 
-Tensor convolve(const NamedArguments& given, int64_t groups = 1) {
+Tensor convolve_by_name(const NamedArguments& given, int64_t groups = 1) {
   return call<"aten::convolution">(given.first(), given.get("weight"), given.get("bias"), given.get<Dims>("stride"),
                                    given.get<Dims>("padding"), given.get<Dims>("dilation", {1}),
                                    given.has("output_padding"), given.get<Dims>("output_padding", {0}),
@@ -13,7 +13,7 @@ Tensor convolve(const NamedArguments& given, int64_t groups = 1) {
 }
 
 Tensor convolve_and_rectify(const NamedArguments& given) {
-  const Tensor result = convolve(given);
+  const Tensor result = convolve_by_name(given);
   if (!given.has("z")) return call<"aten::relu">(result);
   return call<"aten::relu">(call<"aten::add.Tensor">(result, given.get("z"), given.get<Scalar>("alpha", 1)));
 }
@@ -23,7 +23,7 @@ std::string schema(std::string_view name, std::string_view rest) {
 }
 
 void define_library_forms(Library& library) {
-  const auto plain = [](const NamedArguments& given) { return convolve(given); };
+  const auto plain = [](const NamedArguments& given) { return convolve_by_name(given); };
   const std::string hints =
       "SymInt[] stride, SymInt[] dilation, SymInt groups, bool benchmark, bool deterministic, bool allow_tf32";
   composite_by_name(library, schema("cudnn_convolution", "SymInt[] padding, " + hints), plain);
@@ -46,7 +46,7 @@ void define_library_forms(Library& library) {
 }
 
 void define_own_forms(Library& library, int64_t rank) {
-  const auto plain = [](const NamedArguments& given) { return convolve(given); };
+  const auto plain = [](const NamedArguments& given) { return convolve_by_name(given); };
   const auto setting = [&](std::string_view rest) { return fmt::format(", SymInt[{}] {}", rank, rest); };
   const std::string kernel = fmt::format("SymInt[{}] kernel_size, Tensor? bias", rank);
   const std::string usual = kernel + "=None" + setting("stride=1") + setting("padding=0");
@@ -60,7 +60,7 @@ void define_own_forms(Library& library, int64_t rank) {
   composite_by_name(library,
                     schema(rank == 2 ? "_conv_depthwise2d" : "conv_depthwise3d",
                            kernel + setting("stride") + setting("padding") + setting("dilation")),
-                    [](const NamedArguments& given) { return convolve(given, given.get("self").size(1)); });
+                    [](const NamedArguments& given) { return convolve_by_name(given, given.get("self").size(1)); });
 }
 
 const Family family("convolution_forms", [](Library& library) {

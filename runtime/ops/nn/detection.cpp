@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "ir/support/extents.h"
-#include "runtime/ops/functional.h"
+#include "runtime/ops/named_arguments.h"
 
 // torchvision's operators on boxes. Each computes in the type of its input, since rounding decides what a box covers.
 namespace relight {
@@ -228,20 +228,23 @@ Pooled pool_regions(const Tensor& input, const Tensor& all_regions, const Region
 void define_region_pooling(Library& library, std::string_view name, std::string_view options, bool interpolates,
                            bool is_position_sensitive) {
   const bool returns_sources = !interpolates || is_position_sensitive;
-  const auto pooling = [=](Args args) {
+  const std::string schema = fmt::format(
+      "torchvision::{}(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width{}) -> "
+      "({})",
+      name, options, returns_sources ? "Tensor, Tensor" : "Tensor");
+  const auto pooling = [=, parsed = FunctionSchema::parse(schema)](Args args) {
+    const NamedArguments given(parsed, args);
     return RegionPooling{.interpolates = interpolates,
                          .is_position_sensitive = is_position_sensitive,
-                         .scale = unbox<double>(args[2]),
-                         .rows = args[3].to_int(),
-                         .columns = args[4].to_int(),
-                         .samples = interpolates ? args[5].to_int() : 0,
-                         .is_aligned = returns_sources || args[6].to_bool()};
+                         .scale = given.get<double>("spatial_scale"),
+                         .rows = given.get<int64_t>("pooled_height"),
+                         .columns = given.get<int64_t>("pooled_width"),
+                         .samples = given.get<int64_t>("sampling_ratio"),
+                         .is_aligned = given.get<bool>("aligned", true)};
   };
   const auto as_result = [=](const Pooled& pooled) { return returns_sources ? box(pooled) : box(pooled.first); };
   library.opaque(
-      fmt::format("torchvision::{}(Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, "
-                  "SymInt pooled_width{}) -> ({})",
-                  name, options, returns_sources ? "Tensor, Tensor" : "Tensor"),
+      schema,
       [=](Args args) {
         const Dims sizes = pooled_sizes(args[0].to_tensor(), args[1].to_tensor(), pooling(args));
         return as_result({Tensor::meta(args[0].to_tensor().dtype(), sizes), Tensor::meta(DType::Int, sizes)});

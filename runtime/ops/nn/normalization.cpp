@@ -203,10 +203,13 @@ void define_native_forms(Library& library) {
                        const Tensor& running_var, double momentum, double eps) {
                       return native_batch_norm(input, weight, bias, running_mean, running_var, false, momentum, eps);
                     });
-  library.composite(
-      "aten::native_layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, float eps) -> "
-      "(Tensor, Tensor, Tensor)",
-      native_layer_norm);
+  library
+      .composite(
+          "aten::native_layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, float eps) "
+          "-> "
+          "(Tensor, Tensor, Tensor)",
+          native_layer_norm)
+      .autocast(CastPolicy::Widen);
   library.composite(
       "aten::native_group_norm(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, SymInt HxW, int group, "
       "float eps) -> (Tensor, Tensor, Tensor)",
@@ -220,17 +223,21 @@ const Family family("normalization", [](Library& library) {
           "bool training, float momentum, float eps, bool cudnn_enabled) -> Tensor",
           batch_norm)
       .writes({"running_mean", "running_var"}, "training");
-  library.composite(
-      "aten::layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, Tensor? bias=None, "
-      "float eps=1e-05, bool cudnn_enable=True) -> Tensor",
-      layer_norm);
+  library
+      .composite(
+          "aten::layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, Tensor? bias=None, "
+          "float eps=1e-05, bool cudnn_enable=True) -> Tensor",
+          layer_norm)
+      .autocast(CastPolicy::Widen);
   library.composite(
       "aten::rms_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight=None, float? eps=None) -> Tensor",
       rms_norm);
-  library.composite(
-      "aten::group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, "
-      "bool cudnn_enabled=True) -> Tensor",
-      group_norm);
+  library
+      .composite(
+          "aten::group_norm(Tensor input, int num_groups, Tensor? weight=None, Tensor? bias=None, float eps=1e-05, "
+          "bool cudnn_enabled=True) -> Tensor",
+          group_norm)
+      .autocast(CastPolicy::Widen);
   library
       .composite(
           "aten::instance_norm(Tensor input, Tensor? weight, Tensor? bias, Tensor? running_mean, Tensor? running_var, "

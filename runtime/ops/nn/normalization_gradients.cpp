@@ -2,7 +2,7 @@
 #include "runtime/ops/named_arguments.h"
 #include "runtime/ops/spatial.h"
 
-/// The backward operators of softmax and of normalizations, which work from what the forward operators saved.
+/// The backward operators of normalizations, which work from what the forward operators saved.
 namespace relight {
 namespace {
 
@@ -10,17 +10,6 @@ using Wanted = std::vector<bool>;
 
 void check_gradient(const Tensor& gradient, const Tensor& tensor) {
   check(gradient.sizes() == tensor.sizes(), "the gradient {} does not fit {}", gradient, tensor);
-}
-
-Tensor softmax_backward(const Tensor& gradient, const Tensor& output, int64_t dim, DType dtype) {
-  check_gradient(gradient, output);
-  const Tensor y = widen(output);
-  return packed(cast(y * (gradient - sum(y * gradient, {dim})), dtype));
-}
-
-Tensor log_softmax_backward(const Tensor& gradient, const Tensor& output, int64_t dim, DType dtype) {
-  check_gradient(gradient, output);
-  return packed(cast(gradient - (exp(widen(output)) * sum(widen(gradient), {dim})), dtype));
 }
 
 /// A call of `(input - center) * scale * weight + bias`, in which all broadcast together.
@@ -137,11 +126,6 @@ IValue weight_norm_backward(const Tensor& gradient, const Tensor& direction, con
 }
 
 const Family family("normalization_gradients", [](Library& library) {
-  const std::string of_softmax =
-      "_backward_data(Tensor grad_output, Tensor output, int dim, ScalarType input_dtype) -> Tensor";
-  library.composite("aten::_softmax" + of_softmax, softmax_backward);
-  library.composite("aten::_log_softmax" + of_softmax, log_softmax_backward);
-
   for (const char* schema : {
            "aten::native_layer_norm_backward(Tensor grad_out, Tensor input, SymInt[] normalized_shape, Tensor mean, "
            "Tensor rstd, Tensor? weight, Tensor? bias, bool[3] output_mask) -> (Tensor, Tensor, Tensor)",

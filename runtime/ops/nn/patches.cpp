@@ -108,10 +108,13 @@ Tensor add_patches(const Tensor& self, const Dims& output_size, const Dims& kern
 }
 
 const Family family("patches", [](Library& library) {
-  library.composite("aten::pixel_shuffle(Tensor self, int upscale_factor) -> Tensor", pixel_shuffle);
-  library.composite("aten::pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor", pixel_unshuffle);
+  library.composite("aten::pixel_shuffle(Tensor self, int upscale_factor) -> Tensor", pixel_shuffle)
+      .quantized(QuantizedForm::Integers);
+  library.composite("aten::pixel_unshuffle(Tensor self, int downscale_factor) -> Tensor", pixel_unshuffle)
+      .quantized(QuantizedForm::Integers);
   library.composite("aten::channel_shuffle(Tensor self, SymInt groups) -> Tensor", channel_shuffle)
-      .also("aten::native_channel_shuffle");
+      .also("aten::native_channel_shuffle")
+      .quantized(QuantizedForm::Integers);
   library.composite(
       "aten::im2col(Tensor self, int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride) -> Tensor",
       cut_patches);

@@ -258,17 +258,21 @@ Tensor max_unpool(const Tensor& self, const Tensor& indices, const Dims& sizes) 
 }
 
 void define_rank(Library& library, int64_t rank) {
+  constexpr std::array window_averages{QuantizedForm::WindowAverage1d, QuantizedForm::WindowAverage2d,
+                                       QuantizedForm::WindowAverage3d};
   const std::string window =
       fmt::format("Tensor self, int[{0}] kernel_size, int[{0}] stride=[], int[{0}] padding=0", rank);
-  library.composite(
-      fmt::format("aten::max_pool{0}d({1}, int[{0}] dilation=1, bool ceil_mode=False) -> Tensor", rank, window),
-      [rank](const Tensor& self, const Dims& kernel, const Dims& stride, const Dims& padding, const Dims& dilation,
-             bool ceil_mode) {
-        const Windows windows(self, rank, kernel, stride, padding, dilation, ceil_mode);
-        no_bools(self);
-        const Tensor peaks = windows.reduce(first_maximum, self, lowest(self.dtype()));
-        return rank == 1 ? packed(peaks) : max_pooled_layout(self, peaks, rank);
-      });
+  library
+      .composite(
+          fmt::format("aten::max_pool{0}d({1}, int[{0}] dilation=1, bool ceil_mode=False) -> Tensor", rank, window),
+          [rank](const Tensor& self, const Dims& kernel, const Dims& stride, const Dims& padding, const Dims& dilation,
+                 bool ceil_mode) {
+            const Windows windows(self, rank, kernel, stride, padding, dilation, ceil_mode);
+            no_bools(self);
+            const Tensor peaks = windows.reduce(first_maximum, self, lowest(self.dtype()));
+            return rank == 1 ? packed(peaks) : max_pooled_layout(self, peaks, rank);
+          })
+      .quantized(QuantizedForm::Integers);
   library.composite(
       fmt::format("aten::max_pool{0}d_with_indices({1}, int[{0}] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)",
                   rank, window),
@@ -279,20 +283,23 @@ void define_rank(Library& library, int64_t rank) {
                                                   windows.elements(pixel_numbers(self, rank), INT64_MAX), rank);
         return Maxima(max_pooled_layout(self, peaks, rank), max_pooled_layout(self, indices, rank));
       });
-  library.composite(fmt::format("aten::avg_pool{}d({}, bool ceil_mode=False, bool count_include_pad=True, int? "
-                                "divisor_override=None) -> Tensor",
-                                rank, window),
-                    [rank](const Tensor& self, const Dims& kernel, const Dims& stride, const Dims& padding,
-                           bool ceil_mode, bool counts_padding, std::optional<int64_t> divisor) {
-                      return average_pool(self, Windows(self, rank, kernel, stride, padding, {1}, ceil_mode),
-                                          counts_padding, divisor);
-                    });
+  library
+      .composite(fmt::format("aten::avg_pool{}d({}, bool ceil_mode=False, bool count_include_pad=True, int? "
+                             "divisor_override=None) -> Tensor",
+                             rank, window),
+                 [rank](const Tensor& self, const Dims& kernel, const Dims& stride, const Dims& padding, bool ceil_mode,
+                        bool counts_padding, std::optional<int64_t> divisor) {
+                   return average_pool(self, Windows(self, rank, kernel, stride, padding, {1}, ceil_mode),
+                                       counts_padding, divisor);
+                 })
+      .quantized(window_averages.at(rank - 1));
   library
       .composite(fmt::format("aten::adaptive_avg_pool{0}d(Tensor self, SymInt[{0}] output_size) -> Tensor", rank),
                  [rank](const Tensor& self, const Dims& counts) {
                    return adaptive_average_pool(self, per_dimension(counts, rank, "output_size"));
                  })
-      .also(fmt::format("aten::_adaptive_avg_pool{}d", rank));
+      .also(fmt::format("aten::_adaptive_avg_pool{}d", rank))
+      .quantized(QuantizedForm::Steps);
   library.composite(
       fmt::format("aten::adaptive_max_pool{0}d(Tensor self, int[{0}] output_size) -> (Tensor, Tensor)", rank),
       [rank](const Tensor& self, const Dims& counts) {

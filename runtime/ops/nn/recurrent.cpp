@@ -106,19 +106,23 @@ Tensor run_direction(const Cell& cell, const Tensor& input, const Dims& batch_si
 /// Layers of one kind of cell, each in one direction or both.
 class Network {
  public:
+  /// The positions of the schema's arguments, counted from `hx`.
+  enum Position : uint8_t { Hidden, Parameters, HasBiases, Layers, Dropout, IsTraining, IsBidirectional };
+
   /// `args` are those of the schema from `hx` on.
   Network(const Cell& cell, Args args)
       : cell_(&cell),
-        initial_(cell.state_from(args[0])),
-        layers_(args[3].to_int()),
-        dropout_(args[5].to_bool() ? unbox<double>(args[4]) : 0),
-        directions_(args[6].to_bool() ? 2 : 1) {
+        initial_(cell.state_from(args[Hidden])),
+        layers_(args[Layers].to_int()),
+        dropout_(args[IsTraining].to_bool() ? unbox<double>(args[Dropout]) : 0),
+        directions_(args[IsBidirectional].to_bool() ? 2 : 1) {
     for (const Tensor& part : initial_) {
       check(layers_ > 0 && part.dim() == 3 && part.size(0) / directions_ == layers_,
             "the hidden state {} does not fit {} layers in {} directions", part, layers_, directions_);
     }
-    const bool are_packed = is_packed(*args[1].to_list().element_type);
-    are_packed ? read_packed(args[1].items()) : read_plain(unbox<Tensors>(args[1]), args[2].to_bool());
+    const bool are_packed = is_packed(*args[Parameters].to_list().element_type);
+    are_packed ? read_packed(args[Parameters].items())
+               : read_plain(unbox<Tensors>(args[Parameters]), args[HasBiases].to_bool());
   }
 
   /// The output at each step, followed by the parts of the last state.
@@ -189,14 +193,16 @@ IValue run_packed(const Cell& cell, Args args) {
 void define_cell(Library& library, const Cell& cell) {
   const std::string_view state = cell.state_size == 1 ? "Tensor" : "Tensor[]";
   const std::string_view state_results = cell.state_size == 1 ? "Tensor" : "Tensor, Tensor";
-  library.composite(fmt::format("aten::{}_cell(Tensor input, {} hx, Tensor w_ih, Tensor w_hh, Tensor? b_ih=None, "
-                                "Tensor? b_hh=None) -> ({})",
-                                cell.name, state, state_results),
-                    [&cell](const Tensor& input, const IValue& state, const Tensor& from_input,
-                            const Tensor& from_hidden, const Tensor& input_bias, const Tensor& hidden_bias) {
-                      return as_results(cell.step(linear(input, from_input, input_bias), cell.state_from(state),
-                                                  {.from_hidden = plain_layer(from_hidden, hidden_bias)}));
-                    });
+  library
+      .composite(fmt::format("aten::{}_cell(Tensor input, {} hx, Tensor w_ih, Tensor w_hh, Tensor? b_ih=None, "
+                             "Tensor? b_hh=None) -> ({})",
+                             cell.name, state, state_results),
+                 [&cell](const Tensor& input, const IValue& state, const Tensor& from_input, const Tensor& from_hidden,
+                         const Tensor& input_bias, const Tensor& hidden_bias) {
+                   return as_results(cell.step(linear(input, from_input, input_bias), cell.state_from(state),
+                                               {.from_hidden = plain_layer(from_hidden, hidden_bias)}));
+                 })
+      .autocast(CastPolicy::Reduce);
   const std::string network = fmt::format(
       "{} hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional", state);
   library.composite(fmt::format("aten::{}.input(Tensor input, {}, bool batch_first) -> (Tensor, {})", cell.name,

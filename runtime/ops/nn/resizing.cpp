@@ -265,6 +265,12 @@ Dims scaled_sizes(const Tensor& self, const Factors& factors) {
   return sizes;
 }
 
+QuantizedForm quantized_form(const Method& method, int64_t rank) {
+  if (method.is_nearest()) return QuantizedForm::Integers;
+  const bool is_bilinear = method.filter == Filter::Linear && rank == 2 && !method.is_antialiased;
+  return is_bilinear ? QuantizedForm::Steps : QuantizedForm::None;
+}
+
 /// Defines the overload that traces record, and the `vec` one that scripts call.
 void define_upsample(Library& library, std::string_view name, int64_t rank, const Method& method) {
   constexpr std::array scales{"float? scales=None", "float? scales_h=None, float? scales_w=None",
@@ -273,24 +279,27 @@ void define_upsample(Library& library, std::string_view name, int64_t rank, cons
   const auto method_for = [method](Args args) {
     return Method{method.filter, method.is_antialiased, !method.is_nearest() && args[2].to_bool()};
   };
-  library.composite(fmt::format("aten::{}(Tensor self, SymInt[{}] output_size, {}{}) -> Tensor", name, rank, corners,
-                                scales.at(rank - 1)),
-                    [=](Args args) -> IValue {
-                      Factors factors;
-                      for (const IValue& factor : args.last(rank))
-                        factors.push_back(unbox<std::optional<double>>(factor));
-                      return resize(args[0].to_tensor(), args[1].to_dims(), factors, method_for(args));
-                    });
-  library.composite(fmt::format("aten::{}.vec(Tensor input, SymInt[]? output_size, {}float[]? scale_factors) -> Tensor",
-                                name, corners),
-                    [=](Args args) -> IValue {
-                      const Tensor& self = args[0].to_tensor();
-                      check(args[1].is_none() != args.back().is_none(), "give either output_size or scale_factors");
-                      const Factors factors = unbox<std::optional<Factors>>(args.back()).value_or(Factors(rank));
-                      check(std::ssize(factors) == rank, "it needs {} scale factors, but got {}", rank, factors.size());
-                      return resize(self, args[1].is_none() ? scaled_sizes(self, factors) : args[1].to_dims(), factors,
-                                    method_for(args));
-                    });
+  library
+      .composite(fmt::format("aten::{}(Tensor self, SymInt[{}] output_size, {}{}) -> Tensor", name, rank, corners,
+                             scales.at(rank - 1)),
+                 [=](Args args) -> IValue {
+                   Factors factors;
+                   for (const IValue& factor : args.last(rank)) factors.push_back(unbox<std::optional<double>>(factor));
+                   return resize(args[0].to_tensor(), args[1].to_dims(), factors, method_for(args));
+                 })
+      .quantized(quantized_form(method, rank));
+  library
+      .composite(fmt::format("aten::{}.vec(Tensor input, SymInt[]? output_size, {}float[]? scale_factors) -> Tensor",
+                             name, corners),
+                 [=](Args args) -> IValue {
+                   const Tensor& self = args[0].to_tensor();
+                   check(args[1].is_none() != args.back().is_none(), "give either output_size or scale_factors");
+                   const Factors factors = unbox<std::optional<Factors>>(args.back()).value_or(Factors(rank));
+                   check(std::ssize(factors) == rank, "it needs {} scale factors, but got {}", rank, factors.size());
+                   return resize(self, args[1].is_none() ? scaled_sizes(self, factors) : args[1].to_dims(), factors,
+                                 method_for(args));
+                 })
+      .quantized(quantized_form(method, rank));
 }
 
 Filter filter_named(const std::string& mode, int64_t rank) {

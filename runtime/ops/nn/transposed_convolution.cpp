@@ -4,6 +4,7 @@
 
 #include "ir/support/extents.h"
 #include "runtime/ops/indexing/indexing.h"
+#include "runtime/ops/nn/convolution.h"
 #include "runtime/ops/spatial.h"
 
 namespace relight {
@@ -60,10 +61,13 @@ Tensor transposed_reference(const Tensor& input, const Tensor& weight, const Dim
 }
 
 const Family family("transposed_convolution", [](Library& library) {
-  library.contraction(
-      "relight::transposed_convolution(Tensor input, Tensor weight, int[] stride, int[] padding, "
-      "int[] output_padding, int[] dilation, int groups) -> Tensor",
-      transposed_shape, transposed_reference);
+  library
+      .contraction(
+          "relight::transposed_convolution(Tensor input, Tensor weight, int[] stride, int[] padding, "
+          "int[] output_padding, int[] dilation, int groups) -> Tensor",
+          transposed_shape, transposed_reference)
+      .is(Primitive::TransposedConvolution)
+      .computes(Products::TransposedConvolution);
 });
 
 /// Neighbouring phases that meet equally many taps, with one entry for each dimension.
@@ -112,14 +116,14 @@ Tensor all_finite(const Tensor& weight) { return call<"aten::all">(call<"aten::i
 
 }  // namespace
 
-std::optional<Tensor> convolve_phases(Args args, const WeightCache& cache) {
-  const Tensor& input = args[0].to_tensor();
-  const Tensor& weight = args[1].to_tensor();
-  const Dims stride = args[2].to_dims();
-  const Dims padding = args[3].to_dims();
-  const Dims dilation = args[5].to_dims();
-  const int64_t groups = args[6].to_int();
-  const Tensor shape = transposed_shape(input, weight, stride, padding, args[4].to_dims(), dilation, groups);
+Tensor convolve_transposed(const TransposedConvolutionCall& convolution) {
+  const auto& [input, weight, stride, padding, output_padding, dilation, groups] = convolution;
+  return call<"relight::transposed_convolution">(input, weight, stride, padding, output_padding, dilation, groups);
+}
+
+std::optional<Tensor> convolve_phases(const TransposedConvolutionCall& convolution, const WeightCache& cache) {
+  const auto& [input, weight, stride, padding, output_padding, dilation, groups] = convolution;
+  const Tensor shape = transposed_shape(input, weight, stride, padding, output_padding, dilation, groups);
   const int64_t rank = std::ssize(stride);
   for (int64_t dim = 0; dim < rank; ++dim) {
     if (stride[dim] > 1 && dilation[dim] > 1) return std::nullopt;
@@ -140,7 +144,7 @@ std::optional<Tensor> convolve_phases(Args args, const WeightCache& cache) {
   }
   interleaved.insert(interleaved.end(), {groups, weight.size(1)});
 
-  const auto convolve = [&](const Phases& phases) {
+  const auto compute = [&](const Phases& phases) {
     if (numel(phases.taps) == 0) return full(Dims{}, 0, input.dtype());
     Dims before;
     for (int64_t dim = 0; dim < rank; ++dim) before.push_back(((phases.taps[dim] - 1) * dilation[dim]) - skipped[dim]);
@@ -149,7 +153,7 @@ std::optional<Tensor> convolve_phases(Args args, const WeightCache& cache) {
     Dims channels = phases.count;
     channels.insert(channels.begin(), groups);
     channels.push_back(weight.size(1));
-    Tensor result = call<"relight::convolution">(input, filters, Dims(rank, 1), before, after, dilation, groups);
+    Tensor result = convolve(input, filters, {Dims(rank, 1), before, after, dilation, groups});
     result = unflatten(movedim(result, 1, -1), -1, channels);
     for (int64_t dim = 0; dim < rank; ++dim) result = movedim(result, dim - rank - 1, 2 + (2 * dim));
     return result;
@@ -158,7 +162,7 @@ std::optional<Tensor> convolve_phases(Args args, const WeightCache& cache) {
   for (const Phases& phases : all_phases) {
     Tensor place = result;
     for (int64_t dim = 0; dim < rank; ++dim) place = narrow(place, 2 + (2 * dim), phases.first[dim], phases.count[dim]);
-    copy_(place, convolve(phases));
+    copy_(place, compute(phases));
   }
 
   Dims pixels{shape.size(0)};

@@ -60,22 +60,28 @@ Tensor prelu(const Tensor& self, const Tensor& weight) {
 const Family family("activations", [](Library& library) {
   library.pointwise("aten::relu(Tensor self) -> Tensor", Common, [](Expr x) { return maximum(x, 0); })
       .requiring(no_bools)
-      .derived_from_result();
+      .derived_from_result()
+      .quantized(QuantizedForm::Steps);
   library.pointwise(binary("_add_relu", ", Scalar alpha=1"), Common,
                     [](Expr a, Expr b, Fitted alpha) { return maximum(a + (b * alpha), 0); });
   library.pointwise("aten::relu6(Tensor self) -> Tensor", Common, [](Expr x) { return clamp(x, 0, 6); })
-      .requiring(no_bools);
+      .requiring(no_bools)
+      .quantized(QuantizedForm::RealsAndNumbers);
   library
       .pointwise("aten::hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1) -> Tensor", Common,
                  [](Expr x, Fitted low, Fitted high) { return clamp(x, low, high); })
-      .requiring(check_hardtanh);
+      .requiring(check_hardtanh)
+      .quantized(QuantizedForm::RealsAndNumbers);
   library
       .pointwise("aten::threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor", Common,
                  [](Expr x, Coefficient threshold, Fitted value) { return select(x <= threshold, value, x); })
-      .requiring(no_bools);
-  library.pointwise("aten::leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor", FloatOnly,
-                    [](Expr x, Coefficient slope) { return select(x > 0, x, x * slope); });
-  library.composite("aten::prelu(Tensor self, Tensor weight) -> Tensor", prelu);
+      .requiring(no_bools)
+      .quantized(QuantizedForm::RealsAndNumbers);
+  library
+      .pointwise("aten::leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor", FloatOnly,
+                 [](Expr x, Coefficient slope) { return select(x > 0, x, x * slope); })
+      .quantized(QuantizedForm::Reals);
+  library.composite("aten::prelu(Tensor self, Tensor weight) -> Tensor", prelu).autocast(CastPolicy::Reduce);
 
   library.pointwise("aten::elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor", FloatOnly,
                     elu);
@@ -85,25 +91,31 @@ const Family family("activations", [](Library& library) {
   });
   library.pointwise("aten::selu(Tensor self) -> Tensor", FloatOnly,
                     [](Expr x) { return elu(x, 1.6732632423543772, 1.0507009873554805, 1); });
-  library.pointwise("aten::gelu(Tensor self, *, str approximate='none') -> Tensor", FloatOnly, gelu);
+  library.pointwise("aten::gelu(Tensor self, *, str approximate='none') -> Tensor", FloatOnly, gelu)
+      .autocast(CastPolicy::Widen)
+      .quantized(QuantizedForm::Reals);
 
   library.pointwise("aten::sigmoid(Tensor self) -> Tensor", ToFloat, logistic)
       .derived_from_result()
-      .also("aten::special_expit");
+      .also("aten::special_expit")
+      .quantized(QuantizedForm::UnitRange);
   library.pointwise("aten::silu(Tensor self) -> Tensor", FloatOnly, [](Expr x) { return x / (1 + exp(-x)); });
   library.pointwise("aten::mish(Tensor self) -> Tensor", FloatOnly, mish);
-  library.pointwise("aten::hardsigmoid(Tensor self) -> Tensor", FloatOnly, hard_logistic);
+  library.pointwise("aten::hardsigmoid(Tensor self) -> Tensor", FloatOnly, hard_logistic)
+      .quantized(QuantizedForm::UnitRange);
   library.pointwise("aten::hardswish(Tensor self) -> Tensor", FloatOnly, [](Expr x) { return x * hard_logistic(x); });
   library
       .pointwise("aten::log_sigmoid(Tensor self) -> Tensor", FloatOnly,
                  [](Expr x) { return minimum(x, 0) - log1p(exp(-abs(x))); })
       .laid_out(row_major)
       .derivative([](const Backward& backward) { return backward.gradient * sigmoid(backward.tensor(0) * -1); });
-  library.pointwise("aten::softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor", FloatOnly,
-                    [](Expr x, double beta, double threshold) {
-                      // Past the threshold the curve is x to within rounding, and exp would soon overflow.
-                      return select(x * beta > threshold, x, log1p(exp(x * beta)) / beta);
-                    });
+  library
+      .pointwise("aten::softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor", FloatOnly,
+                 [](Expr x, double beta, double threshold) {
+                   // Past the threshold the curve is x to within rounding, and exp would soon overflow.
+                   return select(x * beta > threshold, x, log1p(exp(x * beta)) / beta);
+                 })
+      .autocast(CastPolicy::Widen);
   library.pointwise("aten::hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor", FloatOnly,
                     [](Expr x, Fitted limit) { return select(abs(x) <= limit, 0, x); });
   library

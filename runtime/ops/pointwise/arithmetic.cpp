@@ -127,7 +127,8 @@ Expr condition(Unpromoted mask) {
 void define_division(Library& library) {
   library.pointwise(binary("div"), ToFloat, [](Expr a, Factor b) { return a / b; })
       .also("aten::true_divide")
-      .also("aten::divide");
+      .also("aten::divide")
+      .autocast(CastPolicy::Widen);
   library.pointwise({"relight::div.Tensor(Tensor self, Tensor other, str? rounding_mode) -> Tensor",
                      "relight::div.Scalar(Tensor self, Scalar other, str? rounding_mode) -> Tensor"},
                     Common, divide);
@@ -140,7 +141,8 @@ void define_division(Library& library) {
                                         : call<"relight::div.Scalar">(a, b, mode);
                  })
       .in_place()
-      .also("aten::divide");
+      .also("aten::divide")
+      .autocast(CastPolicy::Widen);
   library.pointwise({"aten::floor_divide(Tensor self, Tensor other) -> Tensor",
                      "aten::floor_divide.Scalar(Tensor self, Scalar other) -> Tensor"},
                     Common, floor_divide);
@@ -158,18 +160,21 @@ void define_blends(Library& library) {
       .requiring([](const Tensor& start, const Tensor& end, const Tensor& weight) {
         check_same_dtype({start, end, weight.dim() > 0 ? weight : Tensor()});
       });
-  library.pointwise("aten::addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor", Common,
-                    [](Expr x, Expr a, Expr b, Coefficient value) {
-                      check(x.dtype() != DType::Bool, "it is not defined for Bool tensors");
-                      return x + (a * value * b);
-                    });
+  library
+      .pointwise("aten::addcmul(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor", Common,
+                 [](Expr x, Expr a, Expr b, Coefficient value) {
+                   check(x.dtype() != DType::Bool, "it is not defined for Bool tensors");
+                   return x + (a * value * b);
+                 })
+      .autocast(CastPolicy::Widen);
   library
       .pointwise("aten::addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor", FloatOnly,
                  [](Expr x, Expr a, Expr b, Coefficient value) { return x + (a * value / b); })
       .requiring([](const Tensor& /*self*/, const Tensor& a, const Tensor& b) {
         check(!is_integral(a.dtype()) || !is_integral(b.dtype()), "it does not divide integers, such as {} by {}", a,
               b);
-      });
+      })
+      .autocast(CastPolicy::Widen);
 }
 
 void check_branches(const IValue& /*condition*/, const IValue& a, const IValue& b) {
@@ -217,7 +222,8 @@ void define_choices(Library& library) {
                   "aten::clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor"},
                  Common, clamp)
       .derivative(clamp_derivative)
-      .also("aten::clip");
+      .also("aten::clip")
+      .quantized(QuantizedForm::RealsAndNumbers);
   library
       .pointwise({"aten::where.self(Tensor condition, Tensor self, Tensor other) -> Tensor",
                   "aten::where.ScalarOther(Tensor condition, Tensor self, Scalar other) -> Tensor",
@@ -225,14 +231,17 @@ void define_choices(Library& library) {
                   "aten::where.Scalar(Tensor condition, Scalar self, Scalar other) -> Tensor"},
                  Common, [](Unpromoted mask, Expr a, Expr b) { return select(condition(mask), a, b); })
       .requiring(check_branches);
-  library.pointwise({"relight::masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor",
-                     "relight::masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor"},
-                    Common, [](Expr x, Unpromoted mask, Fitted value) { return select(mask, value, x); });
+  library
+      .pointwise({"relight::masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor",
+                  "relight::masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor"},
+                 Common, [](Expr x, Unpromoted mask, Fitted value) { return select(mask, value, x); })
+      .is(Primitive::MaskedFill);
   library
       .composite({"aten::masked_fill.Scalar(Tensor self, Tensor mask, Scalar value) -> Tensor",
                   "aten::masked_fill.Tensor(Tensor self, Tensor mask, Tensor value) -> Tensor"},
                  filled)
-      .laid_out(row_major);
+      .laid_out(row_major)
+      .quantized(QuantizedForm::RealsAndNumbers);
   library.composite({"aten::masked_fill_.Scalar(Tensor(a!) self, Tensor mask, Scalar value) -> Tensor(a!)",
                      "aten::masked_fill_.Tensor(Tensor(a!) self, Tensor mask, Tensor value) -> Tensor(a!)"},
                     masked_fill_);
@@ -241,20 +250,28 @@ void define_choices(Library& library) {
 const Family family("arithmetic", [](Library& library) {
   constexpr std::string_view alpha = ", Scalar alpha=1";
   library.pointwise(binary("add", alpha), Common, [](Expr a, Expr b, Fitted alpha) { return a + (b * alpha); })
-      .requiring(check_addition);
+      .requiring(check_addition)
+      .autocast(CastPolicy::Widen);
   library.pointwise(binary("sub", alpha), Common, [](Expr a, Expr b, Fitted alpha) { return a - (b * alpha); })
       .requiring(check_subtraction)
-      .also("aten::subtract");
+      .also("aten::subtract")
+      .autocast(CastPolicy::Widen);
   library.pointwise(binary("rsub", alpha), Common, [](Expr a, Expr b, Fitted alpha) { return b - (a * alpha); })
       .requiring(check_subtraction)
       .laid_out(following_second);
-  library.pointwise(binary("mul"), Common, [](Expr a, Factor b) { return a * b; }).also("aten::multiply");
-  library.pointwise("aten::pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor", Common, power);
+  library.pointwise(binary("mul"), Common, [](Expr a, Factor b) { return a * b; })
+      .also("aten::multiply")
+      .autocast(CastPolicy::Widen);
+  library.pointwise("aten::pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor", Common, power)
+      .autocast(CastPolicy::Widen);
   library
       .pointwise("aten::pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor", Common,
                  [](Expr x, Checked exponent) { return power(x, exponent); })
-      .requiring(check_exponent);
-  library.pointwise("aten::pow.Scalar(Scalar self, Tensor exponent) -> Tensor", Common, power).laid_out(row_major);
+      .requiring(check_exponent)
+      .autocast(CastPolicy::Widen);
+  library.pointwise("aten::pow.Scalar(Scalar self, Tensor exponent) -> Tensor", Common, power)
+      .laid_out(row_major)
+      .autocast(CastPolicy::Widen);
   library.composite(unary("square"), [](const Tensor& self) { return call<"aten::pow.Tensor_Scalar">(self, 2); })
       .in_place();
   library

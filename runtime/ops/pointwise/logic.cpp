@@ -57,12 +57,22 @@ void define_integer_operators(Library& library) {
 }
 
 void define_comparisons(Library& library) {
-  library.pointwise(binary("eq"), ToBool, [](Expr a, Expr b) { return a == b; });
-  library.pointwise(binary("ne"), ToBool, [](Expr a, Expr b) { return a != b; }).also("aten::not_equal");
-  library.pointwise(binary("lt"), ToBool, [](Expr a, Expr b) { return a < b; }).also("aten::less");
-  library.pointwise(binary("le"), ToBool, [](Expr a, Expr b) { return a <= b; }).also("aten::less_equal");
-  library.pointwise(binary("gt"), ToBool, [](Expr a, Expr b) { return a > b; }).also("aten::greater");
-  library.pointwise(binary("ge"), ToBool, [](Expr a, Expr b) { return a >= b; }).also("aten::greater_equal");
+  library.pointwise(binary("eq"), ToBool, [](Expr a, Expr b) { return a == b; }).quantized(QuantizedForm::PlainResult);
+  library.pointwise(binary("ne"), ToBool, [](Expr a, Expr b) { return a != b; })
+      .also("aten::not_equal")
+      .quantized(QuantizedForm::PlainResult);
+  library.pointwise(binary("lt"), ToBool, [](Expr a, Expr b) { return a < b; })
+      .also("aten::less")
+      .quantized(QuantizedForm::PlainResult);
+  library.pointwise(binary("le"), ToBool, [](Expr a, Expr b) { return a <= b; })
+      .also("aten::less_equal")
+      .quantized(QuantizedForm::PlainResult);
+  library.pointwise(binary("gt"), ToBool, [](Expr a, Expr b) { return a > b; })
+      .also("aten::greater")
+      .quantized(QuantizedForm::PlainResult);
+  library.pointwise(binary("ge"), ToBool, [](Expr a, Expr b) { return a >= b; })
+      .also("aten::greater_equal")
+      .quantized(QuantizedForm::PlainResult);
 
   const std::string tolerances =
       "(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, bool equal_nan=False)";
@@ -72,8 +82,11 @@ void define_comparisons(Library& library) {
                   [](const Tensor& a, const Tensor& b, double relative, double absolute, bool nans_are_equal) {
                     return holds_everywhere(call<"aten::isclose">(a, b, relative, absolute, nans_are_equal));
                   });
-  library.builtin("aten::equal(Tensor self, Tensor other) -> bool",
-                  [](const Tensor& a, const Tensor& b) { return a.sizes() == b.sizes() && holds_everywhere(a == b); });
+  library
+      .builtin("aten::equal(Tensor self, Tensor other) -> bool",
+               [](const Tensor& a, const Tensor& b) { return a.sizes() == b.sizes() && holds_everywhere(a == b); })
+      .autocast(CastPolicy::Widen)
+      .quantized(QuantizedForm::PlainResult);
 }
 
 const Family family("logic", [](Library& library) {

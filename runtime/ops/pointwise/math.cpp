@@ -86,31 +86,41 @@ void define_signs_and_rounding(Library& library) {
 }
 
 void define_powers(Library& library) {
-  library.pointwise(unary("reciprocal"), ToFloat, [](Expr x) { return 1 / x; }).derived_from_result();
+  library.pointwise(unary("reciprocal"), ToFloat, [](Expr x) { return 1 / x; })
+      .derived_from_result()
+      .autocast(CastPolicy::Widen);
   library.pointwise(unary("sqrt"), ToFloat, [](Expr x) { return sqrt(x); }).derived_from_result();
-  library.pointwise(unary("rsqrt"), ToFloat, [](Expr x) { return 1 / sqrt(x); }).derived_from_result();
+  library.pointwise(unary("rsqrt"), ToFloat, [](Expr x) { return 1 / sqrt(x); })
+      .derived_from_result()
+      .autocast(CastPolicy::Widen);
   library.pointwise(of_two_tensors("hypot"), FloatOnly, calling_binary<std::hypot>)
       .derivative([](const Backward& backward) {
         return backward.gradient * backward.tensor(backward.operand) / backward.results().to_tensor();
       });
-  library.pointwise(unary("exp"), ToFloat, [](Expr x) { return exp(x); }).derived_from_result();
+  library.pointwise(unary("exp"), ToFloat, [](Expr x) { return exp(x); })
+      .derived_from_result()
+      .autocast(CastPolicy::Widen);
   library.pointwise(unary("exp2"), ToFloat, [](Expr x) { return pow(2, x); })
       .derived_from_result()
       .also("aten::special_exp2");
   library.pointwise(unary("expm1"), ToFloat, [](Expr x) { return is_complex(x.dtype()) ? exp(x) - 1 : expm1(x); })
       .derived_from_result()
-      .also("aten::special_expm1");
+      .also("aten::special_expm1")
+      .autocast(CastPolicy::Widen);
   library.composite("aten::ldexp.Tensor(Tensor self, Tensor other) -> Tensor", ldexp).in_place();
 }
 
 void define_logarithms(Library& library) {
-  library.pointwise(unary("log"), ToFloat, [](Expr x) { return log(x); });
+  library.pointwise(unary("log"), ToFloat, [](Expr x) { return log(x); }).autocast(CastPolicy::Widen);
   library.pointwise(unary("log2"), ToFloat, [](Expr x) { return logarithm<std::log2>(x, 2); })
-      .derivative(logarithm_derivative<2>);
+      .derivative(logarithm_derivative<2>)
+      .autocast(CastPolicy::Widen);
   library.pointwise(unary("log10"), ToFloat, [](Expr x) { return logarithm<std::log10>(x, 10); })
-      .derivative(logarithm_derivative<10>);
+      .derivative(logarithm_derivative<10>)
+      .autocast(CastPolicy::Widen);
   library.pointwise(unary("log1p"), ToFloat, [](Expr x) { return is_complex(x.dtype()) ? log(1 + x) : log1p(x); })
-      .also("aten::special_log1p");
+      .also("aten::special_log1p")
+      .autocast(CastPolicy::Widen);
   library.pointwise(of_two_tensors("logaddexp"), FloatOnly, log_add_exp);
   library.pointwise(of_two_tensors("logaddexp2"), FloatOnly, [](Expr a, Expr b) {
     return maximum(a, b) + (log1p(pow(2, select(a == b, 0, -abs(a - b)))) * std::numbers::log2e);

@@ -175,7 +175,8 @@ void define_error_functions(Library& library) {
   library.pointwise(unary("erfinv"), ToFloat, calling<inverse_erf>)
       .derivative(
           with_slope([](const Tensor&, const Tensor& y) { return exp(y * y) * (0.5 / std::numbers::inv_sqrtpi); }))
-      .also("aten::special_erfinv");
+      .also("aten::special_erfinv")
+      .autocast(CastPolicy::Widen);
   library.pointwise(unary("special_erfcx"), ToFloat, calling<scaled_erfc>)
       .derivative(
           with_slope([](const Tensor& x, const Tensor& y) { return ((x * y) - std::numbers::inv_sqrtpi) * 2; }));

@@ -49,15 +49,23 @@ Expr acosh(Expr x) { return select(x > large, log(x) + std::numbers::ln2, log1p(
 const Family family("trigonometry", [](Library& library) {
   library.pointwise(unary("sin"), ToFloat, [](Expr x) { return sin(x); });
   library.pointwise(unary("cos"), ToFloat, [](Expr x) { return cos(x); });
-  define(library, "tan", tan, [](Complex z) { return std::tan(z); }).derived_from_result();
-  define(library, "asin", asin, [](Complex z) { return std::asin(z); }).also("aten::arcsin");
-  define(library, "acos", acos, [](Complex z) { return std::acos(z); }).also("aten::arccos");
+  define(library, "tan", tan, [](Complex z) { return std::tan(z); }).derived_from_result().autocast(CastPolicy::Widen);
+  define(library, "asin", asin, [](Complex z) { return std::asin(z); })
+      .also("aten::arcsin")
+      .autocast(CastPolicy::Widen);
+  define(library, "acos", acos, [](Complex z) { return std::acos(z); })
+      .also("aten::arccos")
+      .autocast(CastPolicy::Widen);
   define(library, "atan", atan, [](Complex z) { return std::atan(z); }).also("aten::arctan");
-  library.pointwise(of_two_tensors("atan2"), ToFloat, [](Expr y, Expr x) { return atan2(y, x); }).also("aten::arctan2");
+  library.pointwise(of_two_tensors("atan2"), ToFloat, [](Expr y, Expr x) { return atan2(y, x); })
+      .also("aten::arctan2")
+      .autocast(CastPolicy::Widen);
 
-  define(library, "sinh", sinh, [](Complex z) { return std::sinh(z); });
-  define(library, "cosh", cosh, [](Complex z) { return std::cosh(z); });
-  library.pointwise(unary("tanh"), ToFloat, [](Expr x) { return tanh(x); }).derived_from_result();
+  define(library, "sinh", sinh, [](Complex z) { return std::sinh(z); }).autocast(CastPolicy::Widen);
+  define(library, "cosh", cosh, [](Complex z) { return std::cosh(z); }).autocast(CastPolicy::Widen);
+  library.pointwise(unary("tanh"), ToFloat, [](Expr x) { return tanh(x); })
+      .derived_from_result()
+      .quantized(QuantizedForm::SignedUnitRange);
   define(library, "asinh", asinh, [](Complex z) { return std::asinh(z); })
       .derivative(asinh_derivative)
       .also("aten::arcsinh");

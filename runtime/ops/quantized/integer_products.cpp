@@ -1,4 +1,5 @@
 #include "ir/support/extents.h"
+#include "runtime/ops/quantized/widening_products.h"
 #include "runtime/ops/spatial.h"
 
 /// Matrix products whose operands are plain tensors of 8 or 4 bits an element, as torchao and others make them.
@@ -9,9 +10,9 @@ Tensor integer_product(const Tensor& a, const Tensor& b) {
   check(a.dim() == 2 && b.dim() == 2 && (a.dtype() == DType::Char || a.dtype() == DType::Byte) &&
             b.dtype() == DType::Char,
         "it needs two matrices of 8-bit integers, but got {} and {}", a, b);
-  if (a.dtype() == DType::Byte) return call<"relight::widening_matmul">(a, b);
+  if (a.dtype() == DType::Byte) return widening_matmul(a, b);
   constexpr int64_t middle = 128;  // The machine multiplies unsigned bytes by signed ones.
-  const Tensor sums = call<"relight::widening_matmul">(cast(cast(a, DType::Int) + middle, DType::Byte), b);
+  const Tensor sums = widening_matmul(cast(cast(a, DType::Int) + middle, DType::Byte), b);
   return packed(sums - (sum(cast(b, DType::Int), {0}) * middle));
 }
 

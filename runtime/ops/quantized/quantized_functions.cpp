@@ -118,10 +118,13 @@ void define_activations(Library& library) {
                  })
       .may_return_input()
       .writes({"qx"}, "inplace");
-  library.composite("quantized::clamp(Tensor qx, Scalar? min=None, Scalar? max=None) -> Tensor qy",
-                    [](Args args) { return call<"aten::clamp">(args[0], args[1], args[2]); });
+  library.composite(
+      "quantized::clamp(Tensor qx, Scalar? min=None, Scalar? max=None) -> Tensor qy",
+      [](const Tensor& x, const IValue& low, const IValue& high) { return call<"aten::clamp">(x, low, high); });
   library.composite("quantized::threshold(Tensor qx, Scalar threshold, Scalar value) -> Tensor qy",
-                    [](Args args) { return call<"aten::threshold">(args[0], args[1], args[2]); });
+                    [](const Tensor& x, const Scalar& threshold, const Scalar& value) {
+                      return call<"aten::threshold">(x, threshold, value);
+                    });
 }
 
 void define_normalizations(Library& library) {
@@ -143,11 +146,15 @@ void define_normalizations(Library& library) {
       library,
       with_output(
           "quantized::layer_norm(Tensor input, int[] normalized_shape, Tensor? weight, Tensor? bias, float eps"),
-      [](Args args) { return call<"aten::layer_norm">(args[0], args[1], args[2], args[3], args[4]); });
+      [](const Tensor& x, const Dims& sizes, const Tensor& weight, const Tensor& bias, double eps) {
+        return call<"aten::layer_norm">(x, sizes, weight, bias, eps);
+      });
   define_on_reals(
       library,
       with_output("quantized::group_norm(Tensor input, int num_groups, Tensor? weight, Tensor? bias, float eps"),
-      [](Args args) { return call<"aten::group_norm">(args[0], args[1], args[2], args[3], args[4]); });
+      [](const Tensor& x, int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
+        return call<"aten::group_norm">(x, groups, weight, bias, eps);
+      });
   define_on_reals(library,
                   with_output("quantized::instance_norm(Tensor input, Tensor? weight, Tensor? bias, float eps"),
                   [](const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {

@@ -1,5 +1,6 @@
 #include "runtime/dispatch/library.h"
 #include "runtime/ops/quantized/quantization.h"
+#include "runtime/ops/quantized/widening_products.h"
 #include "runtime/ops/spatial.h"
 #include "runtime/ops/views.h"
 
@@ -56,7 +57,7 @@ Accumulated accumulate_linear(const Tensor& integers, const Tensor& scale, const
   if (!layer.sums.defined() || integers.dtype() != DType::Byte)
     return {linear(cast(integers, DType::Float) - zero_point, centered(layer.weight), {}), scale, layer, 0};
   const Tensor rows = reshape(integers, {numel(with_last_sizes(integers, 1, {})), integers.size(-1)});
-  const Tensor sums = call<"relight::widening_matmul">(rows, transpose(integers_of(layer.weight), 0, 1));
+  const Tensor sums = widening_matmul(rows, transpose(integers_of(layer.weight), 0, 1));
   const Dims sizes = with_last_sizes(integers, 1, {layer.weight.size(0)});
   return {cast(view(sums, sizes) - (layer.sums * zero_point), DType::Float), scale, layer, 0};
 }
@@ -72,6 +73,10 @@ Tensor convolve_as_floats(const Tensor& steps, const PackedLayer& layer) {
                                    layer.is_transposed, layer.output_padding, layer.groups);
 }
 
+Sliding sliding_of(const PackedLayer& layer, int64_t fill) {
+  return {layer.stride, layer.padding, layer.padding, layer.dilation, layer.groups, fill};
+}
+
 Accumulated accumulate_convolution(const Tensor& input, const IValue& packed) {
   const PackedLayer layer = PackedLayer::of(packed);
   const int64_t rank = std::ssize(layer.stride);
@@ -79,9 +84,7 @@ Accumulated accumulate_convolution(const Tensor& input, const IValue& packed) {
   if (!layer.sums.defined() || input.dtype() != DType::Byte)
     return {convolve_as_floats(centered(input), layer), scale_of(input), layer, rank};
   const int64_t zero_point = single_quantizer(input).zero_point;
-  Tensor sums =
-      call<"relight::widening_convolution">(integers_of(input), integers_of(layer.weight), layer.stride, layer.padding,
-                                            layer.padding, layer.dilation, layer.groups, zero_point);
+  Tensor sums = widening_convolution(integers_of(input), integers_of(layer.weight), sliding_of(layer, zero_point));
   if (zero_point != 0) sums = sums - along_channels(layer.sums * zero_point, input.dim());
   return {cast(sums, DType::Float), scale_of(input), layer, rank};
 }
@@ -92,7 +95,7 @@ Tensor with_channels_last(const Tensor& result) {
   return integers.with_quantizer(result.quantizer());
 }
 
-Tensor convolve(const Tensor& input, const IValue& packed, double scale, int64_t zero_point, bool relu) {
+Tensor convolve_quantized(const Tensor& input, const IValue& packed, double scale, int64_t zero_point, bool relu) {
   return with_channels_last(
       accumulate_convolution(input, packed).rounded(result_quantizer(input, scale, zero_point), relu));
 }
@@ -106,10 +109,9 @@ Tensor convolve_dynamically(const Tensor& input, const PackedLayer& layer, bool 
   const auto less_zero = [&](const Tensor& bytes) { return cast(bytes, DType::Float) - zero_point; };
   Tensor sums;
   if (layer.sums.defined()) {
-    const Tensor padded = constant_pad(less_zero(integers), pad_list(layer.padding, layer.padding), 0) + zero_point;
-    const Dims none(rank, 0);
-    sums = call<"relight::widening_convolution">(cast(padded, DType::Byte), integers_of(layer.weight), layer.stride,
-                                                 none, none, layer.dilation, layer.groups, 0);
+    const Sliding sliding = sliding_of(layer, 0);
+    const Tensor padded = sliding.padded(less_zero(integers)) + zero_point;
+    sums = widening_convolution(cast(padded, DType::Byte), integers_of(layer.weight), sliding.without_padding());
     sums = cast(sums - along_channels(layer.sums * zero_point, input.dim()), DType::Float);
   } else {
     sums = convolve_as_floats(less_zero(integers), layer);
@@ -136,16 +138,20 @@ void define_linear(Library& library) {
   const std::string output = ", float Y_scale_i, int Y_zero_point_i";
   for (const bool relu : {false, true}) {
     const std::string name = relu ? "linear_relu" : "linear";
-    library.composite(
-        schema(name, output), [relu](const Tensor& input, const IValue& layer, double scale, int64_t zero_point) {
-          return accumulate_linear(input, layer).rounded(result_quantizer(input, scale, zero_point), relu);
-        });
-    library.composite({schema(name + "_dynamic", ", bool reduce_range=False"), schema(name + "_dynamic_fp16", "")},
-                      [relu](Args args) {
-                        const Tensor result = dynamic_linear(args[0].to_tensor(), PackedLayer::of(args[1]),
-                                                             args.size() > 2 && args[2].to_bool());
-                        return relu ? call<"aten::relu">(result) : result;
-                      });
+    library
+        .composite(schema(name, output),
+                   [relu](const Tensor& input, const IValue& layer, double scale, int64_t zero_point) {
+                     return accumulate_linear(input, layer).rounded(result_quantizer(input, scale, zero_point), relu);
+                   })
+        .computes(Products::Matrix);
+    library
+        .composite({schema(name + "_dynamic", ", bool reduce_range=False"), schema(name + "_dynamic_fp16", "")},
+                   [relu](Args args) {
+                     const Tensor result = dynamic_linear(args[0].to_tensor(), PackedLayer::of(args[1]),
+                                                          args.size() > 2 && args[2].to_bool());
+                     return relu ? call<"aten::relu">(result) : result;
+                   })
+        .computes(Products::Matrix);
     library.composite(
         fmt::format("quantized::linear_with_input_q_dq_qweight_dq{}_output_fp32(Tensor X, float X_scale, int "
                     "X_zero_point, {} W_prepack) -> Tensor Y",
@@ -215,8 +221,8 @@ class ConvolutionFamily {
     }
     library_.composite(schemas, [relu, is_sequence = rank_ == 1](Args args) {
       const Tensor& input = args[0].to_tensor();
-      const Tensor result = convolve(is_sequence ? unsqueeze(input, 2) : input, args[1],
-                                     args[args.size() - 2].to_double(), args.back().to_int(), relu);
+      const Tensor result = convolve_quantized(is_sequence ? unsqueeze(input, 2) : input, args[1],
+                                               args[args.size() - 2].to_double(), args.back().to_int(), relu);
       return is_sequence ? squeeze(result, {2}) : result;
     });
   }

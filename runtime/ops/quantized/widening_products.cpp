@@ -3,33 +3,34 @@
 #include <limits>
 
 #include "runtime/dispatch/library.h"
+#include "runtime/ops/linalg/matmul.h"
 #include "runtime/ops/quantized/quantization.h"
-#include "runtime/ops/spatial.h"
 
 namespace relight {
 namespace {
 
-/// What the contraction `plain` would give on the first two arguments, as their sums.
-Tensor widened_shape(const Operator& plain, Args args) {
-  const Tensor& input = args[0].to_tensor();
-  const Tensor& weight = args[1].to_tensor();
+/// Checks the types of the operands. `plain_shape` is the shape rule of the same contraction of floats.
+template <class ShapeRule>
+Tensor widened_shape(const Tensor& input, const Tensor& weight, ShapeRule plain_shape) {
   const bool are_integers = input.dtype() == DType::Byte && weight.dtype() == DType::Char;
   check(are_integers || (input.dtype() == DType::BFloat16 && is_floating(weight.dtype())),
         "{} cannot be multiplied by {}", input, weight);
-  std::vector<IValue> floats(args.begin(), args.end());
-  floats[0] = Tensor::meta(DType::Float, input.sizes());
-  floats[1] = Tensor::meta(DType::Float, weight.sizes());
-  return Tensor::meta(sum_type(input.dtype()), plain.shape_rule(floats).to_tensor().geometry());
+  const Tensor plain =
+      plain_shape(Tensor::meta(DType::Float, input.sizes()), Tensor::meta(DType::Float, weight.sizes()));
+  return Tensor::meta(sum_type(input.dtype()), plain.geometry());
 }
 
-Tensor product_shape(Args args) {
-  static const Operator& plain = find_operator("relight::matmul");
-  return widened_shape(plain, args);
+Tensor widened_product_shape(const Tensor& a, const Tensor& b) { return widened_shape(a, b, product_shape); }
+
+ConvolutionCall convolution_call(Args args) {
+  return *ConvolutionCall::of({operator_for(Primitive::WideningConvolution), args});
 }
 
-Tensor convolution_shape(Args args) {
-  static const Operator& plain = find_operator("relight::convolution");
-  return widened_shape(plain, args);
+IValue widened_convolution_shape(Args args) {
+  const ConvolutionCall convolution = convolution_call(args);
+  return widened_shape(convolution.input, convolution.weight, [&](const Tensor& input, const Tensor& weight) {
+    return convolution_shape(input, weight, convolution.sliding);
+  });
 }
 
 /// In a type whose products are exact.
@@ -41,11 +42,9 @@ Tensor product_reference(const Tensor& a, const Tensor& b) {
   return cast(matmul(exact(a), exact(b)), sum_type(a.dtype()));
 }
 
-Tensor convolution_reference(const Tensor& input, const Tensor& weight, const Dims& stride, const Dims& before,
-                             const Dims& after, const Dims& dilation, int64_t groups, int64_t fill) {
-  const Dims none(stride.size(), 0);
-  const Tensor padded = constant_pad(exact(input), pad_list(before, after), fill);
-  return cast(call<"relight::convolution">(padded, exact(weight), stride, none, none, dilation, groups),
+IValue convolution_reference(Args args) {
+  const auto [is_widening, input, weight, sliding] = convolution_call(args);
+  return cast(convolve(sliding.padded(exact(input)), exact(weight), sliding.without_padding()),
               sum_type(input.dtype()));
 }
 
@@ -55,21 +54,40 @@ Tensor symmetric_scales(const Tensor& matrix, int64_t dim) {
 }
 
 const Family family("widening_products", [](Library& library) {
-  library.contraction("relight::widening_matmul(Tensor a, Tensor b) -> Tensor", product_shape, product_reference);
-  library.contraction(
-      "relight::widening_convolution(Tensor input, Tensor weight, int[] stride, int[] pad_before, int[] pad_after, "
-      "int[] dilation, int groups, int fill) -> Tensor",
-      convolution_shape, convolution_reference);
-  library.contraction(
-      "relight::int8_matmul(Tensor a, Tensor b) -> Tensor",
-      [](Args args) { return find_operator("relight::matmul").shape_rule(args); },
-      [](const Tensor& a, const Tensor& b) {
-        return multiply_as_int8(
-            a, b, [](const auto& source, const auto& /*format*/, const auto& make) { return make(source); });
-      });
+  library
+      .contraction("relight::widening_matmul(Tensor a, Tensor b) -> Tensor", widened_product_shape, product_reference)
+      .is(Primitive::WideningMatmul)
+      .computes(Products::Matrix);
+  library
+      .contraction(
+          "relight::widening_convolution(Tensor input, Tensor weight, int[] stride, int[] pad_before, int[] pad_after, "
+          "int[] dilation, int groups, int fill) -> Tensor",
+          widened_convolution_shape, convolution_reference)
+      .is(Primitive::WideningConvolution)
+      .computes(Products::Convolution);
+  library
+      .contraction("relight::int8_matmul(Tensor a, Tensor b) -> Tensor", product_shape,
+                   [](const Tensor& a, const Tensor& b) {
+                     return multiply_as_int8(a, b, [](const auto& source, const auto& /*format*/, const auto& make) {
+                       return make(source);
+                     });
+                   })
+      .is(Primitive::Int8Matmul)
+      .computes(Products::Matrix);
 });
 
 }  // namespace
+
+Tensor widening_matmul(const Tensor& left, const Tensor& right) {
+  return call<"relight::widening_matmul">(left, right);
+}
+
+Tensor widening_convolution(const Tensor& input, const Tensor& weight, const Sliding& sliding) {
+  const auto& [stride, before, after, dilation, groups, fill] = sliding;
+  return call<"relight::widening_convolution">(input, weight, stride, before, after, dilation, groups, fill);
+}
+
+Tensor int8_matmul(const Tensor& left, const Tensor& right) { return call<"relight::int8_matmul">(left, right); }
 
 Tensor multiply_as_int8(const Tensor& a, const Tensor& b, const WeightCache& cache) {
   constexpr int64_t middle = 128;  // The machine multiplies unsigned bytes by signed ones.
@@ -81,7 +99,7 @@ Tensor multiply_as_int8(const Tensor& a, const Tensor& b, const WeightCache& cac
       cache(columns, "int8 excess", [&](const Tensor& bytes) { return sum(cast(bytes, DType::Int), {0}) * middle; });
   const Tensor row_scales = symmetric_scales(a, 1);
   const Tensor rows = saturate(a * (1 / row_scales), QuantizedType::QUInt8, middle);
-  return cast(call<"relight::widening_matmul">(rows, columns) - excess, DType::Float) * column_scales * row_scales;
+  return cast(widening_matmul(rows, columns) - excess, DType::Float) * column_scales * row_scales;
 }
 
 }  // namespace relight

@@ -26,14 +26,19 @@ Tensor position_of(Extreme extreme, const Tensor& self, OptionalDim dim, bool ke
 void define_extreme(Library& library, std::string_view name, Extreme extreme) {
   library.composite(fmt::format("aten::a{}(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor", name),
                     [=](const Tensor& self, const Dims& dims, bool keep) { return reduce(extreme, self, dims, keep); });
-  library.composite(fmt::format("aten::{}(Tensor self) -> Tensor", name),
-                    [=](const Tensor& self) { return reduce(extreme, self, {}, false); });
-  library.composite(
-      fmt::format("aten::{}.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)", name),
-      [=](const Tensor& self, int64_t dim, bool keep) { return locate(extreme, self, dim, keep); });
-  library.composite(
-      fmt::format("aten::arg{}(Tensor self, int? dim=None, bool keepdim=False) -> Tensor", name),
-      [=](const Tensor& self, OptionalDim dim, bool keep) { return position_of(extreme, self, dim, keep); });
+  library
+      .composite(fmt::format("aten::{}(Tensor self) -> Tensor", name),
+                 [=](const Tensor& self) { return reduce(extreme, self, {}, false); })
+      .quantized(QuantizedForm::Reals);
+  library
+      .composite(fmt::format(
+                     "aten::{}.dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)", name),
+                 [=](const Tensor& self, int64_t dim, bool keep) { return locate(extreme, self, dim, keep); })
+      .quantized(QuantizedForm::Reals);
+  library
+      .composite(fmt::format("aten::arg{}(Tensor self, int? dim=None, bool keepdim=False) -> Tensor", name),
+                 [=](const Tensor& self, OptionalDim dim, bool keep) { return position_of(extreme, self, dim, keep); })
+      .quantized(QuantizedForm::Integers);
 }
 
 std::pair<Tensor, Tensor> aminmax(const Tensor& self, OptionalDim dim, bool keep) {

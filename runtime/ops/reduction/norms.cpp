@@ -67,14 +67,19 @@ const Family family("norms", [](Library& library) {
   library.composite(
       "aten::norm.ScalarOpt_dtype(Tensor self, Scalar? p, *, ScalarType dtype) -> Tensor",
       [](const Tensor& self, Order order, DType dtype) { return vector_norm(self, order, {}, false, dtype); });
-  library.composite(
-      "aten::frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False) -> Tensor",
-      [](const Tensor& self, const Dims& dims, bool keep) { return vector_norm(self, 2, dims, keep, {}); });
+  library
+      .composite("aten::frobenius_norm.dim(Tensor self, int[1] dim, bool keepdim=False) -> Tensor",
+                 [](const Tensor& self, const Dims& dims, bool keep) { return vector_norm(self, 2, dims, keep, {}); })
+      .autocast(CastPolicy::Widen);
 
-  library.composite(
-      "aten::dist(Tensor self, Tensor other, Scalar p=2) -> Tensor",
-      [](const Tensor& a, const Tensor& b, double order) { return vector_norm(a - b, order, {}, false, {}); });
-  library.composite("aten::renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor", renorm).in_place();
+  library
+      .composite(
+          "aten::dist(Tensor self, Tensor other, Scalar p=2) -> Tensor",
+          [](const Tensor& a, const Tensor& b, double order) { return vector_norm(a - b, order, {}, false, {}); })
+      .autocast(CastPolicy::Widen);
+  library.composite("aten::renorm(Tensor self, Scalar p, int dim, Scalar maxnorm) -> Tensor", renorm)
+      .in_place()
+      .autocast(CastPolicy::Widen);
 });
 
 }  // namespace

@@ -106,37 +106,6 @@ Tensor sum_to_size(const Tensor& self, const Dims& sizes) {
   return dims.empty() ? self : view(sum(accumulated(self, std::nullopt), dims), sizes);
 }
 
-template <bool IsLog>
-Tensor softmax(const Tensor& self, int64_t dim, OptionalDType dtype) {
-  const Tensor input = cast(self, dtype.value_or(self.dtype()));
-  dim = wrap_dim(dim, input.dim());
-  if (input.numel() == 0) return empty(input.sizes(), input.dtype());
-  check(is_floating(input.dtype()), "it needs a floating-point tensor, not {}", input.dtype());
-  const Tensor x = widen(input);
-  const Tensor shifted = x - amax(detach(x), {dim});  // At most zero, so exp cannot overflow.
-  const Tensor weights = exp(shifted);
-  const Tensor total = sum(weights, {dim});
-  return packed(cast(IsLog ? shifted - log(total) : weights * (1 / total), input.dtype()));
-}
-
-/// As `softmax`, but a row that is masked out entirely gives zeros instead of NaN.
-Tensor safe_softmax(const Tensor& self, int64_t dim, OptionalDType dtype) {
-  const Tensor is_masked = call<"aten::all.dim">(self == -infinity, dim, true);
-  const Tensor scores = needs_gradient(self) ? where(is_masked, 0, self) : self;  // A NaN would reach the gradient.
-  return where(is_masked, 0, softmax<false>(scores, dim, dtype));
-}
-
-template <bool IsLog>
-void define_softmax(Library& library, std::string_view name) {
-  library.composite({fmt::format("aten::{}.int(Tensor self, int dim, ScalarType? dtype=None) -> Tensor", name),
-                     fmt::format("aten::special_{}(Tensor self, int dim, ScalarType? dtype=None) -> Tensor", name)},
-                    softmax<IsLog>);
-  library.composite(fmt::format("aten::_{}(Tensor self, int dim, bool half_to_float) -> Tensor", name),
-                    [](const Tensor& self, int64_t dim, bool to_float) {
-                      return softmax<IsLog>(self, dim, to_float ? DType::Float : self.dtype());
-                    });
-}
-
 /// Defines `any` or `all`. Unlike other reductions, they take an empty list of dimensions to mean none.
 template <OperatorName Primitive>
 void define_quantifier(Library& library, std::string_view name) {
@@ -169,29 +138,41 @@ const Family family("reductions", [](Library& library) {
         return where(length == 0, 0, backward.gradient / (length * 2));
       });
 
-  library.composite(
-      "aten::sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-      [](const Tensor& self, const OptionalDims& dims, bool keep, OptionalDType dtype) {
-        return reduce(sum, accumulated(self, dtype), dims, keep);
-      });
-  library.composite(
-      "aten::sum(Tensor self, *, ScalarType? dtype=None) -> Tensor",
-      [](const Tensor& self, OptionalDType dtype) { return reduce(sum, accumulated(self, dtype), {}, false); });
-  library.composite("aten::mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-                    [](const Tensor& self, const OptionalDims& dims, bool keep, OptionalDType dtype) {
-                      return reduce(mean, cast(self, dtype.value_or(self.dtype())), dims, keep);
-                    });
-  library.composite("aten::mean(Tensor self, *, ScalarType? dtype=None) -> Tensor",
-                    [](const Tensor& self, OptionalDType dtype) {
-                      return reduce(mean, cast(self, dtype.value_or(self.dtype())), {}, false);
-                    });
-  library.composite(
-      "aten::prod(Tensor self, *, ScalarType? dtype=None) -> Tensor",
-      [](const Tensor& self, OptionalDType dtype) { return reduce(prod, accumulated(self, dtype), {}, false); });
-  library.composite("aten::prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-                    [](const Tensor& self, int64_t dim, bool keep, OptionalDType dtype) {
-                      return reduce(prod, accumulated(self, dtype), Dims{dim}, keep);
-                    });
+  library
+      .composite(
+          "aten::sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+          [](const Tensor& self, const OptionalDims& dims, bool keep, OptionalDType dtype) {
+            return reduce(sum, accumulated(self, dtype), dims, keep);
+          })
+      .autocast(CastPolicy::Widen);
+  library
+      .composite(
+          "aten::sum(Tensor self, *, ScalarType? dtype=None) -> Tensor",
+          [](const Tensor& self, OptionalDType dtype) { return reduce(sum, accumulated(self, dtype), {}, false); })
+      .autocast(CastPolicy::Widen);
+  library
+      .composite("aten::mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+                 [](const Tensor& self, const OptionalDims& dims, bool keep, OptionalDType dtype) {
+                   return reduce(mean, cast(self, dtype.value_or(self.dtype())), dims, keep);
+                 })
+      .quantized(QuantizedForm::Average);
+  library
+      .composite("aten::mean(Tensor self, *, ScalarType? dtype=None) -> Tensor",
+                 [](const Tensor& self, OptionalDType dtype) {
+                   return reduce(mean, cast(self, dtype.value_or(self.dtype())), {}, false);
+                 })
+      .quantized(QuantizedForm::Average);
+  library
+      .composite(
+          "aten::prod(Tensor self, *, ScalarType? dtype=None) -> Tensor",
+          [](const Tensor& self, OptionalDType dtype) { return reduce(prod, accumulated(self, dtype), {}, false); })
+      .autocast(CastPolicy::Widen);
+  library
+      .composite("aten::prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+                 [](const Tensor& self, int64_t dim, bool keep, OptionalDType dtype) {
+                   return reduce(prod, accumulated(self, dtype), Dims{dim}, keep);
+                 })
+      .autocast(CastPolicy::Widen);
   library.composite("aten::sum_to_size(Tensor self, SymInt[] size) -> Tensor", sum_to_size).may_return_input();
 
   library.composite(
@@ -214,10 +195,8 @@ const Family family("reductions", [](Library& library) {
   library
       .composite("aten::logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor",
                  [](const Tensor& self, const Dims& dims, bool keep) { return reduce(logsumexp, self, dims, keep); })
-      .also("aten::special_logsumexp");
-  define_softmax<false>(library, "softmax");
-  define_softmax<true>(library, "log_softmax");
-  library.composite("aten::_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor", safe_softmax);
+      .also("aten::special_logsumexp")
+      .autocast(CastPolicy::Widen);
 });
 
 }  // namespace

@@ -118,11 +118,13 @@ const Family family("scans", [](Library& library) {
           [](const Tensor& rows) { return Tensor::meta(rows.dtype(), rows.sizes()); }, scan_kernel)
       .derivative(scan_derivative);
   library.composite("aten::cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor", running_total<Scan::Sum>)
-      .in_place();
+      .in_place()
+      .autocast(CastPolicy::Widen);
   library
       .composite("aten::cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor",
                  running_total<Scan::Product>)
-      .in_place();
+      .in_place()
+      .autocast(CastPolicy::Widen);
   library.composite("aten::cummax(Tensor self, int dim) -> (Tensor values, Tensor indices)",
                     running_extreme<Scan::Max>);
   library.composite("aten::cummin(Tensor self, int dim) -> (Tensor values, Tensor indices)",

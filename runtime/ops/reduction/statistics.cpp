@@ -27,21 +27,26 @@ struct Spread {
   }
 };
 
-void define_spread(Library& library, std::string_view name, Spread spread) {
+void define_spread(Library& library, std::string_view name, Spread spread, QuantizedForm form = QuantizedForm::None) {
   const auto schema = [&](std::string_view rest) {
     return fmt::format("aten::{}{} -> {}", name, rest, spread.gives_mean ? "(Tensor, Tensor)" : "Tensor");
   };
-  library.composite(schema("(Tensor self, bool unbiased=True)"),
-                    [=](const Tensor& self, bool unbiased) { return spread(self, {}, unbiased ? 1 : 0, false); });
-  library.composite(schema(".dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False)"),
-                    [=](const Tensor& self, const OptionalDims& dims, bool unbiased, bool keep) {
-                      return spread(self, dims, unbiased ? 1 : 0, keep);
-                    });
-  library.composite(
-      schema(".correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False)"),
-      [=](const Tensor& self, const OptionalDims& dims, std::optional<double> correction, bool keep) {
-        return spread(self, dims, correction.value_or(1), keep);
-      });
+  library
+      .composite(schema("(Tensor self, bool unbiased=True)"),
+                 [=](const Tensor& self, bool unbiased) { return spread(self, {}, unbiased ? 1 : 0, false); })
+      .quantized(form);
+  library
+      .composite(schema(".dim(Tensor self, int[1]? dim, bool unbiased=True, bool keepdim=False)"),
+                 [=](const Tensor& self, const OptionalDims& dims, bool unbiased, bool keep) {
+                   return spread(self, dims, unbiased ? 1 : 0, keep);
+                 })
+      .quantized(form);
+  library
+      .composite(schema(".correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False)"),
+                 [=](const Tensor& self, const OptionalDims& dims, std::optional<double> correction, bool keep) {
+                   return spread(self, dims, correction.value_or(1), keep);
+                 })
+      .quantized(form);
 }
 
 /// Rows are variables and columns observations. Either kind of weights may be undefined.
@@ -80,7 +85,7 @@ Tensor correlation(const Tensor& self) {
 
 const Family family("statistics", [](Library& library) {
   define_spread(library, "var", {.takes_root = false, .gives_mean = false});
-  define_spread(library, "std", {.takes_root = true, .gives_mean = false});
+  define_spread(library, "std", {.takes_root = true, .gives_mean = false}, QuantizedForm::Reals);
   define_spread(library, "var_mean", {.takes_root = false, .gives_mean = true});
   define_spread(library, "std_mean", {.takes_root = true, .gives_mean = true});
   library.composite(

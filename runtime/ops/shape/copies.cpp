@@ -136,19 +136,28 @@ Tensor moved(const Tensor& self, OptionalDevice device) {
 
 void define_primitives(Library& library) {
   const auto convert = [](Unpromoted x, DType dtype) { return cast(x, dtype); };
-  library.pointwise("relight::copy(Tensor self, ScalarType dtype, int[] strides) -> Tensor", Promotion::AsWritten,
-                    convert);
-  library.opaque(
-      "relight::write(Tensor(a!) self, Tensor source) -> ()",
-      [](const Tensor& self, const Tensor& source) { source_for(self, source); }, write);
-  library.view("relight::rebind(Tensor(a!) self, Tensor(a) other) -> ()",
-               [](const Tensor& self, const Tensor& other) { self.rebind(other); });
-  library.opaque("relight::contents(Tensor(a) self) -> Tensor(a)", [](const Tensor& self) { return self; });
+  library
+      .pointwise("relight::copy(Tensor self, ScalarType dtype, int[] strides) -> Tensor", Promotion::AsWritten, convert)
+      .is(Primitive::Copy);
+  library
+      .opaque(
+          "relight::write(Tensor(a!) self, Tensor source) -> ()",
+          [](const Tensor& self, const Tensor& source) { source_for(self, source); }, write)
+      .is(Primitive::Write);
+  library
+      .view("relight::rebind(Tensor(a!) self, Tensor(a) other) -> ()",
+            [](const Tensor& self, const Tensor& other) { self.rebind(other); })
+      .is(Primitive::Rebind);
+  library.opaque("relight::contents(Tensor(a) self) -> Tensor(a)", [](const Tensor& self) { return self; })
+      .is(Primitive::Contents)
+      .quantized(QuantizedForm::PlainResult);
 
   // See runtime/devices.h.
-  library.opaque("relight::allocate(int bytes, Device device) -> Tensor",
-                 [](int64_t bytes) { return Tensor::empty(DType::Byte, Dims{bytes}); });
-  library.opaque("relight::copy_bytes(Tensor(a!) self, Tensor source) -> ()", copy_bytes);
+  library
+      .opaque("relight::allocate(int bytes, Device device) -> Tensor",
+              [](int64_t bytes) { return Tensor::empty(DType::Byte, Dims{bytes}); })
+      .is(Primitive::Allocate);
+  library.opaque("relight::copy_bytes(Tensor(a!) self, Tensor source) -> ()", copy_bytes).is(Primitive::CopyBytes);
 }
 
 void define_conversions(Library& library) {

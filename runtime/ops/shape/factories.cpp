@@ -111,12 +111,16 @@ Tensor marked_tensor_from(const IValue& data, OptionalDType dtype, std::optional
 }
 
 const Family family("factories", [](Library& library) {
-  library.opaque(
-      "relight::empty(int[] size, int[] stride, ScalarType dtype) -> Tensor",
-      [](const Dims& sizes, const Dims& strides, DType dtype) { return Tensor::meta(dtype, Geometry{sizes, strides}); },
-      [](const Dims& sizes, const Dims& strides, DType dtype) {
-        return Tensor::empty(dtype, Geometry{sizes, strides});
-      });
+  library
+      .opaque(
+          "relight::empty(int[] size, int[] stride, ScalarType dtype) -> Tensor",
+          [](const Dims& sizes, const Dims& strides, DType dtype) {
+            return Tensor::meta(dtype, Geometry{sizes, strides});
+          },
+          [](const Dims& sizes, const Dims& strides, DType dtype) {
+            return Tensor::empty(dtype, Geometry{sizes, strides});
+          })
+      .is(Primitive::Empty);
   library.opaque(
       "relight::iota(int count) -> Tensor", [](int64_t count) { return Tensor::meta(DType::Long, Dims{count}); },
       [](int64_t count) {

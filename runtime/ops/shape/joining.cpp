@@ -131,8 +131,9 @@ const Family family("joining", [](Library& library) {
   library.composite("aten::cat(Tensor[] tensors, int dim=0) -> Tensor", cat)
       .needs_separate_output()
       .also("aten::concat")
-      .also("aten::concatenate");
-  library.composite("aten::stack(Tensor[] tensors, int dim=0) -> Tensor", stack);
+      .also("aten::concatenate")
+      .quantized(QuantizedForm::Reals);
+  library.composite("aten::stack(Tensor[] tensors, int dim=0) -> Tensor", stack).quantized(QuantizedForm::Reals);
   library.composite("aten::hstack(Tensor[] tensors) -> Tensor", hstack);
   library
       .composite("aten::vstack(Tensor[] tensors) -> Tensor",
@@ -141,12 +142,16 @@ const Family family("joining", [](Library& library) {
   library.composite("aten::dstack(Tensor[] tensors) -> Tensor",
                     [](const Tensors& tensors) { return cat(call<"aten::atleast_3d.Sequence", Tensors>(tensors), 2); });
   library.composite("aten::column_stack(Tensor[] tensors) -> Tensor", column_stack);
-  library.composite("aten::constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor", constant_pad);
-  library.composite("aten::pad(Tensor self, SymInt[] pad, str mode='constant', float? value=None) -> Tensor", pad);
+  library.composite("aten::constant_pad_nd(Tensor self, SymInt[] pad, Scalar value=0) -> Tensor", constant_pad)
+      .quantized(QuantizedForm::RealsAndNumbers);
+  library.composite("aten::pad(Tensor self, SymInt[] pad, str mode='constant', float? value=None) -> Tensor", pad)
+      .quantized(QuantizedForm::RealsAndNumbers);
   for (const int rank : {1, 2, 3}) {
     for (const auto& [name, mode] : {std::pair{"reflection", "reflect"}, {"replication", "replicate"}}) {
-      library.composite(fmt::format("aten::{}_pad{}d(Tensor self, SymInt[{}] padding) -> Tensor", name, rank, 2 * rank),
-                        [mode](const Tensor& self, const Dims& pads) { return pad(self, pads, mode, std::nullopt); });
+      library
+          .composite(fmt::format("aten::{}_pad{}d(Tensor self, SymInt[{}] padding) -> Tensor", name, rank, 2 * rank),
+                     [mode](const Tensor& self, const Dims& pads) { return pad(self, pads, mode, std::nullopt); })
+          .quantized(QuantizedForm::Integers);
     }
   }
 });

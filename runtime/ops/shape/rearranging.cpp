@@ -116,18 +116,19 @@ Tensor combinations(const Tensor& self, int64_t length, bool with_replacement) {
 }
 
 const Family family("rearranging", [](Library& library) {
-  library.composite("aten::repeat(Tensor self, SymInt[] repeats) -> Tensor", repeat);
+  library.composite("aten::repeat(Tensor self, SymInt[] repeats) -> Tensor", repeat).quantized(QuantizedForm::Integers);
   library.composite("aten::tile(Tensor self, SymInt[] dims) -> Tensor", [](const Tensor& self, const Dims& counts) {
     return repeat(self, with_leading_ones(counts, self.dim()));
   });
   library.composite("aten::kron(Tensor self, Tensor other) -> Tensor", kron);
-  library.composite("aten::flip(Tensor self, int[] dims) -> Tensor", flip);
+  library.composite("aten::flip(Tensor self, int[] dims) -> Tensor", flip).quantized(QuantizedForm::Integers);
   library.composite("aten::flipud(Tensor self) -> Tensor", [](const Tensor& self) {
     check(self.dim() > 0, "it needs a tensor with dimensions");
     return flip(self, {0});
   });
   library.composite("aten::fliplr(Tensor self) -> Tensor", [](const Tensor& self) { return flip(self, {1}); });
-  library.composite("aten::roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor", roll);
+  library.composite("aten::roll(Tensor self, SymInt[1] shifts, int[1] dims=[]) -> Tensor", roll)
+      .quantized(QuantizedForm::Integers);
   library.composite("aten::rot90(Tensor self, int k=1, int[] dims=[0, 1]) -> Tensor", rot90);
   library.composite("aten::cartesian_prod(Tensor[] tensors) -> Tensor", cartesian_prod);
   library.composite("aten::combinations(Tensor self, int r=2, bool with_replacement=False) -> Tensor", combinations);

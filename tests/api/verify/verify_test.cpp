@@ -88,7 +88,6 @@ struct WrongTarget : HostTarget {
   std::optional<Dims> required_order(const JitNode& node, size_t input, const Geometry& geometry) const override {
     return real.required_order(node, input, geometry);
   }
-  Geometry preferred_result(const JitNode& node) const override { return real.preferred_result(node); }
   std::vector<KernelCall> compile(std::span<const JitNode* const> kernels) override {
     for (const JitNode* kernel : kernels) tanh_to_sigmoid(*kernel->g(attr::body));
     return real.compile(kernels);

@@ -182,25 +182,30 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const IV
 }
 
 const Family family("classification", [](Library& library) {
-  library
-      .composite(
-          "aten::nll_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) "
-          "-> Tensor",
-          [](const Tensor& self, const Tensor& target, const Tensor& weight, int64_t reduction, int64_t ignored) {
-            return negative_log_likelihood(self, target, weight, reduction, ignored, 0);
-          })
+  const std::string likelihood_arguments =
+      "(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, SymInt ignore_index=-100) -> Tensor";
+  const auto likelihood = [](const Tensor& self, const Tensor& target, const Tensor& weight, int64_t reduction,
+                             int64_t ignored) {
+    return negative_log_likelihood(self, target, weight, reduction, ignored, 0);
+  };
+  library.composite("aten::nll_loss" + likelihood_arguments, likelihood)
       .also("aten::nll_loss2d")
-      .also("aten::nll_loss_nd");
+      .autocast(CastPolicy::Widen);
+  library.composite("aten::nll_loss_nd" + likelihood_arguments, likelihood);
   library.composite(
       "aten::cross_entropy_loss(Tensor self, Tensor target, Tensor? weight=None, int reduction=1, "
       "SymInt ignore_index=-100, float label_smoothing=0.0) -> Tensor",
       cross_entropy);
-  library.composite(
-      "aten::multi_margin_loss(Tensor self, Tensor target, Scalar p=1, Scalar margin=1, Tensor? weight=None, "
-      "int reduction=1) -> Tensor",
-      multi_margin_loss);
-  library.composite("aten::multilabel_margin_loss(Tensor self, Tensor target, int reduction=1) -> Tensor",
-                    multilabel_margin_loss);
+  library
+      .composite(
+          "aten::multi_margin_loss(Tensor self, Tensor target, Scalar p=1, Scalar margin=1, Tensor? weight=None, "
+          "int reduction=1) -> Tensor",
+          multi_margin_loss)
+      .autocast(CastPolicy::Widen);
+  library
+      .composite("aten::multilabel_margin_loss(Tensor self, Tensor target, int reduction=1) -> Tensor",
+                 multilabel_margin_loss)
+      .autocast(CastPolicy::Widen);
   library
       .opaque(
           "relight::spelling_losses(Tensor log_probs, Tensor targets, int[] steps, int[] lengths, int blank) -> Tensor",

@@ -1,5 +1,6 @@
 #include "runtime/autograd/pull_back.h"
 #include "runtime/ops/linalg/matrices.h"
+#include "runtime/ops/named_arguments.h"
 #include "runtime/ops/nn/layer_gradients.h"
 #include "runtime/ops/nn/losses/losses.h"
 
@@ -18,14 +19,16 @@ Tensor within(const Tensor& errors, double bound) { return call<"aten::clamp">(e
 void define_elementwise(Library& library) {
   const auto define = [&](std::string_view name, std::string_view more,
                           Tensor (*slopes)(const Tensor& x, const Tensor& y, double width)) {
-    library.composite(
+    composite_by_name(
+        library,
         fmt::format("aten::{}_backward(Tensor grad_output, Tensor self, Tensor target, int reduction{}) -> Tensor",
                     name, more),
-        [slopes](Args args) {
-          const Tensor& self = args[1].to_tensor();
-          return packed(through_reduction(args[0].to_tensor(), self,
-                                          slopes(widen(self), args[2].to_tensor(), unbox<double>(args.back())),
-                                          args[3].to_int()));
+        [slopes](const NamedArguments& given) {
+          const Tensor self = given.get("self");
+          const double width = given.get<double>("delta", given.get<double>("beta"));
+          return packed(through_reduction(given.first().to_tensor(), self,
+                                          slopes(widen(self), given.get("target"), width),
+                                          given.get<int64_t>("reduction")));
         });
   };
   define("mse_loss", "", [](const Tensor& x, const Tensor& y, double) { return (x - y) * 2; });

@@ -91,35 +91,48 @@ void define_elementwise(Library& library) {
   const auto schema = [](std::string_view name, std::string_view more = "") {
     return fmt::format("aten::{}(Tensor self, Tensor target, int reduction=1{}) -> Tensor", name, more);
   };
-  library.composite(schema("l1_loss"), [](const Tensor& self, const Tensor& target, int64_t reduction) {
-    return reduce(call<"aten::abs">(self - target), reduction);
-  });
-  library.composite(schema("mse_loss"), [](const Tensor& self, const Tensor& target, int64_t reduction) {
-    const Tensor error = error_of(self, target);
-    return reduce(error * error, reduction);
-  });
-  library.composite(schema("smooth_l1_loss", ", float beta=1.0"),
-                    [](const Tensor& self, const Tensor& target, int64_t reduction, double beta) {
-                      check(beta >= 0, "beta must not be negative, but is {}", beta);
-                      return reduce_losses(smooth_l1(self, target, beta), reduction, common_type(self, target));
-                    });
+  library
+      .composite(schema("l1_loss"),
+                 [](const Tensor& self, const Tensor& target, int64_t reduction) {
+                   return reduce(call<"aten::abs">(self - target), reduction);
+                 })
+      .autocast(CastPolicy::Widen);
+  library
+      .composite(schema("mse_loss"),
+                 [](const Tensor& self, const Tensor& target, int64_t reduction) {
+                   const Tensor error = error_of(self, target);
+                   return reduce(error * error, reduction);
+                 })
+      .autocast(CastPolicy::Widen);
+  library
+      .composite(schema("smooth_l1_loss", ", float beta=1.0"),
+                 [](const Tensor& self, const Tensor& target, int64_t reduction, double beta) {
+                   check(beta >= 0, "beta must not be negative, but is {}", beta);
+                   return reduce_losses(smooth_l1(self, target, beta), reduction, common_type(self, target));
+                 })
+      .autocast(CastPolicy::Widen);
   library.composite(schema("huber_loss", ", float delta=1.0"), [](const Tensor& self, const Tensor& target,
                                                                   int64_t reduction, double delta) {
     check(delta > 0, "delta must be positive, but is {}", delta);
     return reduce_losses(smooth_l1(self, target, delta) * delta, reduction, common_type(self, target));
   });
-  library.composite(schema("soft_margin_loss"), [](const Tensor& self, const Tensor& target, int64_t reduction) {
-    return reduce_losses(call<"aten::log1p">(exp(0 - (widen(self) * target))), reduction, self.dtype());
-  });
-  library.composite(schema("kl_div", ", *, bool log_target=False"), kl_divergence);
+  library
+      .composite(schema("soft_margin_loss"),
+                 [](const Tensor& self, const Tensor& target, int64_t reduction) {
+                   return reduce_losses(call<"aten::log1p">(exp(0 - (widen(self) * target))), reduction, self.dtype());
+                 })
+      .autocast(CastPolicy::Widen);
+  library.composite(schema("kl_div", ", *, bool log_target=False"), kl_divergence).autocast(CastPolicy::Widen);
   library.composite(
       "aten::binary_cross_entropy(Tensor self, Tensor target, Tensor? weight=None, int reduction=1) -> Tensor",
       binary_cross_entropy);
-  library.composite(
-      "aten::binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, Tensor? "
-      "pos_weight=None, "
-      "int reduction=1) -> Tensor",
-      binary_cross_entropy_with_logits);
+  library
+      .composite(
+          "aten::binary_cross_entropy_with_logits(Tensor self, Tensor target, Tensor? weight=None, Tensor? "
+          "pos_weight=None, "
+          "int reduction=1) -> Tensor",
+          binary_cross_entropy_with_logits)
+      .autocast(CastPolicy::Widen);
   library.composite(
       "aten::poisson_nll_loss(Tensor input, Tensor target, bool log_input, bool full, float eps, int reduction) -> "
       "Tensor",
@@ -170,26 +183,37 @@ Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive, const T
 }
 
 void define_embeddings(Library& library) {
-  library.composite("aten::cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor",
-                    cosine_similarity);
+  library
+      .composite("aten::cosine_similarity(Tensor x1, Tensor x2, int dim=1, float eps=1e-08) -> Tensor",
+                 cosine_similarity)
+      .autocast(CastPolicy::Widen);
   library.composite(
       "aten::pairwise_distance(Tensor x1, Tensor x2, float p=2.0, float eps=1e-06, bool keepdim=False) -> Tensor",
       pairwise_distance);
-  library.composite(
-      "aten::cosine_embedding_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, int reduction=1) -> "
-      "Tensor",
-      cosine_embedding_loss);
-  library.composite(
-      "aten::hinge_embedding_loss(Tensor self, Tensor target, float margin=1.0, int reduction=1) -> Tensor",
-      hinge_embedding_loss);
-  library.composite(
-      "aten::margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, int reduction=1) -> "
-      "Tensor",
-      margin_ranking_loss);
-  library.composite(
-      "aten::triplet_margin_loss(Tensor anchor, Tensor positive, Tensor negative, float margin=1.0, float p=2.0, "
-      "float eps=1e-06, bool swap=False, int reduction=1) -> Tensor",
-      triplet_margin_loss);
+  library
+      .composite(
+          "aten::cosine_embedding_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, int reduction=1) "
+          "-> "
+          "Tensor",
+          cosine_embedding_loss)
+      .autocast(CastPolicy::Widen);
+  library
+      .composite("aten::hinge_embedding_loss(Tensor self, Tensor target, float margin=1.0, int reduction=1) -> Tensor",
+                 hinge_embedding_loss)
+      .autocast(CastPolicy::Widen);
+  library
+      .composite(
+          "aten::margin_ranking_loss(Tensor input1, Tensor input2, Tensor target, float margin=0.0, int reduction=1) "
+          "-> "
+          "Tensor",
+          margin_ranking_loss)
+      .autocast(CastPolicy::Widen);
+  library
+      .composite(
+          "aten::triplet_margin_loss(Tensor anchor, Tensor positive, Tensor negative, float margin=1.0, float p=2.0, "
+          "float eps=1e-06, bool swap=False, int reduction=1) -> Tensor",
+          triplet_margin_loss)
+      .autocast(CastPolicy::Widen);
 }
 
 const Family family("losses", [](Library& library) {
