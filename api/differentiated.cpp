@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/autograd/backward.h"
-#include "runtime/capture/recipe.h"
+#include "runtime/capture/write_back.h"
 
 namespace relight {
 namespace {

@@ -1,6 +1,6 @@
 #include "api/isolate.h"
 
-#include "api/gpu/boundary.h"
+#include "backends/cuda/boundary.h"
 
 namespace relight {
 

@@ -6,8 +6,8 @@
 #include <unordered_set>
 
 #include "api/compile/plan_compiler.h"
-#include "api/gpu/boundary.h"
 #include "backends/codegen/executable_memory.h"
+#include "backends/cuda/boundary.h"
 #include "frontend/script/archive.h"
 #include "ir/graph/graph_builder.h"
 #include "ir/graph/reach.h"

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "api/differentiated.h"
-#include "api/gpu/boundary.h"
+#include "backends/cuda/boundary.h"
 #include "ir/values/conform.h"
 #include "runtime/devices.h"
 #include "runtime/ops/functional.h"

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "api/compile/pass_catalog.h"
-#include "api/inspect/findings.h"
+#include "api/inspect/observe_call.h"
 #include "frontend/files/file.h"
 #include "frontend/files/file_kinds.h"
 #include "frontend/graphs/graphml.h"

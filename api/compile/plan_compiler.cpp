@@ -1,8 +1,8 @@
 #include "api/compile/plan_compiler.h"
 
-#include "api/compile/gpu_compiler.h"
 #include "backends/codegen/executable_memory.h"
 #include "backends/cpu/cpu_target.h"
+#include "backends/cuda/cuda_backend.h"
 #include "passes/lowering/lower_region.h"
 #include "runtime/plan/host_plan.h"
 #include "runtime/plan/thread_pool.h"

@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "api/model.h"
-#include "backends/codegen/generate.h"
+#include "backends/codegen/compile_routines.h"
 #include "runtime/plan/workspace.h"
 #include "runtime/regions.h"
 

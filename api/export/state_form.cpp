@@ -5,7 +5,7 @@
 
 #include "ir/graph/module.h"
 #include "ir/support/limits.h"
-#include "runtime/capture/recipe.h"
+#include "runtime/capture/write_back.h"
 
 namespace relight {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "api/gpu/boundary.h"
 #include "api/python/numpy_arrays.h"
+#include "backends/cuda/boundary.h"
 #include "ir/graph/module.h"
 #include "ir/support/limits.h"
 

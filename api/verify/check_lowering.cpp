@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "api/verify/blame.h"
+#include "api/verify/find_wrong_node.h"
 #include "passes/cleanup/remove_dead_code.h"
 #include "passes/lowering/captured_nodes.h"
 #include "passes/lowering/plan_memory.h"

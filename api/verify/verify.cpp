@@ -1,8 +1,8 @@
 #include "api/verify/verify.h"
 
 #include "api/isolate.h"
-#include "api/verify/blame.h"
 #include "api/verify/check_lowering.h"
+#include "api/verify/find_wrong_node.h"
 #include "backends/cpu/cpu_target.h"
 #include "passes/lowering/lower_region.h"
 #include "runtime/ops/random/random.h"

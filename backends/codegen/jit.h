@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "backends/codegen/generate.h"
+#include "backends/codegen/compile_routines.h"
 
 namespace relight {
 

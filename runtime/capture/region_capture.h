@@ -4,8 +4,8 @@
 #include <span>
 #include <variant>
 
-#include "runtime/capture/recipe.h"
-#include "runtime/capture/snapshot.h"
+#include "ir/values/snapshot.h"
+#include "runtime/capture/write_back.h"
 
 namespace relight {
 

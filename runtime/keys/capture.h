@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "ir/graph/graph_builder.h"
-#include "runtime/capture/snapshot.h"
+#include "ir/values/snapshot.h"
 #include "runtime/dispatch/operator.h"
 
 namespace relight {

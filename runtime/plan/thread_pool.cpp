@@ -13,7 +13,7 @@
 #include <system_error>
 #include <thread>
 
-#include "runtime/plan/cpu_quota.h"
+#include "ir/support/os.h"
 
 namespace relight {
 namespace {

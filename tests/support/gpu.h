@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/gpu/boundary.h"
+#include "backends/cuda/boundary.h"
 #include "tests/support/values.h"
 
 namespace relight::testing {

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "backends/codegen/generate.h"
+#include "backends/codegen/compile_routines.h"
 #include "backends/cuda/driver/driver.h"
 
 namespace relight::cuda {

@@ -1,9 +1,9 @@
-#include "runtime/plan/cpu_quota.h"
-
 #include <gtest/gtest.h>
 #include <unistd.h>
 
 #include <fstream>
+
+#include "ir/support/os.h"
 
 namespace relight {
 namespace {

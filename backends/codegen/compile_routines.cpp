@@ -1,4 +1,4 @@
-#include "backends/codegen/generate.h"
+#include "backends/codegen/compile_routines.h"
 
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/Cloning.h>

@@ -1,8 +1,8 @@
-#include "api/gpu/cuda_key.h"
+#include "backends/cuda/cuda_key.h"
 
 #include <map>
 
-#include "api/compile/gpu_compiler.h"
+#include "backends/cuda/cuda_backend.h"
 #include "backends/cuda/driver/gpu.h"
 #include "backends/cuda/host_calls.h"
 #include "backends/cuda/kernels/copy_kernel.h"

@@ -1,11 +1,11 @@
-#include "runtime/plan/cpu_quota.h"
-
 #include <algorithm>
 #include <charconv>
 #include <fstream>
 #include <iterator>
 #include <sstream>
 #include <vector>
+
+#include "ir/support/os.h"
 
 namespace relight {
 namespace {

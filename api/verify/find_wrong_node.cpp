@@ -1,4 +1,4 @@
-#include "api/verify/blame.h"
+#include "api/verify/find_wrong_node.h"
 
 #include <algorithm>
 #include <deque>

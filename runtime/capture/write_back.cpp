@@ -1,4 +1,4 @@
-#include "runtime/capture/recipe.h"
+#include "runtime/capture/write_back.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "api/compile/gpu_compiler.h"
+#include "backends/cuda/cuda_backend.h"
 
 #include <unordered_set>
 

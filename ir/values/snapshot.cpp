@@ -1,4 +1,4 @@
-#include "runtime/capture/snapshot.h"
+#include "ir/values/snapshot.h"
 
 #include <algorithm>
 #include <bit>

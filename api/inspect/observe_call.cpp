@@ -1,4 +1,4 @@
-#include "api/inspect/findings.h"
+#include "api/inspect/observe_call.h"
 
 #include <map>
 

@@ -1,8 +1,8 @@
-#include "api/gpu/boundary.h"
+#include "backends/cuda/boundary.h"
 
 #include <algorithm>
 
-#include "api/gpu/cuda_key.h"
+#include "backends/cuda/cuda_key.h"
 #include "backends/cuda/driver/gpu.h"
 #include "frontend/files/file.h"
 #include "runtime/devices.h"
