@@ -45,8 +45,6 @@ class Val {
   llvm::Value* get() const { return value_; }
   Shape shape() const;
   int lanes() const { return shape().lanes; }
-  /// The value of a scalar integer constant.
-  std::optional<int64_t> as_constant() const;
 
  private:
   static llvm::Value* from_integer(int64_t number);

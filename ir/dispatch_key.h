@@ -182,8 +182,7 @@ std::string_view to_string(BackendComponent backend);
 std::string_view to_string(DispatchKey key);
 /// `DispatchKeySet(CPU, AutogradCPU)`.
 std::string to_string(DispatchKeySet keys);
-// These throw an `ErrorKind::Usage` error for a name that they do not know.
-BackendComponent parse_backend(std::string_view name);
+/// Throws an `ErrorKind::Usage` error for a name that it does not know.
 DispatchKey parse_dispatch_key(std::string_view name);
 
 }  // namespace relight

@@ -53,7 +53,7 @@ class Regions {
   };
   struct Entry {
     std::shared_ptr<const Plan> plan;
-    Recipe recipe;
+    WriteBack write_back;
   };
   struct Cached {
     std::shared_ptr<const Entry> entry;

@@ -47,7 +47,7 @@ struct KernelRecorder : Observer {
 
 }  // namespace
 
-Findings observe_call(const Module& module, const MemberPath& method, const Inputs& inputs, Options options) {
+Observations observe_call(const Module& module, const MemberPath& method, const Inputs& inputs, Options options) {
   const bool shows_kernels = options.opt_level == 2;
   options.edit_pipeline = [](Pipeline& pipeline) { pipeline.clear(); };
   const auto call_at = [&](int level) {
@@ -56,15 +56,15 @@ Findings observe_call(const Module& module, const MemberPath& method, const Inpu
   };
   TypeRecorder interpreted;
   call_at(0);
-  Findings findings{std::move(interpreted.types)};
-  if (!shows_kernels) return findings;
+  Observations observations{std::move(interpreted.types)};
+  if (!shows_kernels) return observations;
 
   KernelRecorder compiled;
   call_at(2);
   for (const auto& [site, numbers] : compiled.kernels) {
-    for (const JitNode* node : interpreted.nodes[site]) findings.kernels[node] = numbers;
+    for (const JitNode* node : interpreted.nodes[site]) observations.kernels[node] = numbers;
   }
-  return findings;
+  return observations;
 }
 
 }  // namespace relight

@@ -145,7 +145,8 @@ std::string describe(const JitNode& node) {
   return text;
 }
 
-std::string blame_node(const std::function<void()>& before, const std::function<void()>& after, Tolerance tolerance) {
+std::string find_wrong_node(const std::function<void()>& before, const std::function<void()>& after,
+                            Tolerance tolerance) {
   Trace trace{};
   {
     Recorder recorder;

@@ -16,6 +16,7 @@ std::string describe(const JitNode& node);
 ///
 /// A pass may change intermediate values on purpose. So it starts from the last difference, and follows the differing
 /// inputs back until it meets a node that has none. Returns its description, or nothing if no value differs.
-std::string blame_node(const std::function<void()>& before, const std::function<void()>& after, Tolerance tolerance);
+std::string find_wrong_node(const std::function<void()>& before, const std::function<void()>& after,
+                            Tolerance tolerance);
 
 }  // namespace relight

@@ -141,7 +141,8 @@ class Verifier {
     if (wrong == 0) return {"none"};  // The model differs from itself, as one that reads uninitialized memory does.
     const std::unique_ptr<Session> before = interpreted_after(right);
     const std::unique_ptr<Session> after = interpreted_after(wrong);
-    return {passes[right], blame_node([&] { outcomes_of(*before); }, [&] { outcomes_of(*after); }, task_.tolerance)};
+    return {passes[right],
+            find_wrong_node([&] { outcomes_of(*before); }, [&] { outcomes_of(*after); }, task_.tolerance)};
   }
 
   Fault check_regions() const {

@@ -1,7 +1,6 @@
 #include "backends/codegen/compile_routines.h"
 
 #include <llvm/IR/Module.h>
-#include <llvm/Transforms/Utils/Cloning.h>
 
 #include <atomic>
 
@@ -29,8 +28,8 @@ std::string code_of(const Routine& routine, const Machine& machine, const CodeCa
 
 }  // namespace
 
-std::vector<std::string> generate_code(std::span<const Routine* const> routines, const Machine& machine,
-                                       const CodeCache& cache, int threads) {
+std::vector<std::string> compile_routines(std::span<const Routine* const> routines, const Machine& machine,
+                                          const CodeCache& cache, int threads) {
   std::vector<std::string> codes(routines.size());
   std::vector<std::exception_ptr> errors(routines.size());
   std::atomic<bool> has_added = false;
@@ -48,17 +47,6 @@ std::vector<std::string> generate_code(std::span<const Routine* const> routines,
   }
   if (has_added) cache.prune();
   return codes;
-}
-
-Listing::Listing()
-    : context_(std::make_unique<llvm::LLVMContext>()), module_(std::make_unique<llvm::Module>("relight", *context_)) {}
-
-Listing::~Listing() = default;
-
-std::string Listing::text(const Machine& machine, bool as_assembly) const {
-  const std::unique_ptr<llvm::Module> module = llvm::CloneModule(*module_);
-  CodeGenerator generator(machine);
-  return as_assembly ? generator.assembly(*module) : generator.optimized_ir(*module);
 }
 
 }  // namespace relight

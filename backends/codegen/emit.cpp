@@ -156,11 +156,6 @@ Shape Val::shape() const {
   return {element, vector ? static_cast<int>(vector->getNumElements()) : 1};
 }
 
-std::optional<int64_t> Val::as_constant() const {
-  const auto* integer = llvm::dyn_cast<llvm::ConstantInt>(value_);
-  return integer && lanes() == 1 ? std::optional(integer->getSExtValue()) : std::nullopt;
-}
-
 Function::Function(llvm::Module& module, const std::string& name, std::span<const Element> arguments) {
   start_function(module, name, llvm::Type::getInt32Ty(module.getContext()), arguments)
       .addFnAttr("prefer-vector-width", "512");

@@ -36,7 +36,7 @@ struct Jit::State {
       for (const Routine* routine : routines) addresses[routine->key()] = reinterpret_cast<void*>(always_faults);
       return;
     }
-    const std::vector<std::string> objects = generate_code(routines, machine, cache, threads);
+    const std::vector<std::string> objects = compile_routines(routines, machine, cache, threads);
     if (!linker) start_linker();
     for (const std::string& object : objects)
       require(linker->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));

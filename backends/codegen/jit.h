@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/codegen/compile_routines.h"
+#include "backends/codegen/listing.h"
 
 namespace relight {
 

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "backends/codegen/listing.h"
 #include "backends/cuda/cuda_target.h"
 #include "backends/cuda/gpu_plan.h"
 

@@ -128,7 +128,7 @@ struct Group {
 
 class Painter {
  public:
-  explicit Painter(const Findings& findings) : findings_(findings) {}
+  explicit Painter(const Observations& observations) : observations_(observations) {}
 
   void paint(const NamedGraph& function, bool is_alone) {
     needed_ = needed_nodes(*function.graph);
@@ -198,7 +198,7 @@ class Painter {
     std::vector<std::string> lines = lines_of(node);
     if (!module.empty()) lines[0] += "  (" + module + ")";
     std::string style = node.is_a(prim::return_) ? " shape=ellipse" : "";
-    if (const auto found = findings_.kernels.find(&node); found != findings_.kernels.end()) {
+    if (const auto found = observations_.kernels.find(&node); found != observations_.kernels.end()) {
       const std::set<int>& numbers = found->second;
       lines.push_back(numbers.size() > most_named_kernels ? fmt::format("{} kernels", numbers.size())
                                                           : fmt::format("kernel {}", fmt::join(numbers, ", ")));
@@ -207,8 +207,8 @@ class Painter {
     nodes_ += fmt::format("{} [label={}{}]\n", id(node), label(lines), style);
     for (const Value* input : node.inputs()) {
       if (is_inline(*input)) continue;
-      const auto seen = findings_.types.find(input);
-      const std::string type = type_text(seen == findings_.types.end() ? *input->type() : *seen->second);
+      const auto seen = observations_.types.find(input);
+      const std::string type = type_text(seen == observations_.types.end() ? *input->type() : *seen->second);
       edges_ += fmt::format("{} -> {} [label={}]\n", id(*input), id(node), label({type.empty() ? "" : " " + type}));
     }
   }
@@ -220,7 +220,7 @@ class Painter {
   /// Each input of a block is drawn on its own.
   std::string id(const Value& value) { return value.node()->is_a(prim::param) ? id_of(&value) : id(*value.node()); }
 
-  const Findings& findings_;
+  const Observations& observations_;
   std::unordered_set<const JitNode*> needed_;
   std::unordered_map<const void*, size_t> ids_;
   int clusters_ = 0;
@@ -230,8 +230,8 @@ class Painter {
 
 }  // namespace
 
-std::string to_dot(const std::vector<NamedGraph>& graphs, const Findings& findings) {
-  Painter painter(findings);
+std::string to_dot(const std::vector<NamedGraph>& graphs, const Observations& observations) {
+  Painter painter(observations);
   for (const NamedGraph& function : graphs) painter.paint(function, graphs.size() == 1);
   return painter.finish();
 }

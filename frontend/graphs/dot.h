@@ -10,7 +10,7 @@
 namespace relight {
 
 /// What running a graph has shown.
-struct Findings {
+struct Observations {
   std::unordered_map<const Value*, TypePtr> types;
   std::unordered_map<const JitNode*, std::set<int>> kernels;  ///< The numbers of the steps that do a node's work.
 };
@@ -20,6 +20,6 @@ struct Findings {
 ///
 /// It is meant to be read: constants and attributes are text in the boxes that use them, and checks that can only
 /// raise or warn are left out.
-std::string to_dot(const std::vector<NamedGraph>& graphs, const Findings& findings = {});
+std::string to_dot(const std::vector<NamedGraph>& graphs, const Observations& observations = {});
 
 }  // namespace relight

@@ -90,12 +90,6 @@ std::string_view to_string(DispatchKey key) { return key_names.at(static_cast<si
 
 std::string to_string(DispatchKeySet keys) { return fmt::format("DispatchKeySet({})", fmt::join(keys.keys(), ", ")); }
 
-BackendComponent parse_backend(std::string_view name) {
-  const auto* const found = std::ranges::find(backend_names, name);
-  if (found == backend_names.end()) fail(ErrorKind::Usage, "'{}' is not a backend", name);
-  return static_cast<BackendComponent>(found - backend_names.begin());
-}
-
 DispatchKey parse_dispatch_key(std::string_view name) {
   if (const auto* const found = std::ranges::find(key_names, name); found != key_names.end()) {
     return static_cast<DispatchKey>(found - key_names.begin());

@@ -17,8 +17,8 @@ constexpr int64_t short_dimension = 4;
 
 const Geometry& geometry_of(const Value* value) { return value->type()->geometry(); }
 
-/// The dimensions whose strides say something about the layout.
-Dims telling_dims(const Geometry& geometry) {
+/// The dimensions along which the address changes. Only their strides say something about the layout.
+Dims strided_dims(const Geometry& geometry) {
   Dims dims;
   for (int64_t dim = 0; dim < geometry.rank(); ++dim) {
     if (geometry.sizes[dim] > 1 && geometry.strides[dim] != 0) dims.push_back(dim);
@@ -28,12 +28,12 @@ Dims telling_dims(const Geometry& geometry) {
 
 /// `order`, with the dimensions on which `leader` has a say rearranged among their places as it has them.
 Dims following(Dims order, const Geometry& leader) {
-  const Dims telling = telling_dims(leader);
-  Dims sorted = telling;
+  const Dims strided = strided_dims(leader);
+  Dims sorted = strided;
   std::ranges::sort(sorted, {}, [&](int64_t dim) { return std::pair(-leader.strides[dim], dim); });
   auto next = sorted.begin();
   for (int64_t& dim : order) {
-    if (std::ranges::count(telling, dim) > 0) dim = *next++;
+    if (std::ranges::count(strided, dim) > 0) dim = *next++;
   }
   return order;
 }
@@ -48,7 +48,7 @@ Geometry gather_leader(const JitNode& gather) {
                              {source.strides.begin(), source.strides.begin() + leading}}
                         .broadcast_to(sizes);
   for (size_t i = 0; i < indices.size(); ++i) {
-    for (const int64_t dim : telling_dims(geometry_of(indices[i]).broadcast_to(sizes))) {
+    for (const int64_t dim : strided_dims(geometry_of(indices[i]).broadcast_to(sizes))) {
       leader.strides[dim] = std::max(leader.strides[dim], source.strides[leading + i]);
     }
   }
@@ -60,8 +60,8 @@ Geometry gather_leader(const JitNode& gather) {
 Geometry layout_for_view(const Geometry& view, const Geometry& logical, const Geometry& actual) {
   if (view.numel() != logical.numel() || !view.is_dense()) return logical;
   Geometry leader{view.sizes, Dims(view.sizes.size(), 0)};
-  for (const int64_t part : telling_dims(actual)) {
-    for (const int64_t dim : telling_dims(view)) {
+  for (const int64_t part : strided_dims(actual)) {
+    for (const int64_t dim : strided_dims(view)) {
       const bool is_within =
           logical.strides[part] >= view.strides[dim] && logical.strides[part] < view.strides[dim] * view.sizes[dim];
       if (is_within) leader.strides[dim] = std::max(leader.strides[dim], actual.strides[part]);
@@ -161,7 +161,7 @@ class LayoutChooser {
     for (const Value* link = node.output(); link->uses().size() == 1 && link->uses()[0].user->is_a(prim::overwrite);) {
       const JitNode& write = *link->uses()[0].user;
       const Geometry& part = geometry_of(write.input(1));
-      const bool is_comparable = part.rank() == geometry_of(link).rank() && !telling_dims(part).empty();
+      const bool is_comparable = part.rank() == geometry_of(link).rank() && !strided_dims(part).empty();
       if (is_comparable && (!largest || part.numel() > largest->numel())) largest = &part;
       link = write.output();
     }
@@ -197,7 +197,7 @@ class LayoutChooser {
       if (!node.input(i)->type()->is_shaped()) continue;
       ease_reuse(node, i);
       Geometry operand = geometry_of(node.input(i)).broadcast_to(sizes);
-      if (!leader || telling_dims(operand).size() > telling_dims(*leader).size()) leader = std::move(operand);
+      if (!leader || strided_dims(operand).size() > strided_dims(*leader).size()) leader = std::move(operand);
     }
     if (leader) lay_out(*node.output(), *leader);
   }
@@ -208,7 +208,7 @@ class LayoutChooser {
     const Geometry& operand = geometry_of(node.input(input));
     int64_t distinct = 1;
     Dims long_dims;
-    for (const int64_t dim : telling_dims(operand)) {
+    for (const int64_t dim : strided_dims(operand)) {
       distinct *= operand.sizes[dim];
       if (operand.sizes[dim] > short_dimension) long_dims.push_back(dim);
     }

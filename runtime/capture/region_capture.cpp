@@ -12,15 +12,15 @@ namespace relight {
 namespace {
 
 using Kind = IValue::Kind;
-using StepKind = Recipe::Step::Kind;
+using StepKind = WriteBack::Step::Kind;
 
 class RegionCapture {
  public:
   RegionCapture(const Code& code, const Snapshot& snapshot, Recording recording)
       : code_(code), references_(snapshot.references()), recording_(recording) {
     if (recording != Recording::None) tape_.emplace();
-    for (Recipe::Index index = 0; index < references_.size(); ++index) add_stand_in(index);
-    for (Recipe::Index index = 0; index < references_.size(); ++index) fill_stand_in(index);
+    for (WriteBack::Index index = 0; index < references_.size(); ++index) add_stand_in(index);
+    for (WriteBack::Index index = 0; index < references_.size(); ++index) fill_stand_in(index);
   }
   RegionCapture(const RegionCapture&) = delete;
   RegionCapture& operator=(const RegionCapture&) = delete;
@@ -38,20 +38,20 @@ class RegionCapture {
       }
       --position;  // Should a result be impossible to describe, the region is tried without its last instruction.
       for (const Register output : region.outputs)
-        result_.recipe.results.emplace_back(output, describe(frame.read(output)));
+        result_.write_back.results.emplace_back(output, describe(frame.read(output)));
       describe_effects();
       describe_writes();
     } catch (const NeedsData&) {
       return position;
     }
     if (recording_ == Recording::Inner && (leaves_history_ || tape_->holds_gradients())) return first_recorded;
-    result_.recipe.modes = Modes::current();
+    result_.write_back.modes = Modes::current();
     result_.computes = capture_.size() > 0 || !result_.graph->outputs().empty();
     return std::move(result_);
   }
 
  private:
-  void add_stand_in(Recipe::Index index) {
+  void add_stand_in(WriteBack::Index index) {
     const IValue& real = references_[index];
     if (real.is_tensor()) {
       const Tensor tensor =
@@ -67,7 +67,7 @@ class RegionCapture {
     described_[stand_ins_.back().identity()] = index;
   }
 
-  void fill_stand_in(Recipe::Index index) {
+  void fill_stand_in(WriteBack::Index index) {
     const IValue& real = references_[index];
     const IValue& copy = stand_ins_[index];
     if (real.is(Kind::List)) {
@@ -90,28 +90,28 @@ class RegionCapture {
     return container_like(real, std::move(items));
   }
 
-  Recipe::Index describe(const IValue& value) {
+  WriteBack::Index describe(const IValue& value) {
     if (const auto known = described_.find(value.identity()); known != described_.end()) return known->second;
-    Recipe::Step step{StepKind::Constant, value};
+    WriteBack::Step step{StepKind::Constant, value};
     if (value.is_tensor()) {
       step = describe_tensor(value.to_tensor());
     } else if (value.identity() || value.is(Kind::Tuple)) {
       const Nested nested;
       step = {StepKind::Container, container_like(value, {}), describe_all(parts_of(value))};
     }
-    const auto index = static_cast<Recipe::Index>(references_.size() + result_.recipe.steps.size());
-    result_.recipe.steps.push_back(std::move(step));
+    const auto index = static_cast<WriteBack::Index>(references_.size() + result_.write_back.steps.size());
+    result_.write_back.steps.push_back(std::move(step));
     if (value.identity()) described_[value.identity()] = index;
     return index;
   }
 
-  std::vector<Recipe::Index> describe_all(const std::vector<IValue>& values) {
-    std::vector<Recipe::Index> indices;
+  std::vector<WriteBack::Index> describe_all(const std::vector<IValue>& values) {
+    std::vector<WriteBack::Index> indices;
     std::ranges::transform(values, std::back_inserter(indices), [&](const IValue& value) { return describe(value); });
     return indices;
   }
 
-  Recipe::Step describe_tensor(const Tensor& tensor) {
+  WriteBack::Step describe_tensor(const Tensor& tensor) {
     const Storage* storage = tensor.storage().get();
     if (storage->is_frozen) return {StepKind::Constant, tensor};
     note_history(tensor);
@@ -135,18 +135,18 @@ class RegionCapture {
   }
 
   void describe_effects() {
-    for (Recipe::Index index = 0; index < stand_ins_.size(); ++index) {
+    for (WriteBack::Index index = 0; index < stand_ins_.size(); ++index) {
       if (stand_ins_[index].is_tensor()) {
         const Tensor& tensor = stand_ins_[index].to_tensor();
         note_history(tensor);
         if (tensor.requires_grad() != references_[index].to_tensor().requires_grad())
-          result_.recipe.toggled.push_back(index);
+          result_.write_back.toggled.push_back(index);
         continue;
       }
       const std::vector<IValue> parts = parts_of(stand_ins_[index]);
       const std::vector<IValue>& before = parts_before_[index];
       if (std::ranges::equal(parts, before, identical)) continue;
-      Recipe::Effect effect{.container = index};
+      WriteBack::Effect effect{.container = index};
       for (size_t i = 0; i < parts.size(); ++i) {
         if (stand_ins_[index].is(Kind::Object)) {
           if (identical(parts[i], before[i])) continue;
@@ -154,7 +154,7 @@ class RegionCapture {
         }
         effect.parts.push_back(describe(parts[i]));
       }
-      result_.recipe.effects.push_back(std::move(effect));
+      result_.write_back.effects.push_back(std::move(effect));
     }
   }
 
@@ -181,10 +181,10 @@ class RegionCapture {
   std::optional<Tape> tape_;
   std::vector<IValue> stand_ins_;
   std::vector<std::vector<IValue>> parts_before_;
-  std::unordered_map<const void*, Recipe::Index> index_of_real_;
-  std::unordered_map<const void*, Recipe::Index> described_;
-  std::unordered_map<const Storage*, Recipe::Index> input_of_storage_;
-  std::unordered_map<const Storage*, Recipe::Index> result_of_storage_;
+  std::unordered_map<const void*, WriteBack::Index> index_of_real_;
+  std::unordered_map<const void*, WriteBack::Index> described_;
+  std::unordered_map<const Storage*, WriteBack::Index> input_of_storage_;
+  std::unordered_map<const Storage*, WriteBack::Index> result_of_storage_;
 };
 
 }  // namespace

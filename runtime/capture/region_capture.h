@@ -23,10 +23,10 @@ struct Region {
 /// What a region does for one snapshot.
 struct CapturedRegion {
   /// Straight, pure and fully shaped. Its inputs are the snapshot's tensors. Its outputs are the storages that
-  /// `recipe` views, and then the new contents of the inputs in `written`.
+  /// `write_back` views, and then the new contents of the inputs in `written`.
   std::shared_ptr<Graph> graph;
   std::vector<size_t> written;
-  Recipe recipe;
+  WriteBack write_back;
   bool computes = false;  ///< False if it only handles numbers, containers and views.
 };
 

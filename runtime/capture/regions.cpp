@@ -12,7 +12,7 @@ namespace relight {
 namespace {
 
 constexpr int64_t most_plan_bytes = int64_t{32} << 20;
-/// How often a region may be captured for the same sizes before the inputs that differ are blamed.
+/// How often a region may be captured for the same sizes before the inputs that differ are left to the interpreter.
 constexpr int most_captures_per_shape = 12;
 constexpr size_t most_shapes_remembered = 1024;
 
@@ -153,7 +153,7 @@ std::shared_ptr<const Regions::Entry> Regions::make_entry(const Sequence& sequen
   if (captured && !plan && site_at(sequence, begin).region.get() == &region) leave_to_interpreter(sequence, begin);
   if (!plan) return nullptr;
   site_at(sequence, begin).shapes.note_plan(*plan, elements_in(snapshot));
-  auto entry = std::make_shared<const Entry>(Entry{std::move(plan), std::move(captured->recipe)});
+  auto entry = std::make_shared<const Entry>(Entry{std::move(plan), std::move(captured->write_back)});
   remember(snapshot.key(), entry);
   return entry;
 }
@@ -217,7 +217,7 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
       tape->copy_saved(*tensors[written]->storage());
     Plan::Results storages;
     if (!entry->plan->run({tensors.data(), tensors.size()}, storages)) return {end, false};
-    entry->recipe.apply(snapshot.references(), storages, frame);
+    entry->write_back.apply(snapshot.references(), storages, frame);
     for (const Register input : region->releases) frame.write(input, {});
     return {end, true};
   }

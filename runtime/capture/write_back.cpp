@@ -59,7 +59,7 @@ IValue container_like(const IValue& model, std::vector<IValue> parts) {
   return object;
 }
 
-void Recipe::apply(Args references, const Plan::Results& storages, Frame& frame) const {
+void WriteBack::apply(Args references, const Plan::Results& storages, Frame& frame) const {
   boost::container::small_vector<IValue, 12> made;
   const auto value = [&](Index index) -> const IValue& {
     return index < references.size() ? references[index] : made[index - references.size()];

@@ -10,7 +10,7 @@ namespace relight {
 
 /// All that a region does besides computing elements: how to build its results from a snapshot's references and a
 /// plan's storages, and what it changes in the lists, dicts and objects that it was given.
-struct Recipe {
+struct WriteBack {
   /// A reference of the snapshot, or counting on from those, the result of a step.
   using Index = uint32_t;
 

@@ -36,7 +36,6 @@ class SchemaInfo {
   /// Like all that take a name or a position, it throws an `ErrorKind::Usage` error if there is no such argument.
   void add_argument_value(std::string_view name, IValue value);
 
-  bool has_argument(std::string_view name) const { return schema_.find_argument(name).has_value(); }
   /// Whether any argument may be written.
   bool is_mutable() const;
   /// Whether it, or something that shares its memory, may be written.

@@ -136,7 +136,7 @@ std::vector<Handle> Gpu::load(std::span<const Routine* const> routines, const Co
   std::ranges::copy_if(routines, std::back_inserter(fresh), [&](const Routine* routine) {
     return !functions_.contains(routine->key()) && fresh_keys.insert(routine->key()).second;
   });
-  const std::vector<std::string> texts = generate_code(fresh, machine_, cache, threads);
+  const std::vector<std::string> texts = compile_routines(fresh, machine_, cache, threads);
   for (size_t i = 0; i < fresh.size(); ++i) {
     const Scope scope(*this);
     Handle module = nullptr;
