@@ -43,8 +43,7 @@ std::unique_ptr<PlanCompiler> PlanCompiler::create(const Options& options) {
   return is_for_gpu ? make_gpu_compiler(options) : std::make_unique<HostCompiler>(options);
 }
 
-PlanCompiler::PlanCompiler(const Options& options)
-    : workspace_(options.threads > 0 ? options.threads : available_processors()) {}
+PlanCompiler::PlanCompiler(const Options& options) : workspace_(options.threads) {}
 
 std::shared_ptr<const Plan> PlanCompiler::compile(Graph& graph, std::vector<size_t> written,
                                                   std::chrono::duration<double> capture_time) {

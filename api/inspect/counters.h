@@ -9,9 +9,6 @@ namespace relight {
 /// The processor's and the kernel's event counters, in user mode and over all threads of the process.
 class Counters {
  public:
-  /// As `perf list` spells them.
-  static std::vector<std::string> known_names();
-
   /// Throws an `ErrorKind::Usage` error for an unknown name. One that the system refuses is left out, with a note.
   explicit Counters(const std::vector<std::string>& names);
   Counters(const Counters&) = delete;

@@ -1,7 +1,8 @@
 #include "api/python/budgets.h"
 
 #include <nanobind/stl/optional.h>
-#include <unistd.h>
+
+#include "ir/support/os.h"
 
 namespace relight {
 namespace {
@@ -18,7 +19,7 @@ nb::object current_budget() {
 }
 
 void handle_signals() {
-  if (gettid() != getpid()) return;  // Python runs them only on its main thread.
+  if (!os::is_main_thread()) return;  // Python runs them only on its main thread.
   const nb::gil_scoped_acquire acquired;
   if (PyErr_CheckSignals() != 0) nb::raise_python_error();
 }

@@ -7,7 +7,6 @@
 #include "passes/lowering/lower_region.h"
 #include "runtime/ops/random/random.h"
 #include "runtime/plan/observer.h"
-#include "runtime/plan/thread_pool.h"
 
 namespace relight {
 namespace {
@@ -39,9 +38,8 @@ class RegionChecker : public Observer {
  public:
   RegionChecker(const Options& options, Tolerance tolerance)
       : tolerance_(tolerance),
-        workspace_(options.threads > 0 ? options.threads : available_processors()),
-        target_(options.instruction_set.empty() ? Machine::preferred() : Machine::named(options.instruction_set),
-                workspace_, CodeCache(CodeCache::default_folder())) {}
+        workspace_(options.threads),
+        target_(Machine::preferred(options.instruction_set), workspace_, CodeCache(CodeCache::default_folder())) {}
 
   void on_capture(const Graph& region, Args references) override {
     std::vector<Tensor> inputs;

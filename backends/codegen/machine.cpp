@@ -3,7 +3,6 @@
 #include <llvm/ADT/StringMap.h>
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/Triple.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -11,6 +10,7 @@
 #include <set>
 
 #include "ir/support/error.h"
+#include "ir/support/os.h"
 
 namespace relight {
 
@@ -20,7 +20,7 @@ Machine Machine::named(std::string_view name) {
   const bool has_avx512 = host.lookup("avx512bw") && host.lookup("avx512dq") && host.lookup("avx512vl");
   const bool is_arm = llvm::Triple(llvm::sys::getProcessTriple()).isAArch64();
   const std::string x86 = "x86_64-unknown-linux-gnu";
-  const int64_t cache = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10);  // Zero means unknown.
+  const int64_t cache = std::max<int64_t>(os::level2_cache_bytes(), 256 << 10);
   constexpr int64_t usual_arm_cache = 512 << 10;
   if (name == "avx2") return {x86, "x86-64-v3", "", 32, 16, true, has_avx2, cache};
   if (name == "avx512") return {x86, "x86-64-v4", "", 64, 32, true, has_avx512, cache};

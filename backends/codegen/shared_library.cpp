@@ -10,6 +10,7 @@
 
 #include "backends/codegen/code_generator.h"
 #include "ir/support/error.h"
+#include "ir/support/os.h"
 
 namespace relight {
 namespace {
@@ -29,7 +30,7 @@ class Linker {
   /// Returns a path by which lld, which inherits the new file, can open it.
   std::string add_file(std::string_view contents = {}) {
     FILE* const file = files_.emplace_back(std::tmpfile(), std::fclose).get();
-    std::string path = file ? fmt::format("/proc/self/fd/{}", fileno(file)) : "";
+    std::string path = file ? os::path_of(fileno(file)).string() : "";
     if (!file || !(std::ofstream(path, std::ios::binary) << contents << std::flush))
       fail(ErrorKind::File, "cannot write a temporary file: {}", std::generic_category().message(errno));
     return path;

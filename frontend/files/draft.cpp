@@ -7,6 +7,8 @@
 #include <atomic>
 #include <cstdio>
 
+#include "ir/support/os.h"
+
 namespace relight {
 namespace {
 
@@ -20,7 +22,11 @@ std::atomic<const fs::path*> unfinished = nullptr;
 }  // namespace
 
 Draft::Draft(fs::path target) : target_(std::move(target)) {
-  if (open_unnamed()) return;
+  descriptor_ = os::open_unnamed_file(target_.has_parent_path() ? target_.parent_path() : ".", readable_and_writable);
+  if (is_open()) {
+    path_ = os::path_of(descriptor_);
+    return;
+  }
   choose_part_name();
   path_ = part_;
   descriptor_ = open(part_.c_str(), O_CREAT | O_TRUNC | O_RDWR | O_CLOEXEC, readable_and_writable);
@@ -31,16 +37,6 @@ Draft::~Draft() {
   if (part_.empty()) return;
   unlink(part_.c_str());
   delete unfinished.exchange(nullptr);
-}
-
-bool Draft::open_unnamed() {
-  const fs::path folder = target_.has_parent_path() ? target_.parent_path() : ".";
-  descriptor_ = open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, readable_and_writable);
-  if (!is_open()) return false;
-  path_ = fmt::format("/proc/self/fd/{}", descriptor_);
-  if (access(path_.c_str(), W_OK) == 0) return true;
-  close(descriptor_);  // There is no /proc.
-  return false;
 }
 
 void Draft::choose_part_name() {

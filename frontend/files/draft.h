@@ -26,7 +26,6 @@ class Draft {
   static void remove_unfinished();
 
  private:
-  bool open_unnamed();
   bool link_as(const std::filesystem::path& name) const;
   void choose_part_name();
 

@@ -1,8 +1,8 @@
 #include "ir/budget.h"
 
-#include <ctime>
-
 #include "ir/support/error.h"
+#include "ir/support/os.h"
+#include "ir/support/thread_bounds.h"
 
 namespace relight {
 namespace {
@@ -10,15 +10,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds poll_interval{100};
-
-thread_local BudgetScope* innermost = nullptr;
-
-/// `Clock::now()` as of the last timer tick, which is several times cheaper to read.
-Clock::time_point coarse_now() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return Clock::time_point(std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec));
-}
 
 /// Bytes that count as held for as long as this lives.
 class Charge {
@@ -46,7 +37,7 @@ Budget::Budget(const Terms& terms) : terms_(terms) {
 
 void Budget::spend(int64_t steps) {
   check(!is_cancelled_, "it was cancelled");
-  if (terms_.seconds && std::chrono::duration<double>(coarse_now() - start_).count() >= *terms_.seconds)
+  if (terms_.seconds && std::chrono::duration<double>(os::coarse_now() - start_).count() >= *terms_.seconds)
     fail("it passed its deadline of {} s", *terms_.seconds);
   if (!terms_.steps || steps_.fetch_add(steps) + steps <= *terms_.steps) return;
   if (terms_.step_limit) fail_at_limit(terms_.step_limit, "the work of loading");
@@ -61,12 +52,12 @@ void Budget::require(int64_t bytes) const {
 }
 
 BudgetScope::BudgetScope(Budget* budget, void (*poll)())
-    : budget_(budget), poll_(poll), outer_(std::exchange(innermost, this)) {}
+    : budget_(budget), poll_(poll), outer_(std::exchange(thread_bounds.innermost_budget, this)) {}
 
-BudgetScope::~BudgetScope() { innermost = outer_; }
+BudgetScope::~BudgetScope() { thread_bounds.innermost_budget = outer_; }
 
 bool BudgetScope::caps_memory() {
-  const BudgetScope* scope = innermost;
+  const BudgetScope* scope = thread_bounds.innermost_budget;
   while (scope && !(scope->budget_ && scope->budget_->terms_.bytes)) scope = scope->outer_;
   return scope != nullptr;
 }
@@ -75,7 +66,7 @@ void BudgetScope::require_memory(int64_t bytes) { charge_memory(bytes); }
 
 std::shared_ptr<void> BudgetScope::charge_memory(int64_t bytes) {
   std::shared_ptr<void> charge;
-  for (const BudgetScope* scope = innermost; scope; scope = scope->outer_) {
+  for (const BudgetScope* scope = thread_bounds.innermost_budget; scope; scope = scope->outer_) {
     const Budget* budget = scope->budget_;
     if (!budget || !budget->terms_.bytes) continue;
     budget->require(bytes);
@@ -87,7 +78,7 @@ std::shared_ptr<void> BudgetScope::charge_memory(int64_t bytes) {
 void BudgetScope::spend(int64_t steps) {
   if (budget_) budget_->spend(steps);
   if (!poll_) return;
-  const Clock::time_point now = coarse_now();
+  const Clock::time_point now = os::coarse_now();
   if (now < next_poll_) return;
   const bool has_just_begun = next_poll_ == Clock::time_point();
   next_poll_ = now + poll_interval;
@@ -95,7 +86,7 @@ void BudgetScope::spend(int64_t steps) {
 }
 
 void checkpoint(int64_t steps) {
-  for (BudgetScope* scope = innermost; scope; scope = scope->outer_) scope->spend(steps);
+  for (BudgetScope* scope = thread_bounds.innermost_budget; scope; scope = scope->outer_) scope->spend(steps);
 }
 
 }  // namespace relight

@@ -1,12 +1,11 @@
 #include "ir/support/limits.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <array>
 
 #include "ir/budget.h"
 #include "ir/support/error.h"
+#include "ir/support/thread_bounds.h"
 
 namespace relight {
 namespace {
@@ -33,29 +32,10 @@ static_assert(sizeof(Limits) == names.size() * sizeof(int64_t));
 
 /// As good as none, and small enough that a file's size can be added.
 constexpr int64_t highest_value = int64_t{1} << 60;
-constexpr Limits defaults;
-
-thread_local const Limits* in_force = &defaults;
-thread_local int64_t depth = 0;
-
-/// The end of a thread's stack, which is kept for kernels and for throwing.
-struct StackReserve {
-  static StackReserve of_this_thread() {
-    constexpr size_t most_bytes = size_t{256} << 10;
-    pthread_attr_t attributes;
-    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {};
-    void* lowest = nullptr;
-    size_t size = 0;
-    pthread_attr_getstack(&attributes, &lowest, &size);
-    pthread_attr_destroy(&attributes);
-    return {reinterpret_cast<uintptr_t>(lowest), std::min(size / 4, most_bytes)};
-  }
-
-  uintptr_t begin = 0;
-  size_t bytes = 0;
-};
 
 }  // namespace
+
+constinit thread_local ThreadBounds thread_bounds;
 
 void Limits::set(std::string_view name, int64_t value) {
   const auto* const found = std::ranges::find(names, name, &NamedLimit::name);
@@ -68,30 +48,33 @@ void Limits::set(std::string_view name, int64_t value) {
   this->*found->limit = std::min(value, highest_value);
 }
 
-const Limits& Limits::current() { return *in_force; }
+const Limits& Limits::current() { return *thread_bounds.limits; }
 
-LimitScope::LimitScope(const Limits& limits) : outer_(std::exchange(in_force, &limits)) {}
+LimitScope::LimitScope(const Limits& limits) : outer_(std::exchange(thread_bounds.limits, &limits)) {}
 
-LimitScope::~LimitScope() { in_force = outer_; }
+LimitScope::~LimitScope() { thread_bounds.limits = outer_; }
 
 void fail_at_limit(Limit limit, std::string_view subject) {
   fail("{0} passes the limit {1}={2}; if you trust the file, raise it with --limit {1}=N, or with load's `limits`",
-       subject, std::ranges::find(names, limit, &NamedLimit::limit)->name, in_force->*limit);
+       subject, std::ranges::find(names, limit, &NamedLimit::limit)->name, thread_bounds.limits->*limit);
 }
 
 void check_stack() {
-  thread_local const StackReserve reserve = StackReserve::of_this_thread();
-  check(reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - reserve.begin >= reserve.bytes,
+  constexpr size_t most_reserved_bytes = size_t{256}
+                                         << 10;  // The end of the stack is kept for kernels and for throwing.
+  if (!thread_bounds.stack) thread_bounds.stack = os::stack_of_this_thread();
+  const auto [lowest, bytes] = *thread_bounds.stack;
+  check(reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - lowest >= std::min(bytes / 4, most_reserved_bytes),
         "the nesting is too deep for this thread's stack");
 }
 
 Nested::Nested() {
-  check_limit(&Limits::nesting, depth + 1, "the depth of nesting");
+  check_limit(&Limits::nesting, thread_bounds.nesting + 1, "the depth of nesting");
   check_stack();
   checkpoint();  // What is shared is walked again and again, so even a shallow walk can be endless.
-  ++depth;
+  ++thread_bounds.nesting;
 }
 
-Nested::~Nested() { --depth; }
+Nested::~Nested() { --thread_bounds.nesting; }
 
 }  // namespace relight

@@ -1,13 +1,24 @@
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
+#include <ctime>
 #include <fstream>
 #include <iterator>
+#include <map>
 #include <sstream>
-#include <vector>
+#include <thread>
 
 #include "ir/support/os.h"
 
-namespace relight {
+namespace relight::os {
 namespace {
 
 namespace fs = std::filesystem;
@@ -73,7 +84,47 @@ std::optional<int64_t> quota_in(const fs::path& folder, bool is_version_2) {
   return time > 0 && period > 0 ? std::optional(((time - 1) / period) + 1) : std::nullopt;
 }
 
+struct Event {
+  uint32_t type;
+  uint64_t config;
+};
+
+constexpr Event read_misses(uint64_t cache) {
+  return {PERF_TYPE_HW_CACHE, cache | PERF_COUNT_HW_CACHE_OP_READ << 8 | PERF_COUNT_HW_CACHE_RESULT_MISS << 16};
+}
+
+const std::map<std::string, Event>& events() {
+  static const std::map<std::string, Event> all{
+      {"cycles", {PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES}},
+      {"instructions", {PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS}},
+      {"branches", {PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_INSTRUCTIONS}},
+      {"branch-misses", {PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES}},
+      {"cache-references", {PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_REFERENCES}},
+      {"cache-misses", {PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_MISSES}},
+      {"L1-dcache-load-misses", read_misses(PERF_COUNT_HW_CACHE_L1D)},
+      {"LLC-load-misses", read_misses(PERF_COUNT_HW_CACHE_LL)},
+      {"dTLB-load-misses", read_misses(PERF_COUNT_HW_CACHE_DTLB)},
+      {"page-faults", {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS}},
+      {"task-clock", {PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK}},
+  };
+  return all;
+}
+
+/// Counts for `thread` and for those that it starts later. Returns -1 on a failure.
+int open_counter(Event event, int thread) {
+  perf_event_attr attributes{.type = event.type, .size = sizeof(perf_event_attr), .config = event.config};
+  attributes.inherit = attributes.exclude_kernel = attributes.exclude_hv = 1;
+  return static_cast<int>(syscall(SYS_perf_event_open, &attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC));
+}
+
 }  // namespace
+
+int available_processors() {
+  cpu_set_t mask;
+  const bool mask_fits = sched_getaffinity(0, sizeof mask, &mask) == 0;
+  const int64_t count = mask_fits ? CPU_COUNT(&mask) : std::max<int64_t>(std::thread::hardware_concurrency(), 1);
+  return static_cast<int>(std::min(count, cpu_quota().value_or(count)));
+}
 
 std::optional<int64_t> cpu_quota(const fs::path& root) {
   std::optional<int64_t> least;
@@ -87,4 +138,74 @@ std::optional<int64_t> cpu_quota(const fs::path& root) {
   return least;
 }
 
-}  // namespace relight
+int64_t level2_cache_bytes() { return std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 0); }
+
+bool is_main_thread() { return gettid() == getpid(); }
+
+Stack stack_of_this_thread() {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {};
+  void* lowest = nullptr;
+  size_t bytes = 0;
+  pthread_attr_getstack(&attributes, &lowest, &bytes);
+  pthread_attr_destroy(&attributes);
+  return {reinterpret_cast<uintptr_t>(lowest), bytes};
+}
+
+std::chrono::steady_clock::time_point coarse_now() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::steady_clock::time_point(std::chrono::seconds(now.tv_sec) +
+                                               std::chrono::nanoseconds(now.tv_nsec));
+}
+
+void prefer_huge_pages(std::byte* begin, int64_t bytes) {
+  static const int64_t page = sysconf(_SC_PAGESIZE);
+  madvise(begin, bytes / page * page, MADV_HUGEPAGE);
+}
+
+bool may_execute_memory() {
+  void* const page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return true;  // Memory is short, which is for another error to say.
+  const bool is_allowed = mprotect(page, 1, PROT_READ | PROT_EXEC) == 0 || errno == ENOMEM;
+  munmap(page, 1);
+  return is_allowed;
+}
+
+int64_t peak_resident_bytes() {
+  // The peak that `getrusage` gives includes that of the program that started this one.
+  std::ifstream status("/proc/self/status");
+  int64_t kilobytes = 0;
+  for (std::string word; status >> word && word != "VmHWM:";) continue;
+  status >> kilobytes;
+  return kilobytes << 10;
+}
+
+fs::path path_of(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
+
+int open_unnamed_file(const fs::path& folder, unsigned permissions) {
+  const int descriptor = open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, permissions);
+  if (descriptor < 0 || access(path_of(descriptor).c_str(), W_OK) == 0) return descriptor;
+  close(descriptor);  // There is no /proc.
+  return -1;
+}
+
+std::vector<std::string> event_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, event] : events()) names.push_back(name);
+  return names;
+}
+
+std::vector<int> open_event_counters(const std::string& event) {
+  std::vector<int> opened;
+  int problem = 0;
+  std::error_code ignored;
+  for (const auto& task : fs::directory_iterator("/proc/self/task", ignored)) {
+    const int descriptor = open_counter(events().at(event), std::stoi(task.path().filename()));
+    descriptor < 0 ? static_cast<void>(problem = errno) : opened.push_back(descriptor);
+  }
+  errno = problem;
+  return opened;
+}
+
+}  // namespace relight::os

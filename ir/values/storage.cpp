@@ -1,8 +1,5 @@
 #include "ir/values/storage.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <cstdlib>
 #include <map>
@@ -11,18 +8,13 @@
 
 #include "ir/budget.h"
 #include "ir/geometry.h"
+#include "ir/support/os.h"
 
 namespace relight {
 namespace {
 
 constexpr int64_t small_bytes = 4096;
 constexpr int64_t huge_page = int64_t{2} << 20;
-
-/// Asks for huge pages for the whole pages of a range that starts at one.
-void prefer_huge_pages(std::byte* begin, int64_t bytes) {
-  static const int64_t page = sysconf(_SC_PAGESIZE);
-  madvise(begin, bytes / page * page, MADV_HUGEPAGE);
-}
 
 }  // namespace
 
@@ -88,7 +80,7 @@ std::shared_ptr<Storage> Storage::allocate(int64_t bytes, std::shared_ptr<void> 
   check(posix_memalign(&memory, is_huge ? huge_page : alignment, std::max<int64_t>(bytes, 1)) == 0,
         "out of memory: cannot allocate {} bytes", bytes);
   auto* const data = static_cast<std::byte*>(memory);
-  if (is_huge) prefer_huge_pages(data, bytes);
+  if (is_huge) os::prefer_huge_pages(data, bytes);
   const auto release = [charge = std::move(charge)](void* block) { std::free(block); };
   return std::make_shared<Storage>(data, bytes, std::shared_ptr<void>(memory, release));
 }

@@ -1,7 +1,6 @@
 #include "runtime/plan/thread_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <array>
@@ -12,8 +11,6 @@
 #include <span>
 #include <system_error>
 #include <thread>
-
-#include "ir/support/os.h"
 
 namespace relight {
 namespace {
@@ -31,13 +28,6 @@ void relax() {
 }
 
 }  // namespace
-
-int available_processors() {
-  cpu_set_t mask;
-  const bool mask_fits = sched_getaffinity(0, sizeof mask, &mask) == 0;
-  const int64_t count = mask_fits ? CPU_COUNT(&mask) : std::max<int64_t>(std::thread::hardware_concurrency(), 1);
-  return static_cast<int>(std::min(count, cpu_quota().value_or(count)));
-}
 
 class Workers::Pool {
  public:

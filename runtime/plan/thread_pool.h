@@ -5,9 +5,6 @@
 
 namespace relight {
 
-/// How many processors this process may use, by its affinity mask and its cgroup's quota.
-int available_processors();
-
 /// The process's worker threads, borrowed for a run of parallel loops.
 ///
 /// If another caller has them, this one works alone rather than wait. Workers start on first use, and again

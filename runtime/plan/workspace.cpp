@@ -1,5 +1,7 @@
 #include "runtime/plan/workspace.h"
 
+#include "ir/support/os.h"
+
 namespace relight {
 namespace {
 
@@ -12,6 +14,8 @@ std::pair<std::string, std::vector<int64_t>> key_of(const Tensor& source, const 
 }
 
 }  // namespace
+
+Workspace::Workspace(int threads) : threads_(threads > 0 ? threads : os::available_processors()) {}
 
 Workspace::Arena::Arena(Workspace& owner, int64_t bytes) : owner_(owner) {
   {

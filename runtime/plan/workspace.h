@@ -14,7 +14,8 @@ namespace relight {
 /// The memory and threads that all plans of one model share. Safe to use from several threads.
 class Workspace {
  public:
-  explicit Workspace(int threads) : threads_(threads) {}
+  /// With 0 `threads`, there is one for each processor that the process may use.
+  explicit Workspace(int threads);
 
   int threads() const { return threads_; }
 

@@ -5,6 +5,7 @@
 #include "api/compile/plan_compiler.h"
 #include "backends/codegen/jit.h"
 #include "ir/match_schema.h"
+#include "ir/support/os.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/interpreter/interpreter.h"
 #include "runtime/ops/functional.h"
@@ -41,7 +42,7 @@ double measure_peak() {
   constexpr int64_t steps = 20'000'000;
   const Machine machine = Machine::preferred();
   const int lanes = machine.vector_bytes / static_cast<int>(sizeof(float));
-  const int threads = available_processors();
+  const int threads = os::available_processors();
   Jit jit(machine, CodeCache(""), 1, false);
   const PeakKernel kernel(lanes);
   const auto function = reinterpret_cast<KernelFunction>(jit.addresses(std::array<const Routine*, 1>{&kernel})[0]);

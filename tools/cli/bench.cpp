@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <fstream>
 
 #include "api/inspect/introspection.h"
+#include "ir/support/os.h"
 #include "tools/cli/invocation.h"
 #include "tools/cli/json.h"
 #include "tools/cli/terminal.h"
@@ -16,15 +16,6 @@ constexpr int profiled_calls = 9;
 double percentile(std::vector<double> values, double fraction) {
   std::ranges::sort(values);
   return values[static_cast<size_t>(fraction * static_cast<double>(values.size() - 1))];
-}
-
-/// Not `getrusage`, whose peak includes that of the program that started this one.
-double peak_megabytes() {
-  std::ifstream status("/proc/self/status");
-  double kilobytes = 0;
-  for (std::string word; status >> word && word != "VmHWM:";) continue;
-  status >> kilobytes;
-  return kilobytes / 1024;
 }
 
 struct Steps {
@@ -70,7 +61,7 @@ void bench(const Settings& settings) {
               {"p50_ms", percentile(times, 0.5)},
               {"p99_ms", percentile(times, 0.99)},
               {"max_ms", percentile(times, 1)},
-              {"peak_mb", peak_megabytes()},
+              {"peak_mb", static_cast<double>(os::peak_resident_bytes()) / (1 << 20)},
               {"compiled_fraction", warm.compiled_fraction},
               {"calls", times.size()},
               {"plans", compiled.plans},

@@ -5,7 +5,7 @@
 
 #include "ir/support/os.h"
 
-namespace relight {
+namespace relight::os {
 namespace {
 
 namespace fs = std::filesystem;
@@ -82,4 +82,4 @@ TEST_F(CpuQuota, FindsAGroupBelowTheTopOfAMount) {
 }
 
 }  // namespace
-}  // namespace relight
+}  // namespace relight::os
