@@ -3,8 +3,8 @@
 #include <cctype>
 #include <charconv>
 
-#include "ir/graph/module.h"
 #include "ir/support/limits.h"
+#include "ir/values/class_type.h"
 
 namespace relight {
 namespace {

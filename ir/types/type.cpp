@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/graph/module.h"
 #include "ir/support/limits.h"
 
 namespace relight {
@@ -28,11 +27,6 @@ void add_alternative(std::vector<TypePtr>& alternatives, const TypePtr& type) {
   } else if (std::ranges::none_of(alternatives, [&](const TypePtr& known) { return same_type(*type, *known); })) {
     alternatives.push_back(type);
   }
-}
-
-bool implements(const ClassType& type, const ClassType& interface) {
-  return std::ranges::all_of(interface.methods(),
-                             [&](const Function* wanted) { return type.find_method(wanted->name()); });
 }
 
 /// Types share their parts, so a few lines of code could make one that no walk would ever finish.
@@ -118,12 +112,6 @@ TypePtr Type::tensor(DType dtype, Geometry geometry) {
   return type;
 }
 
-TypePtr Type::function(const Function& function) {
-  std::shared_ptr<Type> type = make(TypeKind::Function, function.qualified_name().str());
-  type->callee_ = &function;
-  return type;
-}
-
 bool Type::may_contain(TypeKind kind) const {
   if (is(kind) || is(TypeKind::Any) || is(TypeKind::Class) || is(TypeKind::Interface)) return true;
   return std::ranges::any_of(parts_, [&](const TypePtr& part) { return part->may_contain(kind); });
@@ -149,7 +137,7 @@ bool is_subtype(const Type& from, const Type& to) {
       return std::ranges::any_of(to.parts(), [&](const TypePtr& part) { return is_subtype(from, *part); });
     case TypeKind::Tuple:
     case TypeKind::Future: return from.kind() == to.kind() && all_parts(from, to, is_subtype);
-    case TypeKind::Interface: return from.as_class() && implements(*from.as_class(), *to.as_class());
+    case TypeKind::Interface: return to.is_implemented_by(from);
     case TypeKind::Opaque:
       if (to.name() == "AnyEnumType") return from.is(TypeKind::Enum);
       if (to.name() == "AnyListType") return from.is(TypeKind::List);

@@ -83,6 +83,8 @@ class Type {
 
   /// Null unless this is a Class, an Interface or an Enum.
   virtual const ClassType* as_class() const { return nullptr; }
+  /// Whether this is an Interface, and `type` a class that has all of its methods.
+  virtual bool is_implemented_by(const Type& /*type*/) const { return false; }
   /// Of a Function type. Null if the type was read from IR text.
   const Function* callee() const { return callee_; }
 

@@ -1,7 +1,7 @@
 #include "ir/values/conform.h"
 
-#include "ir/graph/module.h"
 #include "ir/support/limits.h"
+#include "ir/values/class_type.h"
 
 namespace relight {
 namespace {

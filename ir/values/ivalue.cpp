@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "ir/budget.h"
-#include "ir/graph/module.h"
+#include "ir/values/class_type.h"
 
 namespace relight {
 

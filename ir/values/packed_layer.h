@@ -3,7 +3,7 @@
 #include <memory>
 #include <string_view>
 
-#include "ir/graph/module.h"
+#include "ir/values/class_type.h"
 #include "ir/values/ivalue.h"
 
 /// The C++ classes in which PyTorch keeps the weights of quantized and mobile layers. Here their instances are

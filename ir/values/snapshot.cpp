@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "ir/graph/module.h"
 #include "ir/support/limits.h"
+#include "ir/values/class_type.h"
 #include "ir/values/packed_layer.h"
 #include "ir/values/quantizer.h"
 
@@ -21,9 +21,9 @@ int64_t word_of(const void* address) { return reinterpret_cast<intptr_t>(address
 
 }  // namespace
 
-std::span<const size_t> Snapshot::touched_slots(const Code& code, const Object& object) {
-  const auto found = code.touched_slots.find(object.type->name());
-  return found == code.touched_slots.end() ? std::span<const size_t>() : found->second;
+std::span<const size_t> Snapshot::touched_slots(const TouchedSlots& touched, const Object& object) {
+  const auto found = touched.find(object.type->name());
+  return found == touched.end() ? std::span<const size_t>() : found->second;
 }
 
 size_t Snapshot::KeyHash::operator()(const Key& key) const {
@@ -93,8 +93,8 @@ bool Snapshot::add_reference(const IValue& value) {
   }
   const Object& object = *value.to_object();
   add_word(word_of(object.type.get()));
-  return code_ &&
-         std::ranges::all_of(touched_slots(*code_, object), [&](size_t slot) { return add(object.slots[slot]); });
+  return touched_ &&
+         std::ranges::all_of(touched_slots(*touched_, object), [&](size_t slot) { return add(object.slots[slot]); });
 }
 
 }  // namespace relight

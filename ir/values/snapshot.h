@@ -1,10 +1,14 @@
 #pragma once
 
 #include <boost/container/small_vector.hpp>
+#include <unordered_map>
 
-#include "runtime/interpreter/code.h"
+#include "ir/values/ivalue.h"
 
 namespace relight {
+
+/// The slots of objects that some code reads or writes, by the name of their class.
+using TouchedSlots = std::unordered_map<std::string, std::vector<size_t>>;
 
 /// Everything that capture can read of the values that enter a region, as a key for its plans.
 ///
@@ -21,8 +25,8 @@ class Snapshot {
     size_t operator()(const Key& key) const;
   };
 
-  /// Without `code`, it cannot describe objects.
-  explicit Snapshot(const Code* code = nullptr) : code_(code) {}
+  /// Without `touched`, it cannot describe objects.
+  explicit Snapshot(const TouchedSlots* touched = nullptr) : touched_(touched) {}
 
   /// Returns false if `value` holds too much to be described.
   bool add(const IValue& value);
@@ -33,13 +37,13 @@ class Snapshot {
   std::span<const IValue> references() const { return {references_.data(), references_.size()}; }
 
   /// The slots of `object` that are part of a snapshot.
-  static std::span<const size_t> touched_slots(const Code& code, const Object& object);
+  static std::span<const size_t> touched_slots(const TouchedSlots& touched, const Object& object);
 
  private:
   bool add_reference(const IValue& value);
   bool add_all(const std::vector<IValue>& values);
 
-  const Code* code_;
+  const TouchedSlots* touched_;
   Key key_;
   boost::container::small_vector<IValue, 12> references_;
   boost::container::small_vector<const void*, 12> identities_;  ///< Of `references_`.

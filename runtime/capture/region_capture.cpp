@@ -75,7 +75,7 @@ class RegionCapture {
     } else if (real.is(Kind::Dict)) {
       for (const auto& [key, value] : real.to_dict().entries()) copy.to_dict().set(stand_in(key), stand_in(value));
     } else if (real.is(Kind::Object)) {
-      for (const size_t slot : Snapshot::touched_slots(code_, *real.to_object())) {
+      for (const size_t slot : Snapshot::touched_slots(code_.touched_slots, *real.to_object())) {
         copy.to_object()->slots[slot] = stand_in(real.to_object()->slots[slot]);
       }
     }

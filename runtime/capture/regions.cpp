@@ -107,7 +107,7 @@ bool Regions::find_volatile_inputs(const Sequence& sequence, size_t begin, const
   size_t shape_hash = 0;
   std::vector<size_t> hashes;
   for (const Register input : region->inputs) {
-    Snapshot one(&code_);
+    Snapshot one(&code_.touched_slots);
     one.add(frame.read(input));
     hashes.push_back(Snapshot::KeyHash()(one.key()));
     boost::hash_combine(shape_hash, hash_of_shapes(one));
@@ -176,7 +176,7 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
     if (interpreted_ends_[sequence.instructions[begin].number] > 0) return {end, false};
     const std::shared_ptr<const Region> region = site.region;
 
-    Snapshot snapshot(&code_);
+    Snapshot snapshot(&code_.touched_slots);
     for (const size_t word : {sequence.instructions[begin].number, end}) snapshot.add_word(static_cast<int64_t>(word));
     snapshot.add_word(word_of(Modes::current()));
     const Recording recording = recording_for(tape, code_, sequence, end);

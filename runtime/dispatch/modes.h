@@ -1,7 +1,6 @@
 #pragma once
 
-#include <utility>
-
+#include "ir/support/scoped_value.h"
 #include "ir/types/device.h"
 #include "ir/types/dtype.h"
 
@@ -29,15 +28,13 @@ struct Modes {
 };
 
 /// Replaces this thread's modes, for as long as it lives.
-class ScopedModes {
- public:
-  explicit ScopedModes(const Modes& modes) : outer_(std::exchange(Modes::current(), modes)) {}
-  ScopedModes(const ScopedModes&) = delete;
-  ScopedModes& operator=(const ScopedModes&) = delete;
-  ~ScopedModes() { Modes::current() = outer_; }
+struct ScopedModes : ScopedValue<Modes> {
+  explicit ScopedModes(const Modes& modes) : ScopedValue(Modes::current(), modes) {}
+};
 
- private:
-  Modes outer_;
+/// Sets whether this thread records gradients, for as long as it lives.
+struct GradientMode : ScopedValue<bool> {
+  explicit GradientMode(bool is_enabled) : ScopedValue(Modes::current().is_grad_enabled, is_enabled) {}
 };
 
 }  // namespace relight

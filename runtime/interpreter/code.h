@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/graph/graph.h"
+#include "ir/values/snapshot.h"
 #include "runtime/dispatch/operator.h"
 
 namespace relight {
@@ -71,8 +72,7 @@ struct Code {
   std::vector<IValue> constants;
   size_t register_count = 0;
   size_t instruction_count = 0;
-  /// The slots that the code reads or writes, by the name of their class.
-  std::unordered_map<std::string, std::vector<size_t>> touched_slots;
+  TouchedSlots touched_slots;
 };
 
 /// The registers of one call.

@@ -3,24 +3,9 @@
 #include <algorithm>
 
 #include "runtime/ops/functional.h"
+#include "runtime/ops/pointwise/marked_views.h"
 
 namespace relight {
-namespace {
-
-Tensor apply(const Tensor& tensor, DispatchKey mark) {
-  return mark == DispatchKey::Conjugate ? call<"aten::conj_physical">(tensor) : call<"aten::neg">(tensor);
-}
-
-}  // namespace
-
-Tensor toggle(const Tensor& tensor, DispatchKey mark) {
-  return tensor.with_keys(tensor.keys().has(mark) ? tensor.keys() - DispatchKeySet{mark}
-                                                  : tensor.keys() | DispatchKeySet{mark});
-}
-
-Tensor resolve(const Tensor& tensor, DispatchKey mark) {
-  return tensor.keys().has(mark) ? apply(toggle(tensor, mark), mark) : tensor;
-}
 
 IValue resolve_lazy_views(const Operator& op, DispatchKeySet keys, Args args) {
   const DispatchKey mark = keys.highest();

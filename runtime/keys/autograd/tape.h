@@ -14,18 +14,6 @@ class Graph;
 /// The keys that a thread includes while it has a tape.
 inline constexpr DispatchKeySet autograd_keys{DispatchKey::AutogradCPU, DispatchKey::ADInplaceOrView};
 
-/// Sets whether this thread records gradients, for as long as it lives.
-class GradientMode {
- public:
-  explicit GradientMode(bool is_enabled) : outer_(std::exchange(Modes::current().is_grad_enabled, is_enabled)) {}
-  GradientMode(const GradientMode&) = delete;
-  GradientMode& operator=(const GradientMode&) = delete;
-  ~GradientMode() { Modes::current().is_grad_enabled = outer_; }
-
- private:
-  bool outer_;
-};
-
 /// A storage, as the tensors of one lineage and their views see it.
 using Memory = std::pair<const Storage*, uint64_t>;
 

@@ -1,8 +1,8 @@
 #include <numbers>
 
-#include "runtime/keys/lazy_views.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/pointwise/formulas.h"
+#include "runtime/ops/pointwise/marked_views.h"
 #include "runtime/ops/schemas.h"
 
 namespace relight {

@@ -1,4 +1,4 @@
-#include "runtime/keys/autograd/tape.h"
+#include "runtime/dispatch/modes.h"
 #include "runtime/ops/functional.h"
 
 /// What scripts call for `torch.nn.init` and for an embedding's `max_norm`: writes that gradients do not see.

@@ -2,8 +2,8 @@
 
 #include "ir/budget.h"
 #include "ir/graph/module.h"
-#include "runtime/interpreter/interpreter.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/script/ordering.h"
 #include "runtime/ops/script/sequences.h"
 
 namespace relight {
@@ -175,63 +175,19 @@ void define_searches(Library& library) {
                   });
 }
 
-/// Python's `<`. Objects are compared by their `__lt__`.
-class Less {
- public:
-  bool operator()(const IValue& a, const IValue& b) {
-    const Nested nested;
-    switch (a.kind()) {
-      case Kind::Bool:
-      case Kind::Int:
-      case Kind::Float: return call<"aten::lt", bool>(a, b);
-      case Kind::String: return a.to_str() < b.to_str();
-      case Kind::Tensor: return call<"aten::is_nonzero", bool>(a.to_tensor() < b.to_tensor());
-      case Kind::List:
-      case Kind::Tuple: return std::ranges::lexicographical_compare(a.items(), b.items(), std::ref(*this));
-      case Kind::Object:
-        return a.identity() != b.identity() &&
-               interpreter_.run(a.to_object()->type->method("__lt__").graph(), std::array{a, b}).to_bool();
-      default: fail("values of type {} have no order", annotation(*a.type()));
-    }
-  }
-
- private:
-  Interpreter interpreter_;
-};
-
-/// A merge sort of our own, since the standard library's may leave its range if the order is inconsistent, as
-/// it is with NaN and may be with a model's `__lt__`.
-Items merge_sort(std::span<const IValue> items, const std::function<bool(const IValue&, const IValue&)>& precedes) {
-  if (items.size() <= 1) return {items.begin(), items.end()};
-  const size_t half = items.size() / 2;
-  Items merged;
-  std::ranges::merge(merge_sort(items.first(half), precedes), merge_sort(items.subspan(half), precedes),
-                     std::back_inserter(merged), std::cref(precedes));
-  return merged;
-}
-
-Items sorted(const List& list, bool is_reversed) {
-  const Items items(list.items.begin(), list.items.end());  // `__lt__` may change the list.
-  Less less;
-  return merge_sort(items, [&](const IValue& a, const IValue& b) { return is_reversed ? less(b, a) : less(a, b); });
-}
-
 IValue extreme(const List& list, bool is_largest) {
   check(!list.items.empty(), "an empty list has no {}", is_largest ? "max" : "min");
-  Less less;
-  return is_largest ? *std::ranges::max_element(list.items, std::ref(less))
-                    : *std::ranges::min_element(list.items, std::ref(less));
+  const auto less = [](const IValue& a, const IValue& b) { return precedes(a, b); };
+  return is_largest ? *std::ranges::max_element(list.items, less) : *std::ranges::min_element(list.items, less);
 }
 
 void define_ordering(Library& library) {
   const auto sort = [](const IValue& list, bool is_reversed) {
-    list.to_list().items = sorted(list.to_list(), is_reversed);
+    list.to_list().items = sorted_items(list.to_list(), is_reversed);
   };
-  const auto sort_copy = [](const List& list) { return IValue::list(list.element_type, sorted(list, false)); };
+  const auto sort_copy = [](const List& list) { return IValue::list(list.element_type, sorted_items(list, false)); };
   library.builtin(for_all_types("aten::sort.{0}({0}[](a!) self, bool reverse=False) -> ()"), sort);
   library.builtin(for_all_types("aten::sorted.{0}({0}[](a) input) -> {0}[]"), sort_copy);
-  library.builtin("aten::sort.any(t[](a!) self, bool reverse=False) -> ()", sort).ends_region();
-  library.builtin("aten::sorted.any(t[](a) self) -> t[]", sort_copy).ends_region();
 
   for (const bool is_largest : {false, true}) {
     const std::string_view name = is_largest ? "max" : "min";
