@@ -1,6 +1,6 @@
 #include "api/isolate.h"
 
-#include "backends/cuda/boundary.h"
+#include "runtime/devices.h"
 
 namespace relight {
 

@@ -13,10 +13,12 @@
 #include "ir/graph/reach.h"
 #include "passes/analysis/state_analysis.h"
 #include "passes/inference/optimize_for_inference.h"
+#include "runtime/devices.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/dispatch/modes.h"
 #include "runtime/interpreter/interpreter.h"
 #include "runtime/keys/autograd/tape.h"
+#include "runtime/ops/quantized/quantization.h"
 
 namespace relight {
 namespace {
@@ -77,6 +79,19 @@ Options as_permitted(Options options) {
   options.device = is_on_gpu ? open_gpu(options.device) : Device();
   if (options.opt_level == 2 && !is_on_gpu && !may_execute_generated_code()) options.opt_level = 1;
   return options;
+}
+
+/// Copies a frozen weight. It also resolves a conjugate or negative view or a quantized tensor, which a caller would
+/// read as it is stored.
+Tensor unless_frozen(const Tensor& tensor) {
+  if (tensor.is_quantized()) return dequantize(tensor);
+  return tensor.storage()->is_frozen || tensor.is_conj() || tensor.is_neg() ? clone(tensor) : tensor;
+}
+
+void refuse_gpu_argument(const Tensor& tensor) {
+  if (tensor.storage()->is_on_gpu())
+    fail(ErrorKind::Usage, "an argument is on {0}, but the model was loaded for the CPU; load it for {0}",
+         tensor.device());
 }
 
 std::string entry_name(const MemberPath& method) { return fmt::format("{}", fmt::join(method, "/")); }
@@ -162,7 +177,7 @@ struct Model::Engine {
       : optimized(module),
         precision(parse_precision(options.precision)),
         differentiating(differentiating_methods(module)),
-        compiler(options.opt_level == 2 ? PlanCompiler::create(options) : nullptr),
+        compiler(options.opt_level == 2 ? std::make_unique<PlanCompiler>(options) : nullptr),
         interpreter(compiler.get()) {}
 
   void optimize(const std::shared_ptr<Object>& self, const Options& options) {
@@ -235,7 +250,7 @@ CompileStatistics Model::statistics() const {
 std::string Model::listing(bool as_assembly) const {
   if (!engine_->compiler || !options_.keeps_listing)
     fail(ErrorKind::Usage, "a listing needs level 2 and the option keeps_listing");
-  return engine_->compiler->listing(as_assembly);
+  return engine_->compiler->backend().listing(as_assembly);
 }
 
 bool Model::is_state(const Object& owner, size_t slot) const {
@@ -279,6 +294,16 @@ Modes Model::modes_for(const Function& entry) const {
           .precision = engine_->precision,
           .device = options_.device,
           .allows_tf32 = options_.precision != "f32"};
+}
+
+IValue Model::call(const Function& entry, Args arguments) const {
+  const auto run_and_copy = [&](Args inputs) -> IValue {
+    const IValue result = run(entry, inputs);
+    return result.is_tensor() ? unless_frozen(result.to_tensor()) : deep_copy(result, unless_frozen);
+  };
+  if (options_.device.type == DeviceType::CUDA) return call_on_gpu(options_.device, arguments, run_and_copy);
+  for_each_tensor(arguments, refuse_gpu_argument);
+  return run_and_copy(arguments);
 }
 
 IValue Model::run(const Function& entry, Args inputs) const {

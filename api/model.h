@@ -111,6 +111,9 @@ class Model {
   std::shared_ptr<Object> copy_state(const std::shared_ptr<Object>& self, Device device = {}) const;
   /// Null if the method is a submodule's that this model was not made for.
   const Function* find_entry(const MemberPath& method) const;
+  /// Runs `entry` on the model's device. The result shares no memory with a frozen weight, and no container with the
+  /// state.
+  IValue call(const Function& entry, Args arguments) const;
   IValue run(const Function& entry, Args inputs) const;
 
   Module module_;

@@ -4,7 +4,6 @@
 #include <mutex>
 
 #include "api/differentiated.h"
-#include "backends/cuda/boundary.h"
 #include "ir/values/conform.h"
 #include "runtime/devices.h"
 #include "runtime/ops/functional.h"
@@ -79,18 +78,6 @@ std::vector<IValue> bind_arguments(const Function& method, const IValue& self, c
     }
   }
   return bound;
-}
-
-/// Also resolves a conjugate or negative view or a quantized tensor, which a caller would read as it is stored.
-Tensor unless_frozen(const Tensor& tensor) {
-  if (tensor.is_quantized()) return dequantize(tensor);
-  return tensor.storage()->is_frozen || tensor.is_conj() || tensor.is_neg() ? clone(tensor) : tensor;
-}
-
-void refuse_gpu_argument(const Tensor& tensor) {
-  if (tensor.storage()->is_on_gpu())
-    fail(ErrorKind::Usage, "an argument is on {0}, but the model was loaded for the CPU; load it for {0}",
-         tensor.device());
 }
 
 /// A copy that any caller can read.
@@ -181,19 +168,7 @@ void Session::admit(const MemberPath& method) {
 }
 
 IValue Session::invoke(const Function& entry, const Inputs& inputs) const {
-  return run(entry, bind_arguments(entry, self_, inputs));
-}
-
-IValue Session::run(const Function& entry, Args arguments) const {
-  const auto call = [&](Args inputs) -> IValue {
-    const IValue result = model_->run(entry, inputs);
-    // Containers are copied too, since they may be state or constants.
-    return result.is_tensor() ? unless_frozen(result.to_tensor()) : deep_copy(result, unless_frozen);
-  };
-  if (const Device device = model_->options().device; device.type == DeviceType::CUDA)
-    return call_on_gpu(device, arguments, call);
-  for_each_tensor(arguments, refuse_gpu_argument);
-  return call(arguments);
+  return model_->call(entry, bind_arguments(entry, self_, inputs));
 }
 
 IValue Session::call(const MemberPath& method, const Inputs& inputs) {
@@ -219,7 +194,7 @@ ValueAndGradient Session::value_and_grad(const MemberPath& method, const Inputs&
     const Function& function = find_method(*self_, chosen);
     std::vector<IValue> arguments = bind_arguments(function, self_, inputs);
     arguments.emplace_back(mark_differentiated(function.schema(), arguments, wrt));
-    const IValue both = run(*model_->find_entry(entry), arguments);
+    const IValue both = model_->call(*model_->find_entry(entry), arguments);
     return ValueAndGradient{both.items()[0], both.items()[1].to_tensor()};
   };
   {

@@ -98,7 +98,6 @@ class Session {
   /// Makes sure that the model has an entry for `method`.
   void admit(const MemberPath& method);
   IValue invoke(const Function& entry, const Inputs& inputs) const;
-  IValue run(const Function& entry, Args arguments) const;
 
   mutable std::shared_mutex mutex_;
   std::shared_ptr<const Model> model_;

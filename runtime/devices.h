@@ -23,6 +23,13 @@ Tensor to_device(const Tensor& tensor, Device device);
 /// the CPU for some tensors, as that of packed sequences does, finds them there.
 Device observed_device(const Tensor& tensor);
 
+/// All of `storage`, as a vector of Bytes.
+Tensor bytes_of(const std::shared_ptr<Storage>& storage);
+/// A copy of all of `storage` on `device`, which is the CPU or a GPU.
+std::shared_ptr<Storage> copy_storage(const std::shared_ptr<Storage>& storage, Device device);
+/// `tensor` over another storage with the same contents.
+Tensor with_storage(const Tensor& tensor, std::shared_ptr<Storage> storage);
+
 /// Copies the memory from the first element of `from` to its last. Both have the same type, sizes and strides.
 void copy_span(const Tensor& to, const Tensor& from);
 

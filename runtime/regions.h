@@ -19,9 +19,8 @@ class RegionCompiler {
   virtual ~RegionCompiler() = default;
 
   /// May change `graph`. `written` is as for `Plan`. `capture_time` is for the statistics.
-  /// Returns null if the region had better be interpreted.
-  virtual std::shared_ptr<const Plan> compile(Graph& graph, std::vector<size_t> written,
-                                              std::chrono::duration<double> capture_time) = 0;
+  virtual PlanOrReason compile(Graph& graph, std::vector<size_t> written,
+                               std::chrono::duration<double> capture_time) = 0;
 };
 
 /// Finds the regions of one graph as it runs, and keeps their plans. Safe to use from several threads.

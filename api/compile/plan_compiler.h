@@ -3,40 +3,33 @@
 #include <mutex>
 
 #include "api/model.h"
-#include "backends/codegen/compile_routines.h"
+#include "backends/backend.h"
 #include "runtime/plan/workspace.h"
 #include "runtime/regions.h"
 
 namespace relight {
 
-/// Joins the lowering passes, a backend and its plans, for one model.
-class PlanCompiler : public RegionCompiler {
+/// Joins the lowering passes and a backend, for one model.
+class PlanCompiler final : public RegionCompiler {
  public:
-  /// The one for the device or the instruction set of `options`.
-  static std::unique_ptr<PlanCompiler> create(const Options& options);
-
-  std::shared_ptr<const Plan> compile(Graph& graph, std::vector<size_t> written,
-                                      std::chrono::duration<double> capture_time) final;
-
-  CompileStatistics statistics() const;
-  /// As `Model::listing`.
-  virtual std::string listing(bool as_assembly) const = 0;
-
- protected:
+  /// The backend is the one for the device or the instruction set of `options`.
   explicit PlanCompiler(const Options& options);
 
-  Workspace& workspace() { return workspace_; }
+  PlanOrReason compile(Graph& graph, std::vector<size_t> written, std::chrono::duration<double> capture_time) override;
 
-  virtual const Target& target() const = 0;
-  /// For a lowered graph. Null if it had better be interpreted.
-  virtual std::shared_ptr<const Plan> make_plan(const Graph& graph, std::vector<size_t> written) = 0;
-  virtual CodeStatistics code_statistics() const = 0;
+  const Backend& backend() const { return *backend_; }
+  CompileStatistics statistics() const;
 
  private:
   Workspace workspace_;
+  std::unique_ptr<Backend> backend_;
   mutable std::mutex mutex_;
   int64_t plans_ = 0;
-  std::chrono::duration<double> time_{};  ///< With code generation.
+  std::chrono::duration<double> time_{};  ///< It includes that of generating code.
 };
+
+/// Makes a GPU ready for tensors and models, and returns its name with its index. Throws an `ErrorKind::Unsupported`
+/// error if it cannot be used.
+Device open_gpu(Device device);
 
 }  // namespace relight

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime/dispatch/dispatcher.h"
-#include "runtime/keys/capture.h"
+#include "runtime/keys/captured_graph.h"
 #include "runtime/plan/fused_kernel.h"
 
 namespace relight {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <chrono>
 
-#include "backends/cuda/host_calls.h"
 #include "ir/graph/verifier.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/ops/random/random.h"
@@ -24,6 +23,12 @@ struct StepTimer : Observer {
 
   std::chrono::steady_clock::time_point start;
   std::vector<std::pair<std::shared_ptr<const StepSummary>, std::chrono::duration<double>>> times;
+};
+
+struct HostCallCounter : Observer {
+  void on_host_call(const Operator& op) override { ++counts[op.schema.name.str()]; }
+
+  std::map<std::string, int64_t> counts;
 };
 
 }  // namespace
@@ -64,9 +69,9 @@ std::vector<StepTime> time_steps(const std::function<void()>& action) {
 }
 
 std::map<std::string, int64_t> count_host_calls(const std::function<void()>& action) {
-  cuda::take_host_calls();
+  HostCallCounter counter;
   action();
-  return cuda::take_host_calls();
+  return std::move(counter.counts);
 }
 
 void seed_generator(uint64_t seed) { manual_seed(seed); }

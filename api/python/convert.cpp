@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "api/compile/plan_compiler.h"
 #include "api/python/numpy_arrays.h"
 #include "backends/cuda/boundary.h"
 #include "ir/graph/module.h"

@@ -7,6 +7,7 @@
 #include "api/inspect/operators.h"
 #include "api/python/callbacks.h"
 #include "ir/schema/bind_call.h"
+#include "runtime/dispatch/library.h"
 #include "runtime/extension.h"
 
 namespace relight {
@@ -41,14 +42,6 @@ struct OperatorHandle {
 
   const Operator* op;
 };
-
-FunctionSchema parse_schema(std::string_view text) {
-  try {
-    return FunctionSchema::parse(text);
-  } catch (const Error& error) {
-    fail(ErrorKind::Usage, "{}", error.what());
-  }
-}
 
 /// Python functions as the kernels of one operator. The GIL guards it.
 class PythonKernels {

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "api/compile/plan_compiler.h"
 #include "api/python/budgets.h"
 #include "api/python/convert.h"
 #include "api/python/extending.h"
@@ -12,7 +13,6 @@
 #include "api/python/tensor_exports.h"
 #include "api/python/tools.h"
 #include "api/session.h"
-#include "backends/cuda/boundary.h"
 #include "runtime/devices.h"
 
 namespace relight {

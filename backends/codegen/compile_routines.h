@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,11 +13,5 @@ namespace relight {
 /// The code of each routine: an object file, or for a GPU its PTX. What `cache` lacks is compiled on `threads` threads.
 std::vector<std::string> compile_routines(std::span<const Routine* const> routines, const Machine& machine,
                                           const CodeCache& cache, int threads);
-
-/// What a backend has spent on code so far.
-struct CodeStatistics {
-  int64_t routines = 0;
-  std::chrono::duration<double> time{};
-};
 
 }  // namespace relight

@@ -8,7 +8,7 @@
 #include "backends/codegen/vector_math.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/dispatch/formula.h"
-#include "runtime/keys/capture.h"
+#include "runtime/keys/captured_graph.h"
 
 namespace relight {
 namespace {
@@ -129,6 +129,9 @@ Val emit_scalar(const Scalar& value, DType dtype) {
   return category(dtype) == Category::Integer ? Val(value.to_int()) : constant(register_type(dtype), value.to_double());
 }
 
+CheckedIndex::CheckedIndex(Val index, Val size, bool wraps)
+    : position(wraps ? index + select(index < 0, size, 0) : index), is_valid(is_within(position, size)) {}
+
 ElementCode::ElementCode(const LoopForm& form, KernelDescription& kernel)
     : form_(form), constants_(form.exprs.nodes.size()), may_be_nan_(form.exprs.nodes.size(), true) {
   kernel.structural(form.exprs.nodes.size());
@@ -152,6 +155,9 @@ ElementCode::ElementCode(const LoopForm& form, KernelDescription& kernel)
       kernel.structural(choice);
     }
     for (const int32_t operand : source.operands) kernel.structural(operand);
+    std::vector<IndexedDimension>& indexed = indexed_.emplace_back();
+    for (int64_t dim = 0; dim < source.indexed.rank(); ++dim)
+      indexed.push_back({kernel.variable(source.indexed.sizes[dim]), kernel.variable(source.indexed.strides[dim])});
   }
   kernel.structural(form.accesses.size());
   for (const LoopForm::Access& access : form.accesses) kernel.structural(access.value->type()->dtype());
@@ -201,6 +207,17 @@ void ElementEmitter::scoped(const Mask& mask, const std::function<void()>& body)
   body();
   values_ = outer_values;
   mask_ = outer_mask;
+}
+
+Val ElementEmitter::displacement(const LoopForm::Source& source) {
+  const auto& indexed = code_.indexed_[&source - code_.form_.sources.data()];
+  Val total = 0;
+  for (size_t i = 0; i < source.operands.size(); ++i) {
+    const CheckedIndex index(value(source.operands[i]), indexed[i].size, source.wraps);
+    fault_if(~index.is_valid);
+    total = total + (select(index.is_valid, index.position, 0) * indexed[i].stride);
+  }
+  return total;
 }
 
 void ElementEmitter::fault_if(Val condition) const {

@@ -24,6 +24,15 @@ void store_elements(DType dtype, emit::Val value, emit::Val pointer, Extent stri
 emit::Val combine(ReductionKind kind, emit::Val a, emit::Val b);
 emit::Val emit_scalar(const Scalar& value, DType dtype);
 
+/// An index that comes from data, checked against the size of its dimension.
+struct CheckedIndex {
+  /// With `wraps`, a negative `index` counts from the end.
+  CheckedIndex(emit::Val index, emit::Val size, bool wraps);
+
+  emit::Val position;
+  emit::Val is_valid;
+};
+
 /// The expression of a `LoopForm`, described to a kernel. Its constants become parameters of the call.
 class ElementCode {
  public:
@@ -35,8 +44,14 @@ class ElementCode {
  private:
   friend class ElementEmitter;
 
+  struct IndexedDimension {
+    Extent size;
+    Extent stride;
+  };
+
   const LoopForm& form_;
-  std::vector<Extent> constants_;  ///< By node: the bits of a constant.
+  std::vector<std::vector<IndexedDimension>> indexed_;  ///< For each source, the dimensions that it gathers along.
+  std::vector<Extent> constants_;                       ///< By node: the bits of a constant.
   std::vector<bool> may_be_nan_;
 };
 
@@ -56,6 +71,9 @@ class ElementEmitter {
   void hoist(int32_t node, Loops loops);
   /// Runs `body`, which emits a loop's body with this `mask`, and then forgets the values that it emitted.
   void scoped(const emit::Mask& mask, const std::function<void()>& body);
+
+  /// How many elements from its access a load or a gather reads. An index that is out of range reports a fault.
+  emit::Val displacement(const LoopForm::Source& source);
 
   const emit::Mask& mask() const { return mask_; }
   /// Reports a fault if `condition` holds in a lane that counts.

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "backends/backend.h"
 #include "backends/codegen/compile_routines.h"
 #include "backends/codegen/listing.h"
 

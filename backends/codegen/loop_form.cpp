@@ -4,7 +4,7 @@
 
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/dispatch/formula.h"
-#include "runtime/keys/capture.h"
+#include "runtime/keys/captured_graph.h"
 #include "runtime/ops/indexing/index_primitives.h"
 #include "runtime/ops/linalg/matmul.h"
 #include "runtime/plan/fused_kernel.h"
@@ -107,11 +107,9 @@ class Translator {
 }  // namespace
 
 Tensor constant_tensor(Value* value) {
-  Placement placement = placement_of(value);
+  const Placement placement = placement_of(value);
   const IValue* constant = constant_of(placement.base);
-  if (!constant) return {};
-  placement.geometry.offset += constant->to_tensor().offset();
-  return constant->to_tensor().view(placement.geometry);
+  return constant ? placement.within(constant->to_tensor()) : Tensor();
 }
 
 const JitNode* contraction_of(const JitNode& kernel) {

@@ -110,14 +110,7 @@ Val log(Val x) {
   return select(x > 0.0, select(x < HUGE_VAL, result, x), not_positive);
 }
 
-Val log1p(Val x) {
-  // The factor undoes the error of rounding 1 + x.
-  const Val sum = x + 1.0;
-  const Val logarithm = log(sum);
-  const Val corrected = logarithm * (x / (sum - 1.0));
-  const Val is_tiny = equal(sum, 1.0);
-  return select(is_tiny | equal(x, HUGE_VAL), x, corrected);
-}
+Val log1p(Val x) { return log1p_from(log, x); }
 
 Val tanh(Val x) {
   const Val excess = expm1(min(abs(x), 20.0) * 2.0);
@@ -288,6 +281,15 @@ Val precise(Precise function, Val a, Val b) {
     const Val first = convert(x, Element::F64);
     return convert(emitted(function, first, convert(y, Element::F64)), x.shape().element);
   });
+}
+
+Val log1p_from(Val (*log)(Val), Val x) {
+  // The factor undoes the error of rounding 1 + x.
+  const Val sum = x + 1.0;
+  const Val logarithm = log(sum);
+  const Val corrected = logarithm * (x / (sum - 1.0));
+  const Val is_tiny = equal(sum, 1.0);
+  return select(is_tiny | equal(x, HUGE_VAL), x, corrected);
 }
 
 }  // namespace relight::emit

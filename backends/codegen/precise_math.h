@@ -11,4 +11,7 @@ enum class Precise : uint8_t { Exp, Expm1, Log, Log1p, Tanh, Erf, Sin, Cos, Pow,
 Val precise(Precise function, Val a, Val b);
 inline Val precise(Precise function, Val a) { return precise(function, a, a); }
 
+/// Computes `log(1 + x)` as precisely as `log` computes a logarithm, also for a tiny `x`.
+Val log1p_from(Val (*log)(Val), Val x);
+
 }  // namespace relight::emit

@@ -141,12 +141,7 @@ Val log(Val x) {
 
 Val log1p(Val x) {
   if (is_double(x)) return precise(Precise::Log1p, x);
-  // The factor undoes the error of rounding 1 + x.
-  const Val sum = x + 1.0;
-  const Val logarithm = log(sum);
-  const Val corrected = logarithm * (x / (sum - 1.0));
-  const Val is_tiny = equal(sum, 1.0);
-  return select(is_tiny | equal(x, HUGE_VAL), x, corrected);
+  return log1p_from(log, x);
 }
 
 Val tanh(Val x) {

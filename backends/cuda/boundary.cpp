@@ -2,18 +2,11 @@
 
 #include <algorithm>
 
-#include "backends/cuda/cuda_key.h"
 #include "backends/cuda/driver/gpu.h"
-#include "frontend/files/file.h"
 #include "runtime/devices.h"
-#include "runtime/dispatch/dispatcher.h"
 
 namespace relight {
 namespace {
-
-Tensor bytes_of(const std::shared_ptr<Storage>& storage) {
-  return {storage, DType::Byte, Geometry::contiguous({storage->bytes()})};
-}
 
 /// The copies on a GPU of a call's arguments.
 class Uploads {
@@ -61,31 +54,6 @@ class Uploads {
 };
 
 }  // namespace
-
-Device open_gpu(Device device) {
-  const Device opened = cuda::Gpu::get(device).device();
-  install_cuda_key();
-  return opened;
-}
-
-std::shared_ptr<Storage> copy_storage(const std::shared_ptr<Storage>& storage, Device device) {
-  if (!storage->has_data()) return Storage::without_data(storage->bytes());
-  const bool goes_to_gpu = device.type == DeviceType::CUDA;
-  if (!goes_to_gpu && !storage->is_on_gpu()) return copy_bytes(text_of(*storage));
-  cuda::Gpu& gpu = cuda::Gpu::get(goes_to_gpu ? device : storage->device());
-  std::shared_ptr<Storage> copy = goes_to_gpu ? gpu.allocate(storage->bytes()) : Storage::allocate(storage->bytes());
-  gpu.copy_bytes(*copy, 0, *storage, 0, storage->bytes());
-  return copy;
-}
-
-Tensor with_storage(const Tensor& tensor, std::shared_ptr<Storage> storage) {
-  constexpr DispatchKeySet marks{DispatchKey::Conjugate, DispatchKey::Negative, DispatchKey::Fake};
-  const Tensor plain(std::move(storage), tensor.dtype(), tensor.geometry(),
-                     tensor.storage()->is_on_gpu() ? Device() : tensor.device());
-  const Tensor copy = plain.with_keys(plain.keys() | (tensor.keys() & marks)).with_quantizer(tensor.quantizer());
-  copy.set_requires_grad(tensor.requires_grad());
-  return copy;
-}
 
 IValue call_on_gpu(Device gpu, Args arguments, const std::function<IValue(Args)>& call) {
   const IValue given = IValue::tuple({arguments.begin() + 1, arguments.end()});

@@ -7,15 +7,6 @@
 /// How values enter and leave a model on a GPU.
 namespace relight {
 
-/// Makes a GPU ready for a model, and returns its name with its index. Throws an `ErrorKind::Unsupported` error.
-Device open_gpu(Device device);
-
-/// A copy of all of `storage` on `device`, which is the CPU or a GPU.
-std::shared_ptr<Storage> copy_storage(const std::shared_ptr<Storage>& storage, Device device);
-
-/// `tensor` over another storage with the same contents.
-Tensor with_storage(const Tensor& tensor, std::shared_ptr<Storage> storage);
-
 /// Has `call` run a method on `gpu`, and waits for its work. The first of `arguments` is the state.
 ///
 /// Tensors on the host are copied to the GPU, and back if the method wrote to them. The tensors of the result lie on

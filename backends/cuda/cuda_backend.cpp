@@ -19,16 +19,11 @@ class FailingPlan final : public Plan {
   int64_t cycles() const override { return 0; }
 };
 
-class GpuCompiler final : public PlanCompiler {
+class CudaBackend final : public Backend {
  public:
-  explicit GpuCompiler(const Options& options)
-      : PlanCompiler(options),
-        gpu_(options.device.type == DeviceType::CUDA ? &cuda::Gpu::get(options.device) : nullptr),
-        target_(gpu_ ? gpu_->machine() : Machine::gpu(options.instruction_set), workspace(),
-                {.allows_tf32 = options.precision != "f32"}) {
-    if (!gpu_ && !options.keeps_listing)
-      fail(ErrorKind::Unsupported, "this processor cannot run code for {}", options.instruction_set);
-    if (options.keeps_listing) listing_.emplace();
+  CudaBackend(cuda::Gpu* gpu, Machine machine, Workspace& workspace, cuda::Rounding rounding, bool keeps_listing)
+      : gpu_(gpu), workspace_(workspace), target_(std::move(machine), workspace, rounding) {
+    if (keeps_listing) listing_.emplace();
   }
 
   std::string listing(bool as_assembly) const override {
@@ -36,10 +31,9 @@ class GpuCompiler final : public PlanCompiler {
     return listing_.value().text(target_.machine(), as_assembly);
   }
 
- protected:
   const Target& target() const override { return target_; }
 
-  std::shared_ptr<const Plan> make_plan(const Graph& graph, std::vector<size_t> written) override {
+  PlanOrReason make_plan(const Graph& graph, std::vector<size_t> written) override {
     cuda::GpuPlan::Parts parts;
     std::vector<const Routine*> routines;
     for (const JitNode* node : graph.block().nodes()) {
@@ -48,13 +42,13 @@ class GpuCompiler final : public PlanCompiler {
       }
     }
     const auto start = std::chrono::steady_clock::now();
-    if (gpu_) parts.functions = gpu_->load(routines, cache_, workspace().threads());
+    if (gpu_) parts.functions = gpu_->load(routines, cache_, workspace_.threads());
     note(routines, std::chrono::steady_clock::now() - start);
-    if (!gpu_) return std::make_shared<const FailingPlan>();
-    return std::make_shared<const cuda::GpuPlan>(graph, std::move(written), parts, *gpu_, workspace());
+    if (!gpu_) return {std::make_shared<const FailingPlan>()};
+    return {std::make_shared<const cuda::GpuPlan>(graph, std::move(written), parts, *gpu_, workspace_)};
   }
 
-  CodeStatistics code_statistics() const override {
+  CodeStatistics statistics() const override {
     const std::scoped_lock lock(mutex_);
     return {std::ssize(names_), code_time_};
   }
@@ -69,6 +63,7 @@ class GpuCompiler final : public PlanCompiler {
   }
 
   cuda::Gpu* gpu_;
+  Workspace& workspace_;
   CudaTarget target_;
   CodeCache cache_{CodeCache::default_folder()};
   mutable std::mutex mutex_;
@@ -79,8 +74,12 @@ class GpuCompiler final : public PlanCompiler {
 
 }  // namespace
 
-std::unique_ptr<PlanCompiler> make_gpu_compiler(const Options& options) {
-  return std::make_unique<GpuCompiler>(options);
+std::unique_ptr<Backend> make_cuda_backend(Device device, std::string_view architecture, Workspace& workspace,
+                                           bool allows_tf32, bool keeps_listing) {
+  cuda::Gpu* const gpu = device.type == DeviceType::CUDA ? &cuda::Gpu::get(device) : nullptr;
+  Machine machine = gpu ? gpu->machine() : Machine::gpu(architecture);
+  if (!gpu && !keeps_listing) fail(ErrorKind::Unsupported, "this processor cannot run code for {}", architecture);
+  return std::make_unique<CudaBackend>(gpu, std::move(machine), workspace, cuda::Rounding{allows_tf32}, keeps_listing);
 }
 
 }  // namespace relight

@@ -2,52 +2,51 @@
 
 #include <map>
 
-#include "backends/cuda/cuda_backend.h"
 #include "backends/cuda/driver/gpu.h"
-#include "backends/cuda/host_calls.h"
 #include "backends/cuda/kernels/copy_kernel.h"
 #include "runtime/capture/single_calls.h"
 #include "runtime/dispatch/modes.h"
 #include "runtime/extension.h"
+#include "runtime/plan/observer.h"
 
-namespace relight {
+namespace relight::cuda {
 namespace {
 
 /// That of the first tensor that lies on one.
-cuda::Gpu& gpu_of(Args args) {
+Gpu& gpu_of(Args args) {
   std::optional<Device> device;
   for_each_tensor(args, [&](const Tensor& tensor) {
     if (!device && tensor.storage()->is_on_gpu()) device = tensor.device();
   });
   if (!device) fail(ErrorKind::Usage, "a kernel for CUDA was called without a tensor on a GPU");
-  return cuda::Gpu::get(*device);
+  return Gpu::get(*device);
 }
 
-SingleCalls& single_calls_on(Device device) {
+SingleCalls& single_calls_on(Device device, CompilerFactory make_compiler) {
   struct Runner {
-    explicit Runner(const Options& options) : compiler(make_gpu_compiler(options)), calls(*compiler) {}
+    Runner(CompilerFactory make, Device gpu, bool allows_tf32) : compiler(make(gpu, allows_tf32)), calls(*compiler) {}
 
-    std::unique_ptr<PlanCompiler> compiler;
+    std::unique_ptr<RegionCompiler> compiler;
     SingleCalls calls;
   };
   static std::mutex mutex;
   static auto* const runners = new std::map<std::pair<int, bool>, Runner>;  // Never freed, like the GPUs.
   const bool allows_tf32 = Modes::current().allows_tf32;
   const std::scoped_lock lock(mutex);
-  const Options options{.device = device, .precision = allows_tf32 ? "tf32" : "f32"};
-  return runners->try_emplace({device.index, allows_tf32}, options).first->second.calls;
+  return runners->try_emplace({device.index, allows_tf32}, make_compiler, device, allows_tf32).first->second.calls;
 }
 
-IValue run_on_gpu(const Operator& op, DispatchKeySet keys, Args args) {
+IValue run_on_gpu(CompilerFactory make_compiler, const Operator& op, DispatchKeySet keys, Args args) {
   if (op.kind != OperatorKind::Opaque) {
-    if (std::optional<Tensor> result = single_calls_on(gpu_of(args).device()).run(op, args)) return *result;
+    if (std::optional<Tensor> result = single_calls_on(gpu_of(args).device(), make_compiler).run(op, args))
+      return *result;
   }
-  cuda::note_host_call(op);
+  if (Observer* observer = Observer::current()) observer->on_host_call(op);
   return cpu_fallback(op, keys, args);
 }
 
 Tensor allocate(int64_t bytes, Device device) {
-  return {cuda::Gpu::get(device).allocate(bytes), DType::Byte, Geometry::contiguous({bytes})};
+  return {Gpu::get(device).allocate(bytes), DType::Byte, Geometry::contiguous({bytes})};
 }
 
 void copy_bytes(const Tensor& to, const Tensor& from) {
@@ -60,26 +59,31 @@ void copy_bytes(const Tensor& to, const Tensor& from) {
 void write(const Tensor& self, const Tensor& source) {
   const std::array<IValue, 2> args{self, source};
   operator_for(Primitive::Write).shape_rule(args);
-  cuda::Gpu& gpu = gpu_of(args);
+  Gpu& gpu = gpu_of(args);
   const LocalKeys unrecorded({});
   Tensor elements = cast(placed_on(source, gpu.device()), self.dtype());
   if (spans_overlap(self, elements)) elements = gpu.copy_of(elements);
-  cuda::copy_elements(gpu, self, expand(elements, self.sizes()));
+  copy_elements(gpu, self, expand(elements, self.sizes()));
 }
 
 }  // namespace
 
-void install_cuda_key() {
-  [[maybe_unused]] static const auto* const registration = [] {
+Device activate(Device device, CompilerFactory make_compiler) {
+  const Device opened = Gpu::get(device).device();
+  [[maybe_unused]] static const auto* const registration = [&] {
+    const auto run = [make_compiler](const Operator& op, DispatchKeySet keys, Args args) {
+      return run_on_gpu(make_compiler, op, keys, args);
+    };
     Library library("relight", DispatchKey::CUDA);
     library.impl("allocate", allocate).impl("copy_bytes", copy_bytes).impl("write", write);
-    library.impl("contents", cpu_fallback).fallback(run_on_gpu);
+    library.impl("contents", cpu_fallback).fallback(run);
     // A contraction's body would come before the fallback.
     for (const Operator& op : Dispatcher::instance().operators()) {
-      if (op.kind == OperatorKind::Contraction) library.impl(op.schema.full_name(), run_on_gpu);
+      if (op.kind == OperatorKind::Contraction) library.impl(op.schema.full_name(), run);
     }
     return new Registration(library.install());  // Never freed: tensors may need it to the end.
   }();
+  return opened;
 }
 
-}  // namespace relight
+}  // namespace relight::cuda

@@ -1,11 +1,17 @@
 #pragma once
 
-namespace relight {
+#include "runtime/regions.h"
 
-/// Registers the kernels of the dispatch key CUDA, the first time.
+namespace relight::cuda {
+
+/// Makes a compiler of plans for a GPU. It comes from above, since it runs the lowering passes.
+using CompilerFactory = std::unique_ptr<RegionCompiler> (*)(Device gpu, bool allows_tf32);
+
+/// Opens a GPU, and returns its name with its index. The first call also registers the kernels of the dispatch key
+/// CUDA.
 ///
-/// A formula, a reduction, a gather, a scatter or a contraction becomes a plan of its own. Any other primitive runs on
-/// the CPU, on copies.
-void install_cuda_key();
+/// Under that key, a formula, a reduction, a gather, a scatter or a contraction becomes a plan of its own. Any other
+/// primitive runs on the CPU, on copies.
+Device activate(Device device, CompilerFactory make_compiler);
 
-}  // namespace relight
+}  // namespace relight::cuda

@@ -4,7 +4,7 @@
 
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/dispatch/formula.h"
-#include "runtime/keys/capture.h"
+#include "runtime/keys/captured_graph.h"
 
 namespace relight {
 namespace {

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "passes/lowering/keep_checks.h"
+#include "runtime/keys/captured_graph.h"
 #include "runtime/ops/functional.h"
 #include "runtime/plan/fused_kernel.h"
 
@@ -20,16 +21,11 @@ class Replay {
     capture_.set_location(node.location);
     if (const Operator* op = operator_of(node)) {
       const IValue results = op->call(captured_arguments(node, [&](const Value& input) { return tensor_for(input); }));
-      const Values outputs = captured_results(node);
-      size_t next = 0;
-      for_each_tensor(as_args(results), [&](const Tensor& result) {
-        if (next < outputs.size()) define(*outputs[next++], functionalizer_.newest(result));
+      for_each_result(node, results, [&](const Value& output, const Tensor& result) {
+        define(output, functionalizer_.newest(result));
       });
     } else if (node.is_a(prim::view)) {
-      const Tensor base = tensor_for(*node.input());
-      const Geometry& geometry = node.output()->type()->geometry();
-      tensors_[node.output()->id()] =
-          base.view({geometry.sizes, geometry.strides, base.offset() + node.i(attr::offset)});
+      tensors_[node.output()->id()] = apply_view(node, tensor_for(*node.input()));
     } else if (node.is_a(prim::overwrite)) {
       define(*node.output(),
              capture_.overwrite(tensor_for(*node.input(0)), tensor_for(*node.input(1)), window_of(node)));

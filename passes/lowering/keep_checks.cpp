@@ -7,7 +7,7 @@
 #include "passes/lowering/captured_nodes.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/dispatch/formula.h"
-#include "runtime/keys/capture.h"
+#include "runtime/keys/captured_graph.h"
 #include "runtime/ops/indexing/index_primitives.h"
 
 namespace relight {

@@ -6,6 +6,7 @@
 #include "passes/cleanup/remove_dead_code.h"
 #include "passes/lowering/captured_nodes.h"
 #include "passes/lowering/decompose.h"
+#include "runtime/keys/captured_graph.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/linalg/matmul.h"
 #include "runtime/ops/nn/attention.h"
@@ -162,8 +163,7 @@ class Rewriter {
   Tensor tensor_for(const Value& value) {
     const Placement placement = placement_of(const_cast<Value*>(&value));
     const IValue* constant = constant_of(placement.base);
-    const Tensor base = constant ? constant->to_tensor() : capture_.bind(placement.base);
-    return base.view({placement.geometry.sizes, placement.geometry.strides, base.offset() + placement.geometry.offset});
+    return placement.within(constant ? constant->to_tensor() : capture_.bind(placement.base));
   }
 
   /// An operand that broadcasts to `sizes`, as the smallest tensor that broadcasts to the space alike.

@@ -146,7 +146,8 @@ std::shared_ptr<const Regions::Entry> Regions::make_entry(const Sequence& sequen
   std::shared_ptr<const Plan> plan;
   if (captured && captured->computes) {
     if (Observer* observer = Observer::current()) observer->on_capture(*captured->graph, snapshot.references());
-    plan = compiler_.compile(*captured->graph, std::move(captured->written), std::chrono::steady_clock::now() - start);
+    plan = compiler_.compile(*captured->graph, std::move(captured->written), std::chrono::steady_clock::now() - start)
+               .plan;
   }
   lock.lock();
   if (!captured) delimit(sequence, begin, begin + std::get<size_t>(outcome));

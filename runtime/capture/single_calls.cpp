@@ -36,7 +36,7 @@ SingleCalls::Entry SingleCalls::make_entry(const Operator& op, Args args, const 
   } catch (const NeedsData&) {
     return {};
   }
-  return {compiler_.compile(graph, {}, std::chrono::steady_clock::now() - start), result};
+  return {compiler_.compile(graph, {}, std::chrono::steady_clock::now() - start).plan, result};
 }
 
 SingleCalls::Entry SingleCalls::entry_for(const Operator& op, Args args, const Snapshot& snapshot) {

@@ -29,15 +29,6 @@ Geometry result_geometry(Args args, std::optional<size_t> strides_argument) {
   return pointwise_geometry(sizes, args);
 }
 
-/// A fault in the schema of a definition is its caller's, not a file's.
-FunctionSchema parse_schema(const std::string& text) {
-  try {
-    return FunctionSchema::parse(text);
-  } catch (const Error& error) {
-    fail(ErrorKind::Usage, "{}", error.what());
-  }
-}
-
 /// Throws for what parses, but could not be called.
 void check_declaration(const FunctionSchema& schema) {
   if (schema.has_varresults) fail(ErrorKind::Usage, "{} must declare its results", schema);
@@ -78,6 +69,14 @@ void check_registrable(DispatchKey key) {
 }
 
 }  // namespace
+
+FunctionSchema parse_schema(std::string_view text) {
+  try {
+    return FunctionSchema::parse(text);
+  } catch (const Error& error) {
+    fail(ErrorKind::Usage, "{}", error.what());
+  }
+}
 
 Geometry row_major(const Dims& sizes, Args /*args*/) { return Geometry::contiguous(sizes); }
 

@@ -15,6 +15,9 @@ class Library;
 class Registration;
 struct Batch;
 
+/// Parses the schema of a definition. A fault in it is the caller's, and so throws an `ErrorKind::Usage` error.
+FunctionSchema parse_schema(std::string_view text);
+
 /// The layout that a result of these `sizes` must have.
 using LayoutRule = Geometry (*)(const Dims& sizes, Args args);
 Geometry row_major(const Dims& sizes, Args args);

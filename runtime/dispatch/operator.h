@@ -72,6 +72,10 @@ struct Operator {
 
   bool is(Primitive primitive) const { return traits.primitive == primitive; }
   bool may_alias() const;
+  /// Whether it declares that it writes the argument at `position`, or may write any.
+  bool may_write(size_t position) const {
+    return traits.is_conservative || (position < schema.arguments.size() && schema.arguments[position].is_written());
+  }
   /// Whether a call with these arguments writes to one of them.
   bool writes(Args args) const;
 };

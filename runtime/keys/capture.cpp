@@ -1,10 +1,10 @@
 #include "runtime/keys/capture.h"
 
 #include <algorithm>
-#include <map>
 
 #include "ir/budget.h"
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/keys/captured_graph.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {
@@ -172,40 +172,6 @@ IValue Capture::emit(const Operator& op, Args args, const IValue& shapes) {
   node->set_schema(&op.schema);
   if (shapes.is(IValue::Kind::List)) node = builder_.node(prim::list_unpack, {node->add_output(shapes.type())});
   return map_tensors(shapes, [&](const Tensor& shape) { return bind(node->add_output(IValue(shape).type())); });
-}
-
-std::vector<IValue> captured_arguments(const JitNode& call, const std::function<Tensor(const Value&)>& tensor_for) {
-  std::vector<IValue> arguments;
-  arguments.reserve(call.inputs().size());
-  for (const Value* input : call.inputs()) {
-    if (input->type()->is_shaped()) {
-      arguments.emplace_back(tensor_for(*input));
-    } else if (const IValue* constant = constant_of(input)) {
-      arguments.push_back(*constant);
-    } else if (input->node()->is_a(prim::list_construct)) {
-      arguments.push_back(IValue::list(input->type()->element(), captured_arguments(*input->node(), tensor_for)));
-    } else {
-      fail(ErrorKind::Usage,
-           "{} is not part of a captured region: an input is neither a constant nor a tensor with sizes", call.kind());
-    }
-  }
-  return arguments;
-}
-
-std::vector<IValue> formula_arguments(const JitNode& call) {
-  return captured_arguments(call, [](const Value& value) {
-    thread_local std::map<std::pair<DType, bool>, Tensor> stand_ins;
-    const Type& type = *value.type();
-    const bool has_dims = type.geometry().rank() > 0;
-    Tensor& stand_in = stand_ins[{type.dtype(), has_dims}];
-    return stand_in.defined() ? stand_in : stand_in = Tensor::meta(type.dtype(), Dims(has_dims ? 1 : 0, 1));
-  });
-}
-
-Values captured_results(const JitNode& call) {
-  const bool is_list = call.outputs().size() == 1 && call.output()->type()->is(TypeKind::List);
-  if (!is_list) return call.outputs();
-  return call.output()->has_uses() ? call.output()->uses()[0].user->outputs() : Values();
 }
 
 }  // namespace relight

@@ -76,18 +76,4 @@ class Capture {
   Capture* outer_;
 };
 
-/// The type of a tensor in a captured graph, as a tensor without data.
-inline Tensor meta_tensor(const Value& value) { return Tensor::meta(value.type()->dtype(), value.type()->geometry()); }
-
-/// The arguments of a call in a captured graph, with `tensor_for` giving each tensor.
-std::vector<IValue> captured_arguments(const JitNode& call,
-                                       const std::function<Tensor(const Value&)>& tensor_for = meta_tensor);
-
-/// The same for a formula, which sees only the element type of a tensor and whether it has dimensions. It makes no
-/// tensors.
-std::vector<IValue> formula_arguments(const JitNode& call);
-
-/// The tensors that a call in a captured graph returns. Those in a list come from the node that unpacks it.
-Values captured_results(const JitNode& call);
-
 }  // namespace relight

@@ -78,6 +78,32 @@ std::optional<size_t> device_argument(const Operator& op) {
 
 void copy_span(const Tensor& to, const Tensor& from) { call<"relight::copy_bytes">(span_of(to), span_of(from)); }
 
+Tensor bytes_of(const std::shared_ptr<Storage>& storage) {
+  return {storage, DType::Byte, Geometry::contiguous({storage->bytes()})};
+}
+
+std::shared_ptr<Storage> copy_storage(const std::shared_ptr<Storage>& storage, Device device) {
+  if (!storage->has_data()) return Storage::without_data(storage->bytes());
+  if (device.type != DeviceType::CUDA && !storage->is_on_gpu()) {
+    std::shared_ptr<Storage> copy = Storage::allocate(storage->bytes());
+    std::copy_n(storage->data(), storage->bytes(), copy->data());
+    return copy;
+  }
+  const LocalKeys unrecorded({});
+  const Tensor copy = allocate(storage->bytes(), device);
+  copy_span(copy, bytes_of(storage));
+  return copy.storage();
+}
+
+Tensor with_storage(const Tensor& tensor, std::shared_ptr<Storage> storage) {
+  constexpr DispatchKeySet marks{DispatchKey::Conjugate, DispatchKey::Negative, DispatchKey::Fake};
+  const Tensor plain(std::move(storage), tensor.dtype(), tensor.geometry(),
+                     tensor.storage()->is_on_gpu() ? Device() : tensor.device());
+  const Tensor copy = plain.with_keys(plain.keys() | (tensor.keys() & marks)).with_quantizer(tensor.quantizer());
+  copy.set_requires_grad(tensor.requires_grad());
+  return copy;
+}
+
 Tensor placed_on(const Tensor& tensor, Device device) {
   const Geometry layout{tensor.sizes(), tensor.strides()};
   if (tensor.device() == device) return tensor;
@@ -109,8 +135,7 @@ IValue cpu_fallback(const Operator& op, DispatchKeySet keys, Args args) {
   std::vector<Copy> copies;
   std::vector<IValue> on_host;
   for (size_t i = 0; i < args.size(); ++i) {
-    const bool is_written =
-        op.traits.is_conservative || (i < op.schema.arguments.size() && op.schema.arguments[i].is_written());
+    const bool is_written = op.may_write(i);
     on_host.push_back(map_tensors(args[i], [&](const Tensor& tensor) {
       return tensor.is_on_host() ? tensor : copies.emplace_back(tensor, placed_on(tensor, {}), is_written).on_host;
     }));

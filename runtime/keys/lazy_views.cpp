@@ -15,8 +15,7 @@ IValue resolve_lazy_views(const Operator& op, DispatchKeySet keys, Args args) {
   std::vector<std::pair<Tensor, Tensor>> written;  // A view, and the copy that stands for it.
   std::vector<IValue> resolved;
   for (size_t i = 0; i < args.size(); ++i) {
-    const bool is_written =
-        op.traits.is_conservative || (i < op.schema.arguments.size() && op.schema.arguments[i].is_written());
+    const bool is_written = op.may_write(i);
     resolved.push_back(map_tensors(args[i], [&](const Tensor& tensor) {
       Tensor copy = resolve(tensor, mark);
       if (is_written && tensor.keys().has(mark)) written.emplace_back(tensor, copy);

@@ -66,6 +66,11 @@ inline Values tensor_inputs(const JitNode& node) {
 
 /// Elements of the memory of `base`, counted from its first.
 struct Placement {
+  /// These elements, given a tensor that holds the contents of `base`.
+  Tensor within(const Tensor& contents) const {
+    return contents.view({geometry.sizes, geometry.strides, contents.offset() + geometry.offset});
+  }
+
   Value* base;
   Geometry geometry;
 };

@@ -4,18 +4,11 @@
 #include <cstring>
 
 #include "ir/budget.h"
-#include "runtime/ops/functional.h"
 #include "runtime/plan/observer.h"
 #include "runtime/plan/thread_pool.h"
 
 namespace relight {
 namespace {
-
-Tensor tensor_at(std::byte* data, DType dtype, const Geometry& geometry) {
-  return {std::make_shared<Storage>(data, geometry.span() * size_of(dtype), nullptr),
-          dtype,
-          {geometry.sizes, geometry.strides}};
-}
 
 /// `from` holds the same layout as `to`. Any gaps in `to` may belong to someone else.
 void copy_elements(const Tensor& to, std::byte* from) {
@@ -29,43 +22,9 @@ void copy_elements(const Tensor& to, std::byte* from) {
 
 }  // namespace
 
-std::byte* HostPlan::resolve(Address address, const Bases& bases) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): a constant's address is an offset from null.
-  return reinterpret_cast<std::byte*>(reinterpret_cast<intptr_t>(bases[address.base]) + address.offset);
-}
-
-Tensor HostPlan::resolve(const Slot& slot, const Bases& bases) {
-  return tensor_at(resolve(slot.address, bases), slot.shape.dtype(), slot.shape.geometry());
-}
-
-bool HostPlan::run_dispatch(const DispatchStep& step, const Bases& bases) {
-  auto input = step.inputs.begin();
-  std::vector<IValue> arguments;
-  for (const IValue& argument : step.arguments) {
-    arguments.push_back(map_tensors(argument, [&](const Tensor& /*shape*/) { return resolve(*input++, bases); }));
-  }
-  try {
-    const IValue results = step.op->call(arguments);
-    auto output = step.outputs.begin();
-    for_each_tensor(as_args(results), [&](const Tensor& result) {
-      if (output == step.outputs.end()) return;
-      const Tensor place = resolve(*output++, bases);
-      check(result.dtype() == place.dtype() && result.sizes() == place.sizes(), "the shape rule was wrong");
-      if (result.is_plain() && result.geometry().is_equivalent(place.geometry())) {
-        copy_elements(place, result.bytes());
-      } else {
-        copy_(place, result);
-      }
-    });
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 HostPlan::Operands HostPlan::operands_of(const KernelStep& kernel, const Bases& bases) {
   Operands operands;
-  for (const Address address : kernel.operands) operands.push_back(resolve(address, bases));
+  for (const Address address : kernel.operands) operands.push_back(address.resolve(bases));
   return operands;
 }
 
@@ -73,7 +32,7 @@ bool HostPlan::run_lanes(const Lanes& lanes, const Bases& bases, Workers& worker
   checkpoint();
   std::atomic<bool> is_good = true;
   workers.run(std::ssize(lanes) - 1, 1, [&](int64_t begin, int64_t end, int thread) {
-    std::byte* const scratch = bases[1] + scratch_offset_ + (thread * scratch_bytes_);
+    std::byte* const scratch = bases[Address::arena] + scratch_offset_ + (thread * scratch_bytes_);
     for (size_t i = lanes[begin]; i < lanes[end] && is_good.load(std::memory_order_relaxed); ++i) {
       const auto& kernel = std::get<KernelStep>(steps_[i].work);
       if (kernel.function(operands_of(kernel, bases).data(), kernel.parameters.data(), 0, kernel.tasks, scratch) != 0)
@@ -85,10 +44,10 @@ bool HostPlan::run_lanes(const Lanes& lanes, const Bases& bases, Workers& worker
 
 bool HostPlan::run_step(const Step& step, const Bases& bases, Workers& workers) const {
   const auto* kernel = std::get_if<KernelStep>(&step.work);
-  if (!kernel) return run_dispatch(std::get<DispatchStep>(step.work), bases);
+  if (!kernel) return std::get<DispatchStep>(step.work).run(bases);
 
   const Operands operands = operands_of(*kernel, bases);
-  std::byte* const scratch = bases[1] + scratch_offset_;
+  std::byte* const scratch = bases[Address::arena] + scratch_offset_;
   if (kernel->burst == 0) return run_tasks(*kernel, operands.data(), scratch, 0, kernel->tasks, workers);
   for (int64_t first = 0; first < kernel->tasks; first += kernel->burst) {
     checkpoint();
@@ -119,7 +78,8 @@ bool HostPlan::run(Inputs inputs, Results& results) const {
   const Workspace::Arena arena(workspace_, scratch_offset_ + (workspace_.threads() * scratch_bytes_));
   Bases bases{nullptr, arena.data()};
   for (const Tensor* input : inputs) bases.push_back(input->bytes());
-  for (const int64_t bytes : result_bytes_) bases.push_back(results.emplace_back(Storage::allocate(bytes))->data());
+  for (const int64_t bytes : memory_.result_bytes)
+    bases.push_back(results.emplace_back(Storage::allocate(bytes))->data());
 
   Workers workers(workspace_.threads());
   Observer* const observer = Observer::current();
@@ -135,7 +95,8 @@ bool HostPlan::run(Inputs inputs, Results& results) const {
     if (!run_step(step, bases, workers)) return false;
     if (observer) observer->after_step(step.summary);
   }
-  for (size_t i = 0; i < written().size(); ++i) copy_elements(*inputs[written()[i]], resolve(new_contents_[i], bases));
+  for (size_t i = 0; i < written().size(); ++i)
+    copy_elements(*inputs[written()[i]], memory_.new_contents[i].resolve(bases));
   return true;
 }
 

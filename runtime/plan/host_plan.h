@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime/plan/plan.h"
+#include "runtime/plan/plan_parts.h"
 #include "runtime/plan/workspace.h"
 #include "runtime/target.h"
 
@@ -21,19 +22,12 @@ class HostPlan final : public Plan {
   HostPlan(const Graph& graph, std::vector<size_t> written, HostTarget& target, Workspace& workspace);
 
   bool run(Inputs inputs, Results& results) const override;
-  int64_t bytes() const override { return bytes_; }
+  int64_t bytes() const override { return bytes_ + memory_.own_bytes; }
   int64_t step_count() const override { return std::ssize(steps_); }
   int64_t cycles() const override { return cycles_; }
 
  private:
   friend class HostPlanBuilder;
-
-  /// An offset from one of a call's bases: null, the arena, each input, then each result.
-  struct Address {
-    uint32_t base = 0;
-    intptr_t offset = 0;
-  };
-  using Bases = boost::container::small_vector<std::byte*, 16>;
 
   struct KernelStep {
     KernelFunction function;
@@ -42,17 +36,6 @@ class HostPlan final : public Plan {
     int64_t tasks;
     int64_t grain;  ///< Zero if the calling thread should do it alone.
     int64_t burst;  ///< How many tasks run between two checkpoints. Zero if the step is too short to need one.
-  };
-  /// A tensor without data, and where its first element will be.
-  struct Slot {
-    Tensor shape;
-    Address address;
-  };
-  struct DispatchStep {
-    const Operator* op;
-    std::vector<IValue> arguments;
-    std::vector<Slot> inputs;  ///< In the order in which `map_tensors` meets them.
-    std::vector<Slot> outputs;
   };
   struct Step {
     std::variant<KernelStep, DispatchStep> work;
@@ -65,19 +48,14 @@ class HostPlan final : public Plan {
   using Operands = boost::container::small_vector<std::byte*, 32>;
   static Operands operands_of(const KernelStep& kernel, const Bases& bases);
   bool run_lanes(const Lanes& lanes, const Bases& bases, Workers& workers) const;
-  static std::byte* resolve(Address address, const Bases& bases);
-  static Tensor resolve(const Slot& slot, const Bases& bases);
   bool run_step(const Step& step, const Bases& bases, Workers& workers) const;
   bool run_tasks(const KernelStep& kernel, std::byte* const* operands, std::byte* scratch, int64_t first, int64_t count,
                  Workers& workers) const;
-  static bool run_dispatch(const DispatchStep& step, const Bases& bases);
 
   Workspace& workspace_;
   std::vector<Step> steps_;
   std::vector<Lanes> lanes_;  ///< In order.
-  std::vector<Tensor> constants_;
-  std::vector<int64_t> result_bytes_;
-  std::vector<Address> new_contents_;  ///< For each of `written`.
+  PlanMemory memory_;
   int64_t scratch_offset_ = 0;
   int64_t scratch_bytes_ = 0;  ///< For each thread.
   int64_t bytes_ = 0;

@@ -1,11 +1,9 @@
 #include <algorithm>
 
-#include "runtime/dispatch/boxing.h"
 #include "runtime/dispatch/dispatcher.h"
-#include "runtime/keys/capture.h"
 #include "runtime/plan/fused_kernel.h"
 #include "runtime/plan/host_plan.h"
-#include "runtime/plan/plan_layout.h"
+#include "runtime/plan/plan_builder.h"
 #include "runtime/plan/step_summary.h"
 
 namespace relight {
@@ -34,11 +32,11 @@ int64_t burst_of(const KernelCall& call, int64_t threads) {
 class HostPlanBuilder {
  public:
   HostPlanBuilder(HostPlan& plan, const Graph& graph)
-      : plan_(plan), graph_(graph), layout_(graph, plan.written().size()) {}
+      : plan_(plan), graph_(graph), builder_(graph, plan.written().size(), plan.memory_) {}
 
   void build(HostTarget& target) {
     const std::vector<JitNode*> nodes = graph_.block().nodes();
-    add_boundary();
+    plan_.scratch_offset_ = builder_.arena_bytes();
 
     std::vector<const JitNode*> kernels;
     std::ranges::copy_if(nodes, std::back_inserter(kernels),
@@ -48,15 +46,12 @@ class HostPlanBuilder {
     for (const JitNode* node : nodes) {
       if (node->is_a(prim::kernel)) add_kernel(*node, std::move(*call++));
       if (node->is_a(prim::overwrite)) add_overwrite(*node);
-      if (const Operator* op = operator_of(*node)) add_dispatch(*node, *op);
+      if (operator_of(*node)) add_step(*node, builder_.dispatch_step(*node));
     }
     choose_lanes();
   }
 
  private:
-  using Address = HostPlan::Address;
-  static constexpr uint32_t arena_base = 1;
-
   struct Work {
     int64_t lane = -1;
     int64_t alone = 0;   ///< In cycles, on one thread.
@@ -85,34 +80,6 @@ class HostPlanBuilder {
     }
   }
 
-  void add_boundary() {
-    plan_.scratch_offset_ = layout_.arena_bytes();
-    for (const Value* output : graph_.outputs()) {
-      if (plan_.result_bytes_.size() + plan_.written().size() < graph_.outputs().size()) {
-        plan_.result_bytes_.push_back(span_bytes(*output));
-      } else {
-        plan_.new_contents_.push_back(address_of(*output));
-      }
-    }
-  }
-
-  Address address_of(const Tensor& constant) {
-    const Tensor& held = plan_.constants_.emplace_back(constant);
-    if (!held.storage()->is_frozen) plan_.bytes_ += held.storage()->bytes();
-    return {0, reinterpret_cast<intptr_t>(held.bytes())};
-  }
-
-  Address address_of(const Value& value) {
-    using Kind = PlanLayout::Place::Kind;
-    const PlanLayout::Place place = layout_.place_of(value);
-    if (place.kind == Kind::Constant) return {0, address_of(*place.constant).offset + place.offset};
-    if (place.kind == Kind::Arena) return {arena_base, place.offset};
-    const size_t first = arena_base + 1 + (place.kind == Kind::Result ? graph_.inputs().size() : 0);
-    return {static_cast<uint32_t>(first + place.index), place.offset};
-  }
-
-  HostPlan::Slot slot_of(const Value& value) { return {meta_tensor(value), address_of(value)}; }
-
   void add_step(const JitNode& node, decltype(HostPlan::Step::work) work) {
     constexpr int64_t bytes_per_step = 512;
     plan_.steps_.push_back({std::move(work), std::make_shared<const StepSummary>(node)});
@@ -124,7 +91,7 @@ class HostPlanBuilder {
     HostPlan::KernelStep step{.function = call.function, .parameters = std::move(call.parameters), .tasks = call.tasks};
     step.operands.reserve(call.operands.size());
     for (const auto& [value, tensor] : call.operands)
-      step.operands.push_back(value ? address_of(*value) : address_of(tensor));
+      step.operands.push_back(value ? builder_.address_of(*value) : builder_.hold(tensor));
     const int64_t threads = plan_.workspace_.threads();
     step.burst = burst_of(call, threads);
     plan_.cycles_ += call.cycles;
@@ -141,27 +108,19 @@ class HostPlanBuilder {
 
   /// For element types that the target has no code for.
   void add_overwrite(const JitNode& node) {
-    const auto add_write = [&](const HostPlan::Slot& to, const HostPlan::Slot& from) {
-      add_step(node, HostPlan::DispatchStep{&operator_for(Primitive::Write), {to.shape, from.shape}, {to, from}});
+    const auto add_write = [&](const Slot& to, const Slot& from) {
+      add_step(node, DispatchStep{&operator_for(Primitive::Write), {to.shape, from.shape}, {to, from}});
     };
-    HostPlan::Slot result = slot_of(*node.output());
-    if (!node.input(0)->node()->is_a(prim::empty)) add_write(result, slot_of(*node.input(0)));
+    Slot result = builder_.slot_of(*node.output());
+    if (!node.input(0)->node()->is_a(prim::empty)) add_write(result, builder_.slot_of(*node.input(0)));
     result.shape = result.shape.view(window_of(node));
     result.address.offset += result.shape.offset() * size_of(result.shape.dtype());
-    add_write(result, slot_of(*node.input(1)));
-  }
-
-  void add_dispatch(const JitNode& node, const Operator& op) {
-    HostPlan::DispatchStep step{.op = &op};
-    step.arguments =
-        captured_arguments(node, [&](const Value& input) { return step.inputs.emplace_back(slot_of(input)).shape; });
-    for (const Value* result : captured_results(node)) step.outputs.push_back(slot_of(*result));
-    add_step(node, std::move(step));
+    add_write(result, builder_.slot_of(*node.input(1)));
   }
 
   HostPlan& plan_;
   const Graph& graph_;
-  PlanLayout layout_;
+  PlanBuilder builder_;
   std::vector<Work> work_;  ///< By step.
 };
 

@@ -6,6 +6,7 @@
 
 namespace relight {
 
+struct Operator;
 struct StepSummary;
 
 /// The one hook into running models. For as long as it lives, an observer is told of all that calls do on the thread
@@ -34,6 +35,9 @@ class Observer {
   /// Around each step of a plan.
   virtual void before_step() {}
   virtual void after_step(const std::shared_ptr<const StepSummary>& /*step*/) {}
+
+  /// A call on a GPU's tensors is about to run on the CPU, for lack of a kernel.
+  virtual void on_host_call(const Operator& /*op*/) {}
 
   /// A region is about to be lowered. The tensors among `references` are its graph's inputs.
   virtual void on_capture(const Graph& /*region*/, Args /*references*/) {}

@@ -47,4 +47,10 @@ class Plan {
   std::vector<size_t> written_;
 };
 
+/// A plan, or else why its region had better be interpreted.
+struct PlanOrReason {
+  std::shared_ptr<const Plan> plan;
+  const char* reason = nullptr;
+};
+
 }  // namespace relight

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "runtime/dispatch/dispatcher.h"
-#include "runtime/keys/capture.h"
+#include "runtime/keys/captured_graph.h"
 #include "runtime/ops/functional.h"
 #include "runtime/plan/fused_kernel.h"
 
@@ -43,18 +43,11 @@ class Evaluator {
   void run(const JitNode& node) {
     if (const Operator* op = operator_of(node)) {
       const IValue results = op->call(captured_arguments(node, [&](const Value& input) { return read(&input); }));
-      const Values outputs = captured_results(node);
-      size_t next = 0;
-      for_each_tensor(as_args(results), [&](const Tensor& result) {
-        if (next < outputs.size()) define(*outputs[next++], result);
-      });
+      for_each_result(node, results, [&](const Value& output, const Tensor& result) { define(output, result); });
     } else if (node.is_a(prim::constant) && node.output()->type()->is_shaped()) {
       tensors[node.output()->id()] = constant_of(node.output())->to_tensor();
     } else if (node.is_a(prim::view)) {
-      const Geometry& geometry = node.output()->type()->geometry();
-      const Tensor& base = read(node.input());
-      tensors[node.output()->id()] =
-          base.view({geometry.sizes, geometry.strides, base.offset() + node.i(attr::offset)});
+      tensors[node.output()->id()] = apply_view(node, read(node.input()));
     } else if (node.is_a(prim::overwrite)) {
       store(define(*node.output(), read(node.input(0))).view(window_of(node)), read(node.input(1)));
     } else if (node.is_a(prim::empty)) {

@@ -74,8 +74,8 @@ void time_operator(benchmark::State& state, const char* op, const std::vector<IV
                                          : builder.constant(argument));
   }
   graph.block().add_output(emit_call(builder, Dispatcher::instance(), Symbol(op), inputs)->output());
-  const std::unique_ptr<PlanCompiler> compiler = PlanCompiler::create({});
-  Interpreter interpreter(compiler.get());
+  PlanCompiler compiler(Options{});
+  Interpreter interpreter(&compiler);
   const auto run = [&] { return interpreter.run(graph, std::span(arguments).first(variables)); };
   run();
   while (state.KeepRunning()) run();

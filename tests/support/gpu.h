@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/boundary.h"
+#include "api/compile/plan_compiler.h"
 #include "tests/support/values.h"
 
 namespace relight::testing {

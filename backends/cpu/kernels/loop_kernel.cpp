@@ -99,21 +99,12 @@ class LoopKernel final : public KernelCode {
       for (int64_t dim = 0; dim < rank; ++dim)
         strides.push_back(dim < nest_.column ? variable(access.strides[dim]) : stride(access.strides[dim]));
     }
-    for (const Source& source : form_.sources) {
-      std::vector<Indexed>& indexed = indexed_.emplace_back();
-      for (int64_t i = 0; i < source.indexed.rank(); ++i)
-        indexed.push_back({variable(source.indexed.sizes[i]), variable(source.indexed.strides[i])});
-    }
     store_offset_ = variable(form_.store_offset);
     divide_into_tasks();
   }
 
  private:
   class Emission;
-  struct Indexed {
-    Extent size;
-    Extent stride;
-  };
 
   /// Reductions and long formulas wait for their own results, so narrow vectors are taken two at a time.
   int choose_lanes(const Context& context) const {
@@ -149,8 +140,7 @@ class LoopKernel final : public KernelCode {
   ElementCode elements_;
   int lanes_;
   std::vector<Extent> sizes_;
-  std::vector<std::vector<Extent>> strides_;   ///< By access.
-  std::vector<std::vector<Indexed>> indexed_;  ///< By source.
+  std::vector<std::vector<Extent>> strides_;  ///< By access.
   Extent store_offset_;
   Extent block_;
   std::vector<Extent> task_sizes_;
@@ -278,15 +268,7 @@ class LoopKernel::Emission {
 
   Val emit_source(const Source& source, DType dtype) {
     if (source.kind == Source::Kind::Reduce) return emit_reduce(source, dtype);
-    Val displacement = 0;
-    for (size_t i = 0; i < source.operands.size(); ++i) {
-      const auto [size, stride] = kernel_.indexed_[&source - form_.sources.data()][i];
-      Val index = elements_.value(source.operands[i]);
-      if (source.wraps) index = index + select(index < 0, size, 0);
-      const Val is_valid = is_within(index, size);
-      elements_.fault_if(~is_valid);
-      displacement = displacement + (select(is_valid, index, 0) * stride);
-    }
+    Val displacement = elements_.displacement(source);
     const Extent stride = lane_stride(source.access);
     if (displacement.lanes() == 1)
       return load_elements(dtype, pointer_to(source.access, displacement), stride, kernel_.lanes_, elements_.mask());

@@ -64,9 +64,10 @@ class ScatterKernel final : public KernelCode {
       write_row(row, [&](Val column, const Mask& mask) { return read(start_, row, column, mask); });
     });
     loop(count_, [&](Val i) {
-      Val row = load(Element::I64, offset(operand_pointer(index_), i * index_stride_, sizeof(int64_t)));
-      if (wraps_) row = row + select(row < 0, rows_, 0);
-      report_fault(~is_within(row, rows_));
+      const CheckedIndex index(load(Element::I64, offset(operand_pointer(index_), i * index_stride_, sizeof(int64_t))),
+                               rows_, wraps_);
+      const Val row = index.position;
+      report_fault(~index.is_valid);
       when(is_within(row - first_row, end_row - first_row), [&] {
         write_row(row, [&](Val column, const Mask& mask) {
           const Val so_far = read(result_, row, column, mask);

@@ -67,8 +67,6 @@ class LoopKernel final : public Kernel {
       operands[i] = operands[i].viewed({form_.sizes, form_.accesses[i].strides});
       accesses_.push_back(add_strided(operands[i]));
     }
-    for (const Source& source : form_.sources)
-      indexed_.push_back({variables(source.indexed.sizes), variables(source.indexed.strides)});
     lanes_ = structural(choose_lanes(operands));
     structural(nest_.parallel_rank);
     Dims steps = form_.sizes;
@@ -88,10 +86,6 @@ class LoopKernel final : public Kernel {
 
  private:
   class Emission;
-  struct Indexed {
-    std::vector<Extent> sizes;
-    std::vector<Extent> strides;
-  };
 
   int choose_lanes(const std::vector<Operand>& operands) const {
     const bool leaves_enough =
@@ -109,7 +103,6 @@ class LoopKernel final : public Kernel {
   Nest nest_;
   ElementCode elements_;
   std::vector<Strided> accesses_;
-  std::vector<Indexed> indexed_;  ///< By source.
   int lanes_;
   std::vector<Extent> steps_;  ///< The sizes, in vectors.
   Extent depth_;               ///< Likewise.
@@ -202,15 +195,7 @@ class LoopKernel::Emission {
 
   Val emit_source(const Source& source, DType dtype) {
     if (source.kind == Source::Kind::Reduce) return emit_reduce(source, dtype);
-    const Indexed& indexed = kernel_.indexed_[&source - form_.sources.data()];
-    Val displacement = 0;
-    for (size_t i = 0; i < source.operands.size(); ++i) {
-      Val index = elements_.value(source.operands[i]);
-      if (source.wraps) index = index + select(index < 0, indexed.sizes[i], 0);
-      const Val is_valid = is_within(index, indexed.sizes[i]);
-      elements_.fault_if(~is_valid);
-      displacement = displacement + (select(is_valid, index, 0) * indexed.strides[i]);
-    }
+    const Val displacement = elements_.displacement(source);
     const Strided& access = kernel_.accesses_[source.access];
     return load_elements(dtype, offset(access.pointer(indices_), displacement, size_of(dtype)),
                          access.strides[nest_.lane_dim], kernel_.lanes_, {});

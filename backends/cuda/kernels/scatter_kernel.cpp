@@ -40,14 +40,12 @@ class ScatterKernel final : public Kernel {
  private:
   void emit_task(Val task, Val /*member*/) const override {
     const std::vector<Val> indices = unravel(task, sizes_);
-    Val row = load(Element::I64, index_.pointer(std::span(indices).first(1)));
-    if (wraps_) row = row + select(row < 0, rows_, 0);
-    const Val is_valid = is_within(row, rows_);
-    report_fault(~is_valid);
-    when(is_valid, [&] {
+    const CheckedIndex row(load(Element::I64, index_.pointer(std::span(indices).first(1))), rows_, wraps_);
+    report_fault(~row.is_valid);
+    when(row.is_valid, [&] {
       const Element element = register_type(result_.dtype);
       const Val value = load(element, source_.pointer(indices));
-      const Val place = result_.pointer(std::array{row, indices[1]});
+      const Val place = result_.pointer(std::array{row.position, indices[1]});
       if (reduction_ == ReductionKind::Sum) {
         atomic_add(value, place);
       } else {

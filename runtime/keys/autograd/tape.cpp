@@ -29,8 +29,7 @@ template <class Visit>
 void for_each_written(const Operator& op, Args args, Visit visit) {
   if (op.kind == OperatorKind::View || !op.writes(args)) return;
   for (size_t i = 0; i < args.size(); ++i) {
-    const bool is_declared = i < op.schema.arguments.size() && op.schema.arguments[i].is_written();
-    if (is_declared || op.traits.is_conservative) for_each_tensor(as_args(args[i]), visit);
+    if (op.may_write(i)) for_each_tensor(as_args(args[i]), visit);
   }
 }
 

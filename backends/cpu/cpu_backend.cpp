@@ -1,0 +1,40 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include "backends/codegen/executable_memory.h"
+#include "backends/cpu/cpu_target.h"
+#include "runtime/plan/host_plan.h"
+
+namespace relight {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Machine& machine, Workspace& workspace, bool keeps_listing)
+      : workspace_(workspace), target_(machine, workspace, CodeCache(CodeCache::default_folder()), keeps_listing) {}
+
+  const Target& target() const override { return target_; }
+
+  PlanOrReason make_plan(const Graph& graph, std::vector<size_t> written) override {
+    // A process can give up that right after it has loaded a model.
+    if (!may_execute_generated_code()) return {.reason = "this process may not make memory executable"};
+    return {std::make_shared<const HostPlan>(graph, std::move(written), target_, workspace_)};
+  }
+
+  CodeStatistics statistics() const override { return target_.jit().statistics(); }
+  std::string listing(bool as_assembly) const override { return target_.jit().listing(as_assembly); }
+
+ private:
+  Workspace& workspace_;
+  CpuTarget target_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, Workspace& workspace, bool keeps_listing) {
+  const Machine machine = Machine::preferred(instruction_set);
+  if (!machine.runs_here && !keeps_listing)
+    fail(ErrorKind::Unsupported, "this processor cannot run code for {}", machine.cpu);
+  return std::make_unique<CpuBackend>(machine, workspace, keeps_listing);
+}
+
+}  // namespace relight

@@ -1,0 +1,54 @@
+#include "runtime/plan/plan_parts.h"
+
+#include <cstring>
+
+#include "runtime/devices.h"
+#include "runtime/dispatch/dispatcher.h"
+#include "runtime/ops/functional.h"
+
+namespace relight {
+namespace {
+
+/// Copies what an operator has returned to the dense tensor `place`.
+void store(const Tensor& place, const Tensor& result) {
+  check(result.dtype() == place.dtype() && result.sizes() == place.sizes(), "the shape rule was wrong");
+  const bool is_ready = result.is_plain() && result.geometry().is_equivalent(place.geometry());
+  if (!place.is_on_host()) {
+    copy_span(place, is_ready ? result : copy_as(result, result.dtype(), place.strides()));
+  } else if (is_ready) {
+    std::memcpy(place.bytes(), result.bytes(), place.numel() * size_of(place.dtype()));
+  } else {
+    copy_(place, result);
+  }
+}
+
+}  // namespace
+
+Tensor Slot::resolve(const Bases& bases, Device device) const {
+  const int64_t bytes = shape.geometry().span() * size_of(shape.dtype());
+  return {std::make_shared<Storage>(address.resolve(bases), bytes, nullptr, device),
+          shape.dtype(),
+          {shape.sizes(), shape.strides()}};
+}
+
+bool DispatchStep::run(const Bases& bases, Device device) const {
+  const LocalKeys unrecorded({});
+  auto input = inputs.begin();
+  std::vector<IValue> resolved;
+  for (const IValue& argument : arguments) {
+    resolved.push_back(map_tensors(
+        argument, [&](const Tensor& /*shape*/) { return placed_on((input++)->resolve(bases, device), {}); }));
+  }
+  try {
+    const IValue results = op->call(resolved);
+    auto output = outputs.begin();
+    for_each_tensor(as_args(results), [&](const Tensor& result) {
+      if (output != outputs.end()) store((output++)->resolve(bases, device), result);
+    });
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace relight
