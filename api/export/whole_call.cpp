@@ -71,7 +71,8 @@ class CallCapture {
     const ScopedModes modes(call.model->modes_for(*call.entry));
     std::optional<Tape> tape;
     if (Modes::current().is_grad_enabled) tape.emplace();
-    for (const Instruction& instruction : code.body.instructions) execute_captured(instruction, frame);
+    CapturedExecution execution(frame, capture_);
+    for (const Instruction& instruction : code.body.instructions) execution.execute(instruction);
     return frame.read(code.body.outputs[0]);
   }
 

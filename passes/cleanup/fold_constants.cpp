@@ -6,7 +6,7 @@
 #include "ir/values/quantizer.h"
 #include "passes/analysis/alias_analysis.h"
 #include "runtime/dispatch/dispatcher.h"
-#include "runtime/interpreter/interpreter.h"
+#include "runtime/interpreter/evaluate_instruction.h"
 #include "runtime/interpreter/memory_census.h"
 
 namespace relight {

@@ -27,14 +27,15 @@ class RegionCapture {
   ~RegionCapture() { Modes::current() = modes_before_; }
 
   std::variant<CapturedRegion, size_t> run(const Region& region, const Frame& real) {
-    Frame frame(code_);
+    Frame frame(code_, real.caller());
+    CapturedExecution execution(frame, capture_);
     for (const Register input : region.inputs) frame.write(input, stand_in(real.read(input)));
     size_t position = 0;
     size_t first_recorded = 0;
     try {
       for (; position < region.instructions.size(); ++position) {
         if (tape_ && tape_->is_blank()) first_recorded = position;
-        execute_captured(region.instructions[position], frame);
+        execution.execute(region.instructions[position]);
       }
       --position;  // Should a result be impossible to describe, the region is tried without its last instruction.
       for (const Register output : region.outputs)

@@ -1,21 +1,15 @@
-// What each thread has set: its modes and its local keys.
+#include "runtime/dispatch/thread_state.h"
 
 #include "runtime/dispatch/dispatcher.h"
-#include "runtime/dispatch/modes.h"
 
 namespace relight {
 namespace {
 
-struct ThreadState {
-  Modes modes;
-  DispatchKeySet included;
-  DispatchKeySet excluded;
-};
-
-/// One variable, since every call reads all of it, and a shared library finds each through a function.
-thread_local ThreadState state;
+constinit thread_local ThreadState state;
 
 }  // namespace
+
+ThreadState& ThreadState::current() { return state; }
 
 Modes& Modes::current() { return state.modes; }
 
@@ -37,9 +31,9 @@ DispatchKeySet LocalKeys::current() { return state.included - state.excluded; }
 DispatchKeySet LocalKeys::applied_to(DispatchKeySet of_arguments) {
   constexpr DispatchKeySet always{DispatchKey::CPU, DispatchKey::BackendSelect};
   constexpr DispatchKeySet autocast{DispatchKey::AutocastCPU};
-  const auto& [modes, included, excluded] = state;
+  const Modes& modes = state.modes;
   if (modes.is_cpu_autocast_enabled || modes.precision != Precision::Float) of_arguments = of_arguments | autocast;
-  return (of_arguments | always | included) - excluded;
+  return (of_arguments | always | state.included) - state.excluded;
 }
 
 }  // namespace relight

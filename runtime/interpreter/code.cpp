@@ -4,6 +4,7 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "ir/graph/attribute_path.h"
 #include "ir/graph/module.h"
 #include "runtime/dispatch/dispatcher.h"
 
@@ -112,6 +113,14 @@ Instruction instruction_for(const JitNode& node) {
 Code::Code(const Graph& graph) {
   Registers constants_read;
   body = Assembler(graph, *this).assemble(graph.block(), constants_read);
+}
+
+std::string CallSite::module() const {
+  constexpr std::string_view self = "self";
+  const std::string caller = outer ? outer->module() : std::string(self);
+  if (!node.is_a(prim::call_method)) return caller;
+  const std::string callee = attribute_path(*node.input());
+  return caller.empty() || callee.empty() ? "" : caller + callee.substr(self.size());
 }
 
 }  // namespace relight

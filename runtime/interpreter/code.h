@@ -75,12 +75,25 @@ struct Code {
   TouchedSlots touched_slots;
 };
 
+/// A call that is in progress, and was not inlined.
+struct CallSite {
+  /// The path from the model to the module whose method runs, or empty if there is no simple one.
+  std::string module() const;
+
+  const JitNode& node;
+  const CallSite* outer;  ///< It is null for a call from the model's entry.
+  int64_t depth = outer ? outer->depth + 1 : 1;
+};
+
 /// The registers of one call.
 class Frame {
  public:
-  explicit Frame(const Code& code) : code_(code), registers_(code.register_count) {}
+  /// `caller` is null for the model's entry.
+  explicit Frame(const Code& code, const CallSite* caller = nullptr)
+      : code_(code), caller_(caller), registers_(code.register_count) {}
 
   const Code& code() const { return code_; }
+  const CallSite* caller() const { return caller_; }
   const IValue& read(Register from) const { return from < 0 ? code_.constants[~from] : registers_[from]; }
   void write(Register to, IValue value) { registers_[to] = std::move(value); }
   void release(const Instruction& done) {
@@ -89,6 +102,7 @@ class Frame {
 
  private:
   const Code& code_;
+  const CallSite* caller_;
   std::vector<IValue> registers_;
 };
 

@@ -5,10 +5,11 @@
 #include <unordered_map>
 
 #include "ir/graph/graph.h"
-#include "runtime/interpreter/code.h"
+#include "runtime/interpreter/memory_census.h"
 
 namespace relight {
 
+class Capture;
 class RegionCompiler;
 class Regions;
 
@@ -29,13 +30,14 @@ class Interpreter {
   Program& prepare(const Graph& graph);
 
   /// Returns the graph's output, or a tuple if it has several. An `Error` gains the place where it arose.
-  IValue run(Program& program, Args inputs);
+  IValue run(Program& program, Args inputs, const CallSite* caller = nullptr);
   IValue run(const Graph& graph, Args inputs) { return run(prepare(graph), inputs); }
 
  private:
   RegionCompiler* compiler_;
   std::mutex mutex_;
   std::unordered_map<const Graph*, std::unique_ptr<Program>> programs_;
+  MemoryCensus::Schedule census_schedule_;
 };
 
 /// The node at which a capture had to stop.
@@ -45,10 +47,18 @@ struct Obstacle : NeedsData {
   const JitNode* node;
 };
 
-/// Runs one instruction under the capture that is active on this thread. Throws `Obstacle` if it cannot be captured.
-void execute_captured(const Instruction& instruction, Frame& frame);
+/// Runs instructions on the stand-ins in a frame, under a capture whose keys are on.
+class CapturedExecution {
+ public:
+  CapturedExecution(Frame& frame, Capture& capture) : frame_(frame), capture_(capture) {}
 
-/// The results of a node without blocks or calls to functions, for these inputs.
-std::vector<IValue> evaluate_node(const JitNode& node, Args inputs);
+  /// Throws `Obstacle` if the instruction cannot be captured.
+  void execute(const Instruction& instruction);
+
+ private:
+  Frame& frame_;
+  Capture& capture_;
+  MemoryCensus::Schedule census_schedule_;
+};
 
 }  // namespace relight

@@ -20,18 +20,17 @@ int64_t container_bytes(const IValue& value) {
   return bytes;
 }
 
-void take_census(const Frame& frame) {
+void MemoryCensus::take(const Frame& frame) {
   using Clock = std::chrono::steady_clock;
   constexpr std::chrono::milliseconds least_pause{1};
   constexpr int pause_per_census = 4;
-  thread_local Clock::time_point next_census;
   const Clock::time_point start = Clock::now();
-  if (start < next_census) return;
+  if (start < due_) return;
   std::vector<IValue> values;
   for (size_t id = 0; id < frame.code().register_count; ++id) values.push_back(frame.read(static_cast<Register>(id)));
   BudgetScope::require_memory(container_bytes(IValue::tuple(std::move(values))));
   const Clock::time_point end = Clock::now();
-  next_census = end + least_pause + pause_per_census * (end - start);
+  schedule_ = due_ = end + least_pause + pause_per_census * (end - start);
 }
 
 }  // namespace relight

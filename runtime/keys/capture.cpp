@@ -10,8 +10,6 @@
 namespace relight {
 namespace {
 
-thread_local Capture* current_capture = nullptr;
-
 constexpr int64_t most_known_floats = 256;
 constexpr int64_t most_known_integers = int64_t{1} << 16;
 /// What one call takes at the peak of planning: its nodes in all passes, its kernel's description, and its step.
@@ -50,15 +48,6 @@ IValue call_with(DispatchKeySet keys, const Operator& op, Args args) {
 }
 
 }  // namespace
-
-Capture::Capture(GraphBuilder builder) : builder_(std::move(builder)), outer_(std::exchange(current_capture, this)) {}
-
-Capture::~Capture() { current_capture = outer_; }
-
-Capture& Capture::current() {
-  if (!current_capture) internal_error("the Capture key is set, but nothing captures");
-  return *current_capture;
-}
 
 Tensor Capture::bind(Value* value) {
   Tensor tensor = meta_tensor(*value);

@@ -17,16 +17,12 @@ struct MustDecompose : std::exception {};
 /// came from sizes, numbers and frozen weights alone. Small calls on known tensors are evaluated, not recorded.
 class Capture {
  public:
-  /// Appends to `block`. It serves this thread for as long as it lives.
+  /// Appends to `block`. A `Functionalizer` turns the key on.
   explicit Capture(const Block& block) : Capture(GraphBuilder(block)) {}
-  explicit Capture(GraphBuilder builder);
-  Capture(const Capture&) = delete;
-  Capture& operator=(const Capture&) = delete;
-  ~Capture();
+  explicit Capture(GraphBuilder builder) : builder_(std::move(builder)) {}
 
-  static Capture& current();
-  /// The fallback of the key.
-  static IValue handle(const Operator& op, Args args) { return current().record(op, args); }
+  /// Serves a call that has reached the key.
+  IValue record(const Operator& op, Args args);
 
   /// A tensor that stands for `value`, whose type has sizes.
   Tensor bind(Value* value);
@@ -51,7 +47,6 @@ class Capture {
 
   /// Throws if this thread's budgets cannot afford to plan one more call. The interpreter then runs the region.
   void count_call();
-  IValue record(const Operator& op, Args args);
   IValue emit(const Operator& op, Args args, const IValue& shapes);
   Value* value_of(const IValue& argument);
 
@@ -73,7 +68,6 @@ class Capture {
   /// Networks repeat their layers, and inferring the shapes of a composite means running it.
   std::unordered_map<Snapshot::Key, IValue, Snapshot::KeyHash> fresh_shapes_;
   size_t size_ = 0;
-  Capture* outer_;
 };
 
 }  // namespace relight

@@ -5,8 +5,6 @@
 namespace relight {
 namespace {
 
-thread_local Functionalizer* current_functionalizer = nullptr;
-
 bool fills_storage(const Tensor& tensor) {
   return tensor.geometry().is_dense() && tensor.storage()->bytes() == tensor.numel() * size_of(tensor.dtype());
 }
@@ -25,13 +23,12 @@ Tensor call_on_floats(const Operator& op, Args args) {
 }  // namespace
 
 Functionalizer::Functionalizer(Capture& capture, Lowering lowering)
-    : capture_(capture), lowering_(std::move(lowering)), outer_(std::exchange(current_functionalizer, this)) {}
+    : capture_(capture), lowering_(std::move(lowering)) {}
 
-Functionalizer::~Functionalizer() { current_functionalizer = outer_; }
-
-IValue Functionalizer::handle(const Operator& op, Args args) {
-  if (!current_functionalizer) internal_error("the Functionalize key is set, but nothing functionalizes");
-  return current_functionalizer->dispatch(op, args);
+Functionalizer& Functionalizer::current() {
+  Functionalizer* const functionalizer = ThreadState::current().functionalizer;
+  if (!functionalizer) internal_error("the key Functionalize or Capture is set, but nothing is being captured");
+  return *functionalizer;
 }
 
 Tensor Functionalizer::newest(const Tensor& tensor) const {

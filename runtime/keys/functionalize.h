@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/dispatch/thread_state.h"
 #include "runtime/keys/capture.h"
 
 namespace relight {
@@ -21,12 +22,12 @@ class Functionalizer {
 
   /// Turns both keys on for this thread, for as long as it lives.
   explicit Functionalizer(Capture& capture, Lowering lowering = nullptr);
-  Functionalizer(const Functionalizer&) = delete;
-  Functionalizer& operator=(const Functionalizer&) = delete;
-  ~Functionalizer();
 
-  /// The fallback of the key.
-  static IValue handle(const Operator& op, Args args);
+  /// This thread's, which there must be.
+  static Functionalizer& current();
+  Capture& capture() const { return capture_; }
+  /// Serves a call that has reached the key.
+  IValue dispatch(const Operator& op, Args args);
 
   /// Declares a tensor whose handle others hold. Changing its sizes or strides ends the region. So does writing a
   /// small part of a large one, such as one step of a cache: a plan would copy all of it.
@@ -41,7 +42,6 @@ class Functionalizer {
     std::shared_ptr<Storage> newest;
   };
 
-  IValue dispatch(const Operator& op, Args args);
   void leave_if_small(const Tensor& target, int64_t elements) const;
   void write(const Tensor& target, const Tensor& source);
 
@@ -50,7 +50,7 @@ class Functionalizer {
   std::unordered_map<const Storage*, Version> versions_;
   std::unordered_set<const void*> pinned_;
   std::unordered_set<const Storage*> input_storages_;
-  Functionalizer* outer_;
+  ScopedValue<Functionalizer*> as_current_{ThreadState::current().functionalizer, this};
   LocalKeys keys_{{DispatchKey::Functionalize, DispatchKey::Capture}};
 };
 

@@ -33,7 +33,7 @@ IValue functionalize(const Operator& op, DispatchKeySet keys, Args args) {
     return op.redispatch({DispatchKey::QuantizedCPU}, args);
   }
   if (!std::ranges::all_of(args, is_capturable)) throw NeedsData();
-  return Functionalizer::handle(op, args);
+  return Functionalizer::current().dispatch(op, args);
 }
 
 }  // namespace
@@ -44,7 +44,9 @@ void define_key_fallbacks(Library& library) {
   using enum DispatchKey;
   library.fallback(Meta, needs_data);
   library.fallback(Fake, infer_fake_results);
-  library.fallback(Capture, [](const Operator& op, DispatchKeySet, Args args) { return Capture::handle(op, args); });
+  library.fallback(Capture, [](const Operator& op, DispatchKeySet, Args args) {
+    return Functionalizer::current().capture().record(op, args);
+  });
   library.fallback(Functionalize, functionalize);
   library.fallback(Conjugate, resolve_lazy_views);
   library.fallback(Negative, resolve_lazy_views);

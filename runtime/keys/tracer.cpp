@@ -5,28 +5,23 @@
 
 #include "ir/match_schema.h"
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/dispatch/thread_state.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {
-namespace {
 
 constexpr DispatchKeySet tracing{DispatchKey::Tracer};
 
 /// Knows which value of a graph each tensor is. It serves this thread for as long as it lives.
 class Tracer {
  public:
-  explicit Tracer(const Block& block) : builder_(block), outer_(std::exchange(current, this)) {}
-  Tracer(const Tracer&) = delete;
-  Tracer& operator=(const Tracer&) = delete;
-  ~Tracer() { current = outer_; }
+  explicit Tracer(const Block& block) : builder_(block) {}
 
   bool knows(const Tensor& tensor) const { return traced_.contains(tensor.identity()); }
   void bind(const IValue& result, Value* value);
   /// `is_shared` if the value may be written or viewed, which a constant must not be.
   Value* value_of(const IValue& argument, bool is_shared);
   IValue record(const Operator& op, DispatchKeySet keys, Args args);
-
-  static inline thread_local Tracer* current = nullptr;
 
  private:
   struct Traced {
@@ -39,7 +34,7 @@ class Tracer {
   GraphBuilder builder_;
   std::unordered_map<const void*, Traced> traced_;
   std::unordered_set<std::shared_ptr<Storage>> computed_;
-  Tracer* outer_;
+  ScopedValue<Tracer*> as_current_{ThreadState::current().tracer, this};
 };
 
 IValue Tracer::record(const Operator& op, DispatchKeySet keys, Args args) {
@@ -95,8 +90,6 @@ void Tracer::bind(const IValue& result, Value* value) {
   }
 }
 
-}  // namespace
-
 std::shared_ptr<Graph> trace(const std::vector<Tensor>& inputs, const std::function<IValue()>& function) {
   auto graph = std::make_shared<Graph>();
   Tracer tracer(graph->block());
@@ -114,7 +107,8 @@ std::shared_ptr<Graph> trace(const std::vector<Tensor>& inputs, const std::funct
 IValue trace_call(const Operator& op, DispatchKeySet keys, Args args) {
   const ExcludeKeys untraced(tracing);
   keys = keys.below(DispatchKey::Tracer);
-  return Tracer::current ? Tracer::current->record(op, keys, args) : op.redispatch(keys, args);
+  Tracer* const tracer = ThreadState::current().tracer;
+  return tracer ? tracer->record(op, keys, args) : op.redispatch(keys, args);
 }
 
 }  // namespace relight

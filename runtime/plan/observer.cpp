@@ -1,20 +1,17 @@
 #include "runtime/plan/observer.h"
 
+#include "runtime/dispatch/thread_state.h"
+
 namespace relight {
-namespace {
 
-thread_local Observer* innermost = nullptr;
-
-}  // namespace
-
-Observer::Observer() : outer_(std::exchange(innermost, this)) {}
+Observer::Observer() : outer_(std::exchange(ThreadState::current().observer, this)) {}
 
 Observer::~Observer() {
-  Observer** link = &innermost;
+  Observer** link = &ThreadState::current().observer;
   while (*link && *link != this) link = &(*link)->outer_;
   if (*link) *link = outer_;
 }
 
-Observer* Observer::current() { return innermost; }
+Observer* Observer::current() { return ThreadState::current().observer; }
 
 }  // namespace relight

@@ -12,8 +12,6 @@ namespace {
 using Guard = SavedCall::Guard;
 using Kind = Version::Kind;
 
-thread_local Tape* current_tape = nullptr;
-
 IValue run_unrecorded(const Operator& op, DispatchKeySet keys, Args args) {
   const ExcludeKeys unrecorded({DispatchKey::AutogradFunctionality});
   return op.redispatch(keys.below(DispatchKey::AutogradFunctionality), args);
@@ -45,15 +43,14 @@ Geometry layout_of_storage(const Tensor& tensor) {
 
 }  // namespace
 
-Tape::Tape(const Graph* method) : method_(method), outer_(std::exchange(current_tape, this)) {}
+Tape::Tape(const Graph* method) : method_(method) {}
 
 Tape::~Tape() {
-  current_tape = outer_;
   newest_.clear();
   while (!versions_.empty()) versions_.pop_back();  // In this order, no version frees a long chain of others.
 }
 
-Tape* Tape::current() { return current_tape; }
+Tape* Tape::current() { return ThreadState::current().tape; }
 
 Memory Tape::memory_of(const Tensor& tensor) const {
   const auto view = views_.find(tensor.lineage());
@@ -103,7 +100,7 @@ void Tape::set_gradient(Version& version, Tensor gradient) {
 }
 
 IValue Tape::record(const Operator& op, DispatchKeySet keys, Args args) {
-  Tape* const tape = current_tape;
+  Tape* const tape = current();
   bool is_followed = false;
   if (tape) {
     for_each_tensor(args, [&](const Tensor& tensor) {
@@ -228,8 +225,7 @@ IValue Tape::run_write(const Operator& op, DispatchKeySet keys, Args args) {
 }
 
 IValue Tape::protect_saved(const Operator& op, DispatchKeySet keys, Args args) {
-  if (current_tape)
-    for_each_written(op, args, [](const Tensor& tensor) { current_tape->copy_saved(*tensor.storage()); });
+  if (current()) for_each_written(op, args, [](const Tensor& tensor) { current()->copy_saved(*tensor.storage()); });
   return op.redispatch(keys.below(DispatchKey::ADInplaceOrView), args);
 }
 

@@ -5,7 +5,7 @@
 
 #include "runtime/autograd/backward.h"
 #include "runtime/dispatch/dispatcher.h"
-#include "runtime/dispatch/modes.h"
+#include "runtime/dispatch/thread_state.h"
 
 namespace relight {
 
@@ -129,7 +129,7 @@ class Tape {
   int depth_ = 0;
   bool is_blank_ = true;
   bool holds_gradients_ = false;
-  Tape* outer_;
+  ScopedValue<Tape*> as_current_{ThreadState::current().tape, this};
   LocalKeys keys_{LocalKeys::included() | autograd_keys, LocalKeys::excluded() - autograd_keys};
 };
 

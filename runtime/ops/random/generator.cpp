@@ -8,23 +8,22 @@
 
 #include "ir/graph/module.h"
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/dispatch/thread_state.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/random/random.h"
 
 // The kernels that draw random numbers; random.cpp builds on them. Most use up the Mersenne Twister's words in the
 // order that PyTorch does on the CPU, so that one seed gives the same numbers in both.
 namespace relight {
-namespace {
 
-struct State {
-  explicit State(uint64_t seed) : engine(static_cast<uint32_t>(seed)) {}
+struct GeneratorState {
+  explicit GeneratorState(uint64_t seed) : engine(static_cast<uint32_t>(seed)) {}
 
   std::mt19937 engine;
   std::optional<double> spare_normal;
 };
 
-/// The state of the `torch.Generator` that this thread draws from. Null stands for the process's generator.
-thread_local State* chosen_state = nullptr;
+namespace {
 
 /// A `torch.Generator`. It is an object of plain values, so that a session can copy it like any other.
 class GeneratorObject {
@@ -42,16 +41,15 @@ class GeneratorObject {
   int64_t seed() const { return object_.attribute("seed").to_int(); }
   void restart(int64_t seed) const {
     object_.attribute("seed") = seed;
-    store(State(seed));
+    store(GeneratorState(seed));
   }
 
   /// Calls `kernel`, which draws from this generator meanwhile.
   IValue serve(const Kernel& kernel, Args args) const {
-    State state(0);
+    GeneratorState state(0);
     std::istringstream(object_.attribute("engine").to_str()) >> state.engine;
     state.spare_normal = unbox<std::optional<double>>(object_.attribute("spare_normal"));
-    const auto restore = [outer = std::exchange(chosen_state, &state)](State* /*own*/) { chosen_state = outer; };
-    const std::unique_ptr<State, decltype(restore)> choice(&state, restore);
+    const ScopedValue<GeneratorState*> chosen(ThreadState::current().generator, &state);
     IValue results = kernel(args);
     store(state);
     return results;
@@ -67,7 +65,7 @@ class GeneratorObject {
     return defined;
   }
 
-  void store(const State& state) const {
+  void store(const GeneratorState& state) const {
     object_.attribute("engine") = (std::ostringstream() << state.engine).str();
     object_.attribute("spare_normal") = state.spare_normal;
   }
@@ -78,7 +76,7 @@ class GeneratorObject {
 /// The generator that this thread draws from, locked for as long as this lives.
 class Generator {
  public:
-  void seed(uint64_t seed) { state_ = State(seed); }
+  void seed(uint64_t seed) { state_ = GeneratorState(seed); }
   std::mt19937& engine() { return state_.engine; }
 
   uint64_t word() { return state_.engine(); }
@@ -104,14 +102,16 @@ class Generator {
   }
 
  private:
-  static State& shared_state() {
-    static State state(std::random_device{}());
-    return state;
+  /// The state of the `torch.Generator` that this thread draws from, or else the process's.
+  static GeneratorState& chosen_state() {
+    static GeneratorState shared(std::random_device{}());
+    GeneratorState* const own = ThreadState::current().generator;
+    return own ? *own : shared;
   }
 
   static inline std::mutex mutex;
   std::scoped_lock<std::mutex> lock_{mutex};
-  State& state_ = chosen_state ? *chosen_state : shared_state();
+  GeneratorState& state_ = chosen_state();
 };
 
 template <class T>
