@@ -19,6 +19,7 @@ struct Profile {
     std::vector<std::string> input_types;
     bool is_compiled = false;
     std::string fallback_reason;  ///< Why level 2 left it to the dispatcher, if it did.
+    std::string fallback_source;  ///< The line that this reason speaks of, such as `model.py:41`.
     double flops = 0;
     double bytes = 0;
   };
@@ -32,7 +33,16 @@ struct Profile {
     Span span;
   };
 
+  /// A place at which a compiled method hands over to the interpreter.
+  struct Handover {
+    std::string op;
+    std::string reason;
+    std::string source;
+    int64_t count = 0;
+  };
+
   std::vector<Site> sites;
+  std::vector<Handover> handovers;
   std::vector<Sample> samples;
   std::vector<Span> calls;
   std::vector<std::string> counters;

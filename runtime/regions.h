@@ -34,12 +34,14 @@ class Regions {
   struct Outcome {
     size_t end;    ///< After `begin`.
     bool is_done;  ///< If not, nothing was written, and the interpreter must run the instructions up to `end`.
+    Fallback fallback;
   };
 
-  /// Runs the region that starts at instruction `begin` of `sequence`, if it can.
-  Outcome run(const Sequence& sequence, size_t begin, Frame& frame) {
+  /// Runs the region that starts at instruction `begin` of `sequence`, if it can. The outcome may lack its `fallback`
+  /// unless that is asked for, since looking it up takes a lock.
+  Outcome run(const Sequence& sequence, size_t begin, Frame& frame, bool wants_reason) {
     const size_t end = interpreted_ends_[sequence.instructions[begin].number].load(std::memory_order_relaxed);
-    return end > 0 ? Outcome{end, false} : run_compiled(sequence, begin, frame);
+    return end > 0 && !wants_reason ? Outcome{end, false} : run_compiled(sequence, begin, frame);
   }
 
  private:
@@ -49,6 +51,7 @@ class Regions {
     /// By a hash of the sizes of the tensors that enter: how often it was captured, and the inputs' last hashes.
     std::unordered_map<size_t, std::pair<int, std::vector<size_t>>> captures;
     ShapeStream shapes;
+    Fallback fallback;  ///< Why the region is always interpreted, if it is.
   };
   struct Entry {
     std::shared_ptr<const Plan> plan;
@@ -59,16 +62,17 @@ class Regions {
     uint64_t last_use;
   };
 
-  /// These need the lock.
-  void delimit(const Sequence& sequence, size_t begin, size_t end);
-  void mark_volatile(const Sequence& sequence, size_t begin, Register input);
+  // These need the lock.
+  /// Makes the region end at `end` or before. If that leaves it empty, `obstacle` is why.
+  void delimit(const Sequence& sequence, size_t begin, size_t end, Fallback obstacle = {});
+  void mark_volatile(const Sequence& sequence, size_t begin, Register input, const char* reason);
   bool find_volatile_inputs(const Sequence& sequence, size_t begin, const Frame& frame);
   void remember(const Snapshot::Key& key, std::shared_ptr<const Entry> entry);
 
   /// Null if the site has changed, and must be looked at again. Throws what the model throws.
   std::shared_ptr<const Entry> make_entry(const Sequence& sequence, size_t begin, const Region& region,
                                           const Frame& frame, const Snapshot& snapshot, Recording recording);
-  void leave_to_interpreter(const Sequence& sequence, size_t begin);
+  void leave_to_interpreter(const Sequence& sequence, size_t begin, Fallback fallback);
   Outcome run_compiled(const Sequence& sequence, size_t begin, Frame& frame);
   Site& site_at(const Sequence& sequence, size_t begin) { return sites_[sequence.instructions[begin].number]; }
 
@@ -78,7 +82,8 @@ class Regions {
   std::vector<Site> sites_;
   /// By instruction, and read without the lock: where a stretch that is left to the interpreter ends, or zero.
   std::vector<std::atomic<uint32_t>> interpreted_ends_;
-  std::vector<bool> is_volatile_;  ///< By register. An instruction that reads one is interpreted.
+  /// For each register, why an instruction that reads it is interpreted, or null.
+  std::vector<const char*> volatile_reasons_;
   std::unordered_map<Snapshot::Key, Cached, Snapshot::KeyHash> plans_;
   int64_t plan_bytes_ = 0;
   uint64_t clock_ = 0;

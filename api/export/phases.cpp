@@ -62,7 +62,7 @@ class Explorer {
     try {
       return capture_whole_call(calls_[call], state);
     } catch (const Obstacle& obstacle) {
-      refuse_obstacle(*obstacle.node);
+      refuse_obstacle(*obstacle.node, obstacle.reason);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::Model) throw;
       raised_[call] = std::current_exception();
@@ -115,8 +115,8 @@ class Explorer {
 Phases explore_phases(std::span<const BoundCall> calls, const Target& target) {
   try {
     return Explorer(calls, target).explore();
-  } catch (const NeedsData&) {
-    fail(ErrorKind::Unsupported, "an operator reads the elements of a tensor that only a call computes");
+  } catch (const NeedsData& stop) {
+    fail(ErrorKind::Unsupported, "an operator needs the interpreter: {}", stop.reason);
   }
 }
 

@@ -27,7 +27,7 @@ bool decides_control(const JitNode& node) {
 
 }  // namespace
 
-void refuse_obstacle(const JitNode& node) {
+void refuse_obstacle(const JitNode& node, std::string_view reason) {
   const Operator* op = operator_of(node);
   if (node.is_a(prim::loop)) {
     refuse(node.location, "a loop is too long to unroll", "raise the bound with --limit unrolled_calls=N");
@@ -36,8 +36,7 @@ void refuse_obstacle(const JitNode& node) {
   } else if (decides_control(node)) {
     refuse(node.location, fmt::format("a branch depends on the elements of a tensor, which {} reads", node.kind()));
   }
-  refuse(node.location,
-         fmt::format("{} gives a number or a size that depends on the elements of a tensor", node.kind()));
+  refuse(node.location, fmt::format("{} needs the interpreter: {}", node.kind(), reason));
 }
 
 void refuse_dispatched(const Graph& graph) {

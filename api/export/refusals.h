@@ -6,7 +6,7 @@
 namespace relight {
 
 /// For the node of the model at which a capture had to stop.
-[[noreturn]] void refuse_obstacle(const JitNode& node);
+[[noreturn]] void refuse_obstacle(const JitNode& node, std::string_view reason);
 
 /// Throws if a lowered graph leaves any work to the dispatcher.
 void refuse_dispatched(const Graph& graph);

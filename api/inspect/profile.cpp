@@ -42,24 +42,6 @@ std::string why_dispatched(const StepSummary& step) {
                                                           : "there is no generated code for its element types";
 }
 
-/// Why level 2 interprets a call that computes on tensors.
-std::string why_interpreted(const Operator& op, Args inputs) {
-  if (op.traits.ends_region) return "it cannot be captured";
-  constexpr const char* otherwise = "its region is interpreted: an input keeps changing, or its plan failed";
-  if (op.traits.is_random) return otherwise;
-  std::vector<IValue> shapes;
-  for (const IValue& input : inputs)
-    shapes.push_back(
-        map_tensors(input, [](const Tensor& tensor) { return Tensor::meta(tensor.dtype(), tensor.geometry()); }));
-  try {
-    op.call(shapes);
-  } catch (const NeedsData&) {
-    return "the sizes of its result depend on data";
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it changed its own arguments, which no longer fit.
-  }
-  return otherwise;
-}
-
 }  // namespace
 
 class Profiler::Recorder : public Observer {
@@ -69,16 +51,30 @@ class Profiler::Recorder : public Observer {
     profile.notes = counters_.notes();
   }
 
-  void enter(const Graph& /*graph*/, bool is_compiled) override {
+  void enter(const Graph& /*graph*/, bool /*is_compiled*/) override {
     if (frames_.empty()) profile.calls.push_back({now(), 0});
     Names stack = frames_.empty() ? Names() : with_scope(*frames_.back().stack, last_node_->location.scope.get());
-    frames_.push_back({&*stacks_.insert(std::move(stack)).first, is_compiled});
+    frames_.push_back({&*stacks_.insert(std::move(stack)).first});
   }
 
   void leave() noexcept override {
     frames_.pop_back();
     if (frames_.empty() && !profile.calls.empty()) profile.calls.back().seconds = now() - profile.calls.back().start;
   }
+
+  void enter_fallback(const Fallback& fallback) override {
+    const auto [entry, is_new] =
+        handovers_.try_emplace({fallback.node->kind().str(), fallback.reason, fallback.node->location.range.source,
+                                fallback.node->location.range.begin},
+                               profile.handovers.size());
+    if (is_new)
+      profile.handovers.push_back(
+          {fallback.node->kind().str(), fallback.reason, fallback.node->location.range.place()});
+    ++profile.handovers[entry->second].count;
+    frames_.back().handovers.push_back(entry->second);
+  }
+
+  void leave_fallback() override { frames_.back().handovers.pop_back(); }
 
   void before_node(const JitNode& node, Args /*inputs*/) override {
     last_node_ = &node;
@@ -92,23 +88,24 @@ class Profiler::Recorder : public Observer {
     const std::string module = module_of(location.scope.get());
     const Names stack = with_scope(*frames_.back().stack, location.scope.get());
     const Names type_names = names_of(types);
+    const Operator& op = *operator_of(node);
+    const bool computes = op.kind != OperatorKind::Builtin && op.kind != OperatorKind::View;
+    const std::vector<size_t>& open = frames_.back().handovers;
+    const std::optional<size_t> handover = computes && !open.empty() ? std::optional(open.back()) : std::nullopt;
     const auto [entry, is_new] =
-        node_sites_.try_emplace({node.schema(), module, stack, type_names}, profile.sites.size());
+        node_sites_.try_emplace({node.schema(), module, stack, type_names, handover}, profile.sites.size());
     sample.site = entry->second;
     if (!is_new) return;
-    const Operator& op = *operator_of(node);
     const Cost cost = cost_of(op, types, types_of(node.outputs().size() > 1 ? Args(result.items()) : as_args(result)));
-    const bool fell_back =
-        frames_.back().is_compiled && op.kind != OperatorKind::Builtin && op.kind != OperatorKind::View;
-    profile.sites.push_back({node.kind().str(),
-                             {node.kind().str()},
-                             module,
-                             stack,
-                             type_names,
-                             false,
-                             fell_back ? why_interpreted(op, inputs) : "",
-                             cost.flops,
-                             cost.bytes});
+    profile.sites.push_back({.kernel = node.kind().str(),
+                             .operators = {node.kind().str()},
+                             .module = module,
+                             .stack = stack,
+                             .input_types = type_names,
+                             .fallback_reason = handover ? profile.handovers[*handover].reason : "",
+                             .fallback_source = handover ? profile.handovers[*handover].source : "",
+                             .flops = cost.flops,
+                             .bytes = cost.bytes});
   }
 
   void before_step() override { start(); }
@@ -123,10 +120,16 @@ class Profiler::Recorder : public Observer {
     Names operators;
     for (const auto& origin : step->origins) operators.push_back(origin->function);
     if (operators.empty()) operators.push_back(step->label);
-    profile.sites.push_back({step->label, operators, module_of(main),
-                             with_scope(outer ? *outer : Names(), main ? main->caller.get() : nullptr),
-                             names_of(step->inputs), step->is_compiled, step->is_compiled ? "" : why_dispatched(*step),
-                             step->cost.flops, step->cost.bytes});
+    profile.sites.push_back({.kernel = step->label,
+                             .operators = operators,
+                             .module = module_of(main),
+                             .stack = with_scope(outer ? *outer : Names(), main ? main->caller.get() : nullptr),
+                             .input_types = names_of(step->inputs),
+                             .is_compiled = step->is_compiled,
+                             .fallback_reason = step->is_compiled ? "" : why_dispatched(*step),
+                             .fallback_source = step->is_compiled || !main ? "" : main->call_site.place(),
+                             .flops = step->cost.flops,
+                             .bytes = step->cost.bytes});
   }
 
   Profile profile;
@@ -134,7 +137,7 @@ class Profiler::Recorder : public Observer {
  private:
   struct Frame {
     const Names* stack;
-    bool is_compiled;
+    std::vector<size_t> handovers;  ///< Those that are in progress, the innermost last.
   };
 
   double now() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - epoch_).count(); }
@@ -157,7 +160,8 @@ class Profiler::Recorder : public Observer {
   const JitNode* last_node_ = nullptr;
   std::vector<Frame> frames_;
   std::set<Names> stacks_;
-  std::map<std::tuple<const FunctionSchema*, std::string, Names, Names>, size_t> node_sites_;
+  std::map<std::tuple<const FunctionSchema*, std::string, Names, Names, std::optional<size_t>>, size_t> node_sites_;
+  std::map<std::tuple<std::string, const char*, std::shared_ptr<const Source>, uint32_t>, size_t> handovers_;
   std::map<std::pair<std::shared_ptr<const StepSummary>, const Names*>, size_t> step_sites_;
 };
 
@@ -171,6 +175,7 @@ void Profiler::clear() {
   recorder_->profile.samples.clear();
   recorder_->profile.calls.clear();
   recorder_->profile.counts.clear();
+  for (Profile::Handover& handover : recorder_->profile.handovers) handover.count = 0;
 }
 
 }  // namespace relight

@@ -31,6 +31,7 @@ struct Row {
 
   std::string name;
   std::string reason;
+  std::string source;
   double runs = 0;
   double seconds = 0;
   double flops = 0;
@@ -72,18 +73,28 @@ double kernel_seconds(const Profile& profile) {
 /// The slowest first.
 std::vector<Row> rows_of(const Profile& profile, const Table& table) {
   const double share = share_of_one_call(profile);
-  std::map<std::pair<std::string_view, std::string_view>, Row> by_name;
+  using Key = std::tuple<std::string_view, std::string_view, std::string_view>;  // The name, the reason and its source.
+  std::map<Key, Row> by_name;
   auto count = profile.counts.begin();
   for (const auto& [index, span] : profile.samples) {
     const Site& site = profile.sites[index];
     Row one{.runs = share, .seconds = share * span.seconds, .flops = share * site.flops, .bytes = share * site.bytes};
     while (one.counts.size() < profile.counters.size()) one.counts.push_back(share * static_cast<double>(*count++));
-    const std::string_view reason = table.is_of_fallbacks ? std::string_view(site.fallback_reason) : "";
-    if (!table.is_of_fallbacks || !reason.empty()) by_name[{table.name_of(site), reason}].add(one);
+    if (!table.is_of_fallbacks) {
+      by_name[{table.name_of(site), "", ""}].add(one);
+    } else if (!site.fallback_reason.empty()) {
+      by_name[{table.name_of(site), site.fallback_reason, site.fallback_source}].add(one);
+    }
+  }
+  // What ends a region need not compute anything: it may be a branch, a loop or a print.
+  for (const auto& [op, reason, source, times] : profile.handovers) {
+    if (!table.is_of_fallbacks || times == 0) continue;
+    by_name.try_emplace({op, reason, source}, Row{.runs = share * static_cast<double>(times),
+                                                  .counts = std::vector<double>(profile.counters.size())});
   }
   std::vector<Row> rows;
   for (auto& [key, row] : by_name) {
-    std::tie(row.name, row.reason) = key;
+    std::tie(row.name, row.reason, row.source) = key;
     rows.push_back(std::move(row));
   }
   std::ranges::sort(rows, std::greater(), &Row::seconds);
@@ -119,7 +130,9 @@ std::string profile_tables(const Profile& profile, size_t most_rows, bool is_col
                           row.gigaflops(), row.bytes / 1e6);
       for (size_t i = 0; i < row.counts.size(); ++i)
         text += fmt::format(" {:{}.0f}", row.counts[i], std::max<size_t>(profile.counters[i].size(), 14));
-      text += fmt::format("  {}{}{}\n", with_valid_characters(row.name), row.reason.empty() ? "" : ": ", row.reason);
+      text +=
+          fmt::format("  {}{}{}\n", with_valid_characters(row.name + (row.source.empty() ? "" : " at ") + row.source),
+                      row.reason.empty() ? "" : ": ", row.reason);
     }
   }
   return text;
@@ -139,7 +152,7 @@ std::string profile_json(const Profile& profile) {
                                           {"flops", row.flops},
                                           {"gflops_per_s", row.gigaflops()},
                                           {"bytes", row.bytes}});
-      if (table.is_of_fallbacks) item["reason"] = row.reason;
+      if (table.is_of_fallbacks) item.update({{"reason", row.reason}, {"source", row.source}});
       for (size_t i = 0; i < row.counts.size(); ++i) item["counters"][profile.counters[i]] = row.counts[i];
     }
   }

@@ -134,10 +134,7 @@ std::string name_source(const Edge& edge) {
 
 std::string describe(const JitNode& node) {
   std::string text = node.kind().str();
-  if (node.location.range.source) {
-    const ErrorFrame frame = node.location.range.frame();
-    text += fmt::format(" at {}:{}", frame.file, frame.line);
-  }
+  if (node.location.range.source) text += " at " + node.location.range.place();
   if (const Scope* scope = node.location.scope.get()) {
     text += ", in " + scope->function;
     if (!scope->module.empty()) text += " (" + scope->module + ")";

@@ -32,6 +32,12 @@ ErrorFrame SourceRange::frame() const {
   return literal_frame(original.value_or(*this));
 }
 
+std::string SourceRange::place() const {
+  if (!source) return "";
+  const ErrorFrame found = frame();
+  return fmt::format("{}:{}", found.file, found.line);
+}
+
 void Location::annotate(Error& error) const {
   const SourceRange* place = &range;
   for (const Scope* current = scope.get(); place->source; current = current->caller.get()) {

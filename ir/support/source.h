@@ -21,6 +21,8 @@ struct SourceRange {
 
   /// The file, the line and an underlined excerpt, of the author's own code where the archive records it.
   ErrorFrame frame() const;
+  /// The same file and line as `model.py:41`, or empty if there is no source.
+  std::string place() const;
 };
 
 struct Source {

@@ -102,7 +102,7 @@ std::shared_ptr<Storage> Storage::stowable(std::shared_ptr<Storage> contents) {
 }
 
 std::byte* Storage::find_address() const {
-  if (!has_data_) throw NeedsData();
+  if (!has_data_) throw NeedsData("its C++ code reads the elements of a tensor");
   return stowage_ ? stowage_->hold() : nullptr;
 }
 

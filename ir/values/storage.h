@@ -10,9 +10,14 @@
 
 namespace relight {
 
-/// Thrown when code reads the elements of a tensor that has none. It is how capture finds the end of a region.
+/// Thrown where code cannot go on with tensors that have sizes but no elements. It is how capture finds the end of a
+/// region, and `relight profile` shows the reason.
 struct NeedsData : std::exception {
+  /// `reason` is a string literal that speaks of the operator as "it".
+  explicit NeedsData(const char* reason) : reason(reason) {}
   const char* what() const noexcept override { return "the tensor has sizes but no elements"; }
+
+  const char* reason;
 };
 
 /// A stretch of memory that tensors view. Under capture and shape inference it has a size but no data.

@@ -26,7 +26,7 @@ class RegionCapture {
   RegionCapture& operator=(const RegionCapture&) = delete;
   ~RegionCapture() { Modes::current() = modes_before_; }
 
-  std::variant<CapturedRegion, size_t> run(const Region& region, const Frame& real) {
+  std::variant<CapturedRegion, RegionEnd> run(const Region& region, const Frame& real) {
     Frame frame(code_, real.caller());
     CapturedExecution execution(frame, capture_);
     for (const Register input : region.inputs) frame.write(input, stand_in(real.read(input)));
@@ -42,10 +42,16 @@ class RegionCapture {
         result_.write_back.results.emplace_back(output, describe(frame.read(output)));
       describe_effects();
       describe_writes();
-    } catch (const NeedsData&) {
-      return position;
+    } catch (const Obstacle& obstacle) {
+      return RegionEnd{position, {obstacle.reason, obstacle.node}};
+    } catch (const NeedsData& stop) {
+      return RegionEnd{position, {stop.reason, region.instructions[position].node}};
     }
-    if (recording_ == Recording::Inner && (leaves_history_ || tape_->holds_gradients())) return first_recorded;
+    if (recording_ == Recording::Inner && (leaves_history_ || tape_->holds_gradients())) {
+      return RegionEnd{first_recorded,
+                       {"its gradient is taken after its region has ended, and a plan leaves no history",
+                        region.instructions[first_recorded].node}};
+    }
     result_.write_back.modes = Modes::current();
     result_.computes = capture_.size() > 0 || !result_.graph->outputs().empty();
     return std::move(result_);
@@ -119,7 +125,8 @@ class RegionCapture {
     const Tensor model = Tensor::meta(tensor.dtype(), tensor.geometry()).with_quantizer(tensor.quantizer());
     model.set_requires_grad(tensor.requires_grad());
     if (const auto input = input_of_storage_.find(storage); input != input_of_storage_.end()) {
-      if (references_[input->second].to_tensor().dtype() != tensor.dtype()) throw NeedsData();
+      if (references_[input->second].to_tensor().dtype() != tensor.dtype())
+        throw NeedsData("it views the memory of a tensor as another element type");
       if (tensor.lineage() != stand_ins_[input->second].to_tensor().lineage()) model.start_lineage();
       return {StepKind::ViewOfInput, model, {input->second}};
     }
@@ -207,8 +214,8 @@ Region::Region(const Sequence& sequence, size_t begin, size_t end)
   std::ranges::copy_if(inputs, std::back_inserter(releases), is_released);
 }
 
-std::variant<CapturedRegion, size_t> capture_region(const Region& region, const Frame& frame, const Snapshot& snapshot,
-                                                    Recording recording) {
+std::variant<CapturedRegion, RegionEnd> capture_region(const Region& region, const Frame& frame,
+                                                       const Snapshot& snapshot, Recording recording) {
   return RegionCapture(frame.code(), snapshot, recording).run(region, frame);
 }
 

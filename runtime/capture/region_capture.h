@@ -6,6 +6,7 @@
 
 #include "ir/values/snapshot.h"
 #include "runtime/capture/write_back.h"
+#include "runtime/plan/observer.h"
 
 namespace relight {
 
@@ -37,10 +38,15 @@ enum class Recording : uint8_t {
   Last,   ///< The region ends the call, and all history with it.
 };
 
+/// The position in a region of the first instruction that cannot be captured, and why not.
+struct RegionEnd {
+  size_t position;
+  Fallback fallback;
+};
+
 /// Runs `region` on stand-ins for the values in `frame`, of which `snapshot` was taken, and changes nothing.
-///
-/// If an instruction needs data, returns its position in the region instead. Throws what the model throws.
-std::variant<CapturedRegion, size_t> capture_region(const Region& region, const Frame& frame, const Snapshot& snapshot,
-                                                    Recording recording);
+/// Throws what the model throws.
+std::variant<CapturedRegion, RegionEnd> capture_region(const Region& region, const Frame& frame,
+                                                       const Snapshot& snapshot, Recording recording);
 
 }  // namespace relight

@@ -71,33 +71,37 @@ Regions::Regions(const Code& code, RegionCompiler& compiler)
       compiler_(compiler),
       sites_(code.instruction_count),
       interpreted_ends_(code.instruction_count),
-      is_volatile_(code.register_count) {}
+      volatile_reasons_(code.register_count) {}
 
-void Regions::delimit(const Sequence& sequence, size_t begin, size_t end) {
-  const auto reads_volatile = [&](const Instruction& instruction) {
-    return std::ranges::any_of(instruction.reads, [&](Register id) { return is_volatile_[id]; });
+void Regions::delimit(const Sequence& sequence, size_t begin, size_t end, Fallback obstacle) {
+  const auto volatile_reason = [&](const Instruction& instruction) -> const char* {
+    const auto read = std::ranges::find_if(instruction.reads, [&](Register id) { return volatile_reasons_[id]; });
+    return read == instruction.reads.end() ? nullptr : volatile_reasons_[*read];
   };
   const auto candidates = std::span(sequence.instructions).subspan(begin, end - begin);
-  end = begin + (std::ranges::find_if(candidates, reads_volatile) - candidates.begin());
+  end = begin + (std::ranges::find_if(candidates, volatile_reason) - candidates.begin());
   site_at(sequence, begin) = {std::make_shared<Region>(sequence, begin, std::max(end, begin + 1))};
-  if (end == begin) leave_to_interpreter(sequence, begin);
+  if (end > begin) return;
 
   const Instruction& first = sequence.instructions[begin];
-  if (!reads_volatile(first)) return;
+  const char* const reason = volatile_reason(first);
+  leave_to_interpreter(sequence, begin, reason ? Fallback{reason, first.node} : obstacle);
   // What is computed from a changing value changes too, but a tensor's elements are no part of any key.
-  for (size_t i = 0; i < first.outputs.size(); ++i) {
+  for (size_t i = 0; reason && i < first.outputs.size(); ++i) {
     const Type& type = *first.node->output(i)->type();
-    if (!type.is(TypeKind::Tensor) && !type.is(TypeKind::Bool)) is_volatile_[first.outputs[i]] = true;
+    if (!type.is(TypeKind::Tensor) && !type.is(TypeKind::Bool)) volatile_reasons_[first.outputs[i]] = reason;
   }
 }
 
-void Regions::leave_to_interpreter(const Sequence& sequence, size_t begin) {
-  const size_t end = begin + site_at(sequence, begin).region->instructions.size();
-  interpreted_ends_[sequence.instructions[begin].number] = static_cast<uint32_t>(end);
+void Regions::leave_to_interpreter(const Sequence& sequence, size_t begin, Fallback fallback) {
+  Site& site = site_at(sequence, begin);
+  site.fallback = fallback;
+  interpreted_ends_[sequence.instructions[begin].number] =
+      static_cast<uint32_t>(begin + site.region->instructions.size());
 }
 
-void Regions::mark_volatile(const Sequence& sequence, size_t begin, Register input) {
-  is_volatile_[input] = true;
+void Regions::mark_volatile(const Sequence& sequence, size_t begin, Register input, const char* reason) {
+  volatile_reasons_[input] = reason;
   delimit(sequence, begin, begin + site_at(sequence, begin).region->instructions.size());
 }
 
@@ -117,7 +121,9 @@ bool Regions::find_volatile_inputs(const Sequence& sequence, size_t begin, const
   const std::vector<size_t> before = std::exchange(last_hashes, hashes);
   if (++count <= most_captures_per_shape || before == hashes) return false;
   for (size_t i = 0; i < hashes.size(); ++i) {
-    if (hashes[i] != before[i]) mark_volatile(sequence, begin, region->inputs[i]);
+    if (hashes[i] != before[i])
+      mark_volatile(sequence, begin, region->inputs[i],
+                    "it reads a value that keeps changing while the sizes do not, such as a counter");
   }
   return true;
 }
@@ -141,27 +147,33 @@ std::shared_ptr<const Regions::Entry> Regions::make_entry(const Sequence& sequen
 
   const auto start = std::chrono::steady_clock::now();
   const LocalKeys unrecorded({});
-  std::variant<CapturedRegion, size_t> outcome = capture_region(region, frame, snapshot, recording);
+  std::variant<CapturedRegion, RegionEnd> outcome = capture_region(region, frame, snapshot, recording);
   auto* captured = std::get_if<CapturedRegion>(&outcome);
-  std::shared_ptr<const Plan> plan;
+  PlanOrReason made;
   if (captured && captured->computes) {
     if (Observer* observer = Observer::current()) observer->on_capture(*captured->graph, snapshot.references());
-    plan = compiler_.compile(*captured->graph, std::move(captured->written), std::chrono::steady_clock::now() - start)
-               .plan;
+    made = compiler_.compile(*captured->graph, std::move(captured->written), std::chrono::steady_clock::now() - start);
   }
   lock.lock();
-  if (!captured) delimit(sequence, begin, begin + std::get<size_t>(outcome));
-  if (captured && !plan && site_at(sequence, begin).region.get() == &region) leave_to_interpreter(sequence, begin);
-  if (!plan) return nullptr;
-  site_at(sequence, begin).shapes.note_plan(*plan, elements_in(snapshot));
-  auto entry = std::make_shared<const Entry>(Entry{std::move(plan), std::move(captured->write_back)});
+  if (const auto* end = std::get_if<RegionEnd>(&outcome))
+    delimit(sequence, begin, begin + end->position, end->fallback);
+  if (captured && !made.plan && site_at(sequence, begin).region.get() == &region)
+    leave_to_interpreter(sequence, begin, {made.reason, region.instructions.front().node});
+  if (!made.plan) return nullptr;
+  site_at(sequence, begin).shapes.note_plan(*made.plan, elements_in(snapshot));
+  auto entry = std::make_shared<const Entry>(Entry{std::move(made.plan), std::move(captured->write_back)});
   remember(snapshot.key(), entry);
   return entry;
 }
 
 Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, Frame& frame) {
-  if (!(LocalKeys::current() - autograd_keys).empty() || Modes::current().is_cpu_autocast_enabled)
-    return {sequence.instructions.size(), false};  // A mode must see each call.
+  const auto interpret = [&](size_t end, const char* reason) {
+    return Outcome{end, false, {reason, sequence.instructions[begin].node}};
+  };
+  if (!(LocalKeys::current() - autograd_keys).empty())
+    return interpret(sequence.instructions.size(), "a dispatch mode is on, and must see each call");
+  if (Modes::current().is_cpu_autocast_enabled)
+    return interpret(sequence.instructions.size(), "it lies in an autocast scope whose settings are not constants");
   Tape* const tape = Tape::current();
   while (true) {
     std::unique_lock lock(mutex_);
@@ -174,7 +186,7 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
     Site& site = site_at(sequence, begin);
     if (!site.region) delimit(sequence, begin, sequence.instructions.size());
     const size_t end = begin + site.region->instructions.size();
-    if (interpreted_ends_[sequence.instructions[begin].number] > 0) return {end, false};
+    if (interpreted_ends_[sequence.instructions[begin].number] > 0) return {end, false, site.fallback};
     const std::shared_ptr<const Region> region = site.region;
 
     Snapshot snapshot(&code_.touched_slots);
@@ -186,11 +198,14 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
     const auto too_large =
         std::ranges::find_if(region->inputs, [&](Register id) { return !snapshot.add(frame.read(id)); });
     if (too_large != region->inputs.end()) {
-      mark_volatile(sequence, begin, *too_large);
+      mark_volatile(sequence, begin, *too_large,
+                    "it reads a value that cannot be part of a plan's key, such as a long list or a packed layer");
       continue;
     }
-    if (std::ranges::any_of(snapshot.references(), needs_dispatch)) return {begin + 1, false};
-    if (tape && continues_history(*tape, snapshot.references())) return {end, false};
+    if (std::ranges::any_of(snapshot.references(), needs_dispatch))
+      return interpret(begin + 1, "its region reads a conjugate or negative view, or a tensor on another device");
+    if (tape && continues_history(*tape, snapshot.references()))
+      return interpret(end, "its region continues a gradient's history from an earlier one");
 
     std::shared_ptr<const Entry> entry;
     if (const auto cached = plans_.find(snapshot.key()); cached != plans_.end()) {
@@ -198,15 +213,17 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
       entry = cached->second.entry;
       site.shapes.note_reuse();
     } else if (tape && !site.shapes.deserves_plan(Snapshot::KeyHash()(snapshot.key()), elements_in(snapshot))) {
-      return {end, false};
+      return interpret(end,
+                       "its region takes a small gradient of a new shape, which is planned only if it comes again");
     }
     lock.unlock();
     try {
       if (!entry) entry = make_entry(sequence, begin, *region, frame, snapshot, recording);
     } catch (const Error&) {
-      return {end, false};  // The interpreter raises it again, after the writes that come before it.
-    } catch (const NeedsData&) {
-      return {end, false};  // Lowering has reached an operator whose kernel was replaced.
+      // The interpreter raises a model's error again, after the writes that come before it.
+      return interpret(end, "planning its region raised an error, or would have passed the memory cap");
+    } catch (const NeedsData& stop) {
+      return interpret(end, stop.reason);
     }
     if (!entry) continue;
 
@@ -217,7 +234,8 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
     for (const size_t written : tape ? entry->plan->written() : std::span<const size_t>())
       tape->copy_saved(*tensors[written]->storage());
     Plan::Results storages;
-    if (!entry->plan->run({tensors.data(), tensors.size()}, storages)) return {end, false};
+    if (!entry->plan->run({tensors.data(), tensors.size()}, storages))
+      return interpret(end, "a step of its region's plan failed, or an argument that it writes overlaps another");
     entry->write_back.apply(snapshot.references(), storages, frame);
     for (const Register input : region->releases) frame.write(input, {});
     return {end, true};

@@ -232,7 +232,9 @@ Resolution Registry::resolution(const Operator& op, DispatchKey key) const {
 
 const CppFunction& Registry::choose(const Operator& op, DispatchKey key) const {
   static const auto* const successor = new CppFunction(call_successor);
-  static const auto* const ends_region = new CppFunction(needs_data);
+  static const auto* const ends_region = new CppFunction([](const Operator&, DispatchKeySet, Args) -> IValue {
+    throw NeedsData("a registered kernel covers its definition");
+  });
   if (removed_.contains(&op)) return *successor;
   if (op.kind == OperatorKind::Builtin) return *own_kernel(op, DispatchKey::CPU);
   // Generated code follows from the definition, and so would pass by a kernel that covers it.

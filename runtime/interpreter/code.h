@@ -35,7 +35,6 @@ struct Instruction {
     SetAttr,
     IsInstance,
     Unsupported,
-    // These end a region.
     ContainerIndex,
     CallFunction,
     CallMethod,

@@ -58,6 +58,18 @@ void explain(Error& error, const Instruction& instruction, Args inputs, const Fr
   }
 }
 
+/// Returns null if capture may try the instruction.
+const char* why_uncapturable(const Instruction& instruction) {
+  switch (instruction.opcode) {
+    case Opcode::Call: return instruction.op->traits.ends_region ? "it runs only in the interpreter" : nullptr;
+    case Opcode::ContainerIndex: return "it chooses a submodule while the model runs";
+    case Opcode::CallFunction:
+    case Opcode::CallMethod: return "the call was not inlined, so its callee is compiled on its own";
+    case Opcode::WrittenConstant: return "it is a constant that the model writes to";
+    default: return nullptr;
+  }
+}
+
 /// One call of one graph.
 class Execution {
  public:
@@ -72,9 +84,12 @@ class Execution {
 
   void run(const Sequence& sequence) {
     for (size_t next = 0; next < sequence.instructions.size();) {
-      const auto [end, is_done] =
-          regions_ ? regions_->run(sequence, next, frame_) : Regions::Outcome{sequence.instructions.size(), false};
+      const auto [end, is_done, fallback] = regions_ ? regions_->run(sequence, next, frame_, observer_ != nullptr)
+                                                     : Regions::Outcome{sequence.instructions.size(), false};
+      const bool is_reported = observer_ && fallback.reason;
+      if (is_reported) observer_->enter_fallback(fallback);
       for (; next < end && !is_done; ++next) execute(sequence.instructions[next]);
+      if (is_reported) observer_->leave_fallback();
       next = end;
     }
   }
@@ -125,7 +140,8 @@ class Execution {
     state.erase(state.begin());
     const size_t most_captured = capture_ ? capture_->size() + Limits::current().unrolled_calls : 0;
     for (int64_t trip = 0; trip < trips && state[0].to_bool(); ++trip) {
-      if (capture_ && capture_->size() > most_captured) throw Obstacle(*instruction.node);
+      if (capture_ && capture_->size() > most_captured)
+        throw Obstacle(*instruction.node, "the loop is too long to unroll, so its body is compiled on its own");
       checkpoint(1 + std::ssize(body.instructions));
       state[0] = trip;
       write(body.inputs, span_of(state));
@@ -138,7 +154,7 @@ class Execution {
   IValue apply(const Instruction& instruction) {
     const Arguments inputs = read(instruction.inputs);
     if (capture_) {
-      if (ends_region(instruction)) throw Obstacle(*instruction.node);
+      if (const char* reason = why_uncapturable(instruction)) throw Obstacle(*instruction.node, reason);
       if (instruction.op) capture_->set_location(within(*instruction.node, frame_));
     }
     if (!observer_) return apply(instruction, inputs);
@@ -158,8 +174,8 @@ class Execution {
     } catch (Error& error) {
       explain(error, instruction, span_of(inputs), frame_);
       throw;
-    } catch (const NeedsData&) {
-      throw Obstacle(*instruction.node);
+    } catch (const NeedsData& stop) {
+      throw Obstacle(*instruction.node, stop.reason);
     }
   }
 
@@ -175,10 +191,6 @@ class Execution {
     IValue result = call(node, inputs[0].to_object()->type->method(node.s(attr::name)), inputs);
     if (opens_with(node)) managers_.emplace_back(&node, inputs[0]);
     return result;
-  }
-
-  static bool ends_region(const Instruction& instruction) {
-    return instruction.op ? instruction.op->traits.ends_region : instruction.opcode >= Opcode::ContainerIndex;
   }
 
   Frame& frame_;

@@ -42,7 +42,7 @@ class Interpreter {
 
 /// The node at which a capture had to stop.
 struct Obstacle : NeedsData {
-  explicit Obstacle(const JitNode& node) : node(&node) {}
+  Obstacle(const JitNode& node, const char* reason) : NeedsData(reason), node(&node) {}
 
   const JitNode* node;
 };

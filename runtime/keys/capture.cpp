@@ -58,7 +58,9 @@ Tensor Capture::bind(Value* value) {
 Value* Capture::value_of(const Tensor& tensor) {
   if (tensor.has_data()) return builder_.constant(tensor.view(tensor.geometry()));  // A handle that nothing rebinds.
   const auto root = roots_.find(tensor.storage().get());
-  if (root == roots_.end() || root->second.value->type()->dtype() != tensor.dtype()) throw NeedsData();
+  if (root == roots_.end()) throw NeedsData("it takes a tensor that has no elements");
+  if (root->second.value->type()->dtype() != tensor.dtype())
+    throw NeedsData("it views the memory of a tensor as another element type");
   Value* base = root->second.value;
   if (base->type()->geometry() == tensor.geometry()) return base;
   Value*& view = root->second.last_view;
@@ -150,7 +152,7 @@ IValue Capture::record(const Operator& op, Args args) {
   if (is_known && is_small(shapes, largest)) return call_with({}, op, args);
   if (are_fresh(shapes, args)) return emit(op, args, shapes);
   if (is_composite) throw MustDecompose();
-  throw NeedsData();
+  throw NeedsData("its results are not all new tensors");
 }
 
 IValue Capture::emit(const Operator& op, Args args, const IValue& shapes) {

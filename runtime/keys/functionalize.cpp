@@ -37,11 +37,14 @@ Tensor Functionalizer::newest(const Tensor& tensor) const {
 }
 
 IValue Functionalizer::dispatch(const Operator& op, Args args) {
-  if (op.traits.ends_region || (op.is(Primitive::Rebind) && pinned_.contains(args[0].identity()))) throw NeedsData();
+  if (op.traits.ends_region) throw NeedsData("it runs only in the interpreter");
+  if (op.is(Primitive::Rebind) && pinned_.contains(args[0].identity()))
+    throw NeedsData("it changes the sizes or strides of an argument or of state");
   if (op.kind == OperatorKind::View) return op.body(args);
   if (op.is(Primitive::Contents)) {
     Tensor current = newest(args[0].to_tensor());
-    if (!current.has_data()) throw NeedsData();
+    if (!current.has_data())
+      throw NeedsData("it reads the elements of a tensor, which are known only when the model runs");
     return current;
   }
   if (op.is(Primitive::Write)) {
@@ -54,7 +57,7 @@ IValue Functionalizer::dispatch(const Operator& op, Args args) {
     leave_if_small(scatter.self, scatter.source.numel());
   }
   if (op.may_alias() || op.writes(args)) {
-    if (!op.body) throw NeedsData();
+    if (!op.body) throw NeedsData("its C++ kernel writes an argument, or returns the memory of one");
     return op.body(args);
   }
   if (op.formula && op.formula->mixes_precisions(args)) return call_on_floats(op, args);
@@ -84,7 +87,7 @@ void Functionalizer::leave_if_small(const Tensor& target, int64_t elements) cons
   const Storage* storage = target.storage().get();
   if (input_storages_.contains(storage) && !is_written(target) && storage->bytes() >= least_bytes &&
       elements * size_of(target.dtype()) * small_share <= storage->bytes())
-    throw NeedsData();
+    throw NeedsData("it writes a small part of a large argument or state, which a plan would copy whole");
 }
 
 void Functionalizer::write(const Tensor& target, const Tensor& source) {
@@ -99,7 +102,7 @@ void Functionalizer::write(const Tensor& target, const Tensor& source) {
     if (!serves_as_it_is) part = copy_as(part, target.dtype(), target.strides());
   } else {
     const Tensor base = capture_.whole(newest(target).storage(), target.dtype());
-    if (base.dtype() != target.dtype()) throw NeedsData();
+    if (base.dtype() != target.dtype()) throw NeedsData("it views the memory of a tensor as another element type");
     part = capture_.overwrite(base, cast(part, target.dtype()), target.geometry());
   }
   versions_[target.storage().get()] = {target.storage(), part.storage()};

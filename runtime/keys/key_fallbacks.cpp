@@ -29,20 +29,23 @@ bool is_capturable(const IValue& argument) {
 
 IValue functionalize(const Operator& op, DispatchKeySet keys, Args args) {
   if (op.kind != OperatorKind::View && !op.traits.ends_region && has_quantized_arguments(keys, args)) {
-    if (!op.body && !quantized_kernel(op)) throw NeedsData();
+    if (!op.body && !quantized_kernel(op)) throw NeedsData("it has only a C++ kernel for quantized tensors");
     return op.redispatch({DispatchKey::QuantizedCPU}, args);
   }
-  if (!std::ranges::all_of(args, is_capturable)) throw NeedsData();
+  if (!std::ranges::all_of(args, is_capturable))
+    throw NeedsData("it takes a tuple, a dict, an object or a device that a plan cannot hold");
   return Functionalizer::current().dispatch(op, args);
+}
+
+IValue lacks_shape_rule(const Operator& /*op*/, DispatchKeySet /*keys*/, Args /*args*/) {
+  throw NeedsData("the sizes of its result depend on data, or it has no shape rule");
 }
 
 }  // namespace
 
-IValue needs_data(const Operator& /*op*/, DispatchKeySet /*keys*/, Args /*args*/) { throw NeedsData(); }
-
 void define_key_fallbacks(Library& library) {
   using enum DispatchKey;
-  library.fallback(Meta, needs_data);
+  library.fallback(Meta, lacks_shape_rule);
   library.fallback(Fake, infer_fake_results);
   library.fallback(Capture, [](const Operator& op, DispatchKeySet, Args args) {
     return Functionalizer::current().capture().record(op, args);

@@ -12,7 +12,4 @@ void define_key_fallbacks(Library& library);
 /// The kernel that the definition of `op` gives it for `key`, or null.
 const CppFunction* own_kernel(const Operator& op, DispatchKey key);
 
-/// Throws `NeedsData`. As the fallback of Meta: an operator without a shape rule has sizes that depend on data.
-IValue needs_data(const Operator& op, DispatchKeySet keys, Args args);
-
 }  // namespace relight

@@ -22,7 +22,7 @@ constexpr int64_t most_task_cycles = 30 * cycles_per_burst;
 int64_t burst_of(const KernelCall& call, int64_t threads) {
   if (call.cycles < least_watched_cycles || call.tasks == 0) return 0;
   const int64_t task_cycles = std::max<int64_t>(call.cycles / call.tasks, 1);
-  if (task_cycles > most_task_cycles) throw NeedsData();
+  if (task_cycles > most_task_cycles) throw NeedsData("a kernel of its region would run too long to be interrupted");
   return threads * ceil_div(cycles_per_burst, task_cycles);
 }
 

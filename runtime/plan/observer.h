@@ -9,6 +9,12 @@ namespace relight {
 struct Operator;
 struct StepSummary;
 
+/// Why level 2 leaves a stretch of code to the interpreter.
+struct Fallback {
+  const char* reason = nullptr;  ///< A string literal that speaks of `node` as "it". It is null if nothing is computed.
+  const JitNode* node = nullptr;
+};
+
 /// The one hook into running models. For as long as it lives, an observer is told of all that calls do on the thread
 /// that made it, in place of any older one. Without an observer, each of these costs a test of a pointer.
 class Observer {
@@ -31,6 +37,10 @@ class Observer {
   virtual void before_node(const JitNode& /*node*/, Args /*inputs*/) {}
   virtual void after_node(const JitNode& /*node*/, const Location& /*location*/, Args /*inputs*/,
                           const IValue& /*result*/) {}
+
+  /// Around a stretch of a compiled graph that is interpreted. If it fails, `leave` ends it.
+  virtual void enter_fallback(const Fallback& /*fallback*/) {}
+  virtual void leave_fallback() {}
 
   /// Around each step of a plan.
   virtual void before_step() {}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import relight
-from archives import Module
+from archives import Module, archive
 from commands import X, command, report, use
 from models import CLASSIFIER, floats
 
@@ -65,6 +65,60 @@ def test_fallbacks_come_with_their_reasons():
     assert "C++ kernel" in fallbacks["aten::argsort"]["reason"]
     assert "depend on data" in fallbacks["aten::nonzero"]["reason"]
     assert "aten::exp" not in fallbacks
+
+
+def fallbacks_of(source, *arguments, attributes=None, calls=1, **options):
+    """The operator, the reason and the line of the source for each fallback of the last call."""
+    module = Module(source, attributes or {})
+    model = relight.load(archive(module), **options)
+    for _ in range(calls):
+        with relight.profile() as profile:
+            model(*arguments)
+    lines = module.source().splitlines()
+    found = profile.summary()["fallbacks"]
+    assert all(f"{row['name']} at {row['source']}: {row['reason']}" in str(profile) for row in found)
+    return [(row["name"], row["reason"], lines[int(row["source"].rpartition(":")[2]) - 1].strip()) for row in found]
+
+
+@pytest.mark.parametrize(
+    ("lines", "operator", "reason", "line"),
+    [
+        (["y = torch.argsort(x)"], "aten::argsort", "C++ kernel", 0),
+        (["y = torch.nonzero(x)"], "aten::nonzero", "depend on data", 0),
+        (["print(1)", "y = x"], "prim::Print", "only in the interpreter", 0),
+        (["y = x", "if bool(torch.sum(x)):", "  y = torch.neg(x)"], "aten::Bool", "reads the elements", 1),
+        (["y = x", "for i in range(3000):", "  y = torch.sin(y)"], "prim::Loop", "too long to unroll", 1),
+        (["y = torch.unsqueeze_(x, 0)"], "aten::unsqueeze_", "sizes or strides of an argument", 0),
+        (["y = torch.index_add_(x, 0, torch.arange(1), torch.ones([1, 64]))"], "aten::index_add_", "small part", 0),
+    ],
+)
+def test_what_ends_a_region_is_listed_with_its_reason_and_line(lines, operator, reason, line):
+    body = "".join(f"  {each}\n" for each in lines)
+    ((name, given, source),) = fallbacks_of(
+        f"def forward(self, x: Tensor) -> Tensor:\n{body}  return torch.exp(y)", floats(256, 64)
+    )
+    assert (name, source) == (operator, lines[line])
+    assert reason in given
+
+
+def test_a_counter_is_named_as_what_keeps_changing():
+    source = """
+        def forward(self, x: Tensor) -> Tensor:
+          self.calls = torch.add(self.calls, 1)
+          return torch.exp(torch.mul(x, self.calls))"""
+    found = fallbacks_of(source, X, attributes={"calls": 0}, calls=30)
+    reason, line = next((reason, line) for name, reason, line in found if name == "aten::mul")
+    assert "keeps changing" in reason
+    assert line.startswith("return")
+    assert "aten::exp" not in [name for name, _, _ in found]
+
+
+def test_a_plan_that_cannot_run_says_so():
+    x = floats(2, 4)
+    source = "def forward(self, a: Tensor, b: Tensor) -> Tensor:\n  return torch.mul(torch.add_(a, 1), b)"
+    assert {reason.partition(" or ")[2] for _, reason, _ in fallbacks_of(source, x, x[:1])} == {
+        "an argument that it writes overlaps another"
+    }
 
 
 def test_the_command_writes_a_trace_and_stacks():

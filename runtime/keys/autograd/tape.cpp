@@ -116,7 +116,8 @@ IValue Tape::record(const Operator& op, DispatchKeySet keys, Args args) {
   if (!is_enabled || op.kind == OperatorKind::View) {
     results = run_unrecorded(op, keys, args);
   } else if (op.body && !op.derivative) {
-    if (op.traits.ends_region && keys.has(DispatchKey::Functionalize)) throw NeedsData();
+    if (op.traits.ends_region && keys.has(DispatchKey::Functionalize))
+      throw NeedsData("it runs only in the interpreter");
     const Inner inner(*tape, op.writes(args) ? Args() : args);
     results = op.body(args);
   } else {

@@ -331,7 +331,8 @@ Kernel with_generator(Kernel kernel) {
   return [kernel = std::move(kernel)](Args args) {
     const auto generator = std::ranges::find(args, IValue::Kind::Object, &IValue::kind);
     if (generator == args.end()) return kernel(args);
-    if (LocalKeys::current().has(DispatchKey::Functionalize)) throw NeedsData();  // A plan would draw later.
+    if (LocalKeys::current().has(DispatchKey::Functionalize))
+      throw NeedsData("it draws from a torch.Generator, whose state a plan cannot hold");
     return GeneratorObject(*generator).serve(kernel, args);
   };
 }

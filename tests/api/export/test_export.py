@@ -221,7 +221,7 @@ def test_any_name_gives_valid_symbols(output):
     [
         ("if bool(torch.gt(torch.sum(x), 0)):\n  x = torch.neg(x)\nelse:\n  pass", "a branch depends on .* aten::Bool"),
         ("for i in range(100000):\n  x = torch.sin(x)", "a loop is too long"),
-        ("x = torch.nonzero(x)", "aten::nonzero gives a number or a size that depends"),
+        ("x = torch.nonzero(x)", "aten::nonzero needs the interpreter: the sizes of its result depend on data"),
         ("x, _0 = torch.sort(x)", "aten::sort has no generated code"),
         ("x = torch.dropout(x, 0.5, True)", "aten::dropout draws random numbers"),
         ("print(x)", "prim::Print runs only in the interpreter"),
