@@ -36,7 +36,7 @@ struct Options {
   bool keeps_listing = false;
   /// May add, remove or reorder the passes that run on the model at levels 1 and 2.
   std::function<void(std::vector<Pass>&)> edit_pipeline;
-  /// By default those that are in force on this thread.
+  /// These are by default those that are in force on this thread.
   Limits limits = Limits::current();
 };
 
@@ -83,7 +83,7 @@ class Model {
 
   const Options& options() const { return options_; }
   const Metadata& metadata() const { return *metadata_; }
-  /// As loaded, with the initial state.
+  /// The module as it was loaded, with the initial state.
   const Module& module() const { return module_; }
   /// The code that runs: `module`'s, after optimization at this level.
   const Module& optimized() const;
@@ -109,7 +109,7 @@ class Model {
   /// `copies` already, and adds those that it makes.
   std::shared_ptr<Object> copy_state(const std::shared_ptr<Object>& self, Device device, Copies& copies) const;
   std::shared_ptr<Object> copy_state(const std::shared_ptr<Object>& self, Device device = {}) const;
-  /// Null if the method is a submodule's that this model was not made for.
+  /// Returns null if the method is a submodule's that this model was not made for.
   const Function* find_entry(const MemberPath& method) const;
   /// Runs `entry` on the model's device. The result shares no memory with a frozen weight, and no container with the
   /// state.

@@ -22,7 +22,7 @@ OutputFormat output_format(const std::filesystem::path& path);
 struct PassRun {
   std::string name;
   bool has_changed;
-  int64_t nodes_before;  ///< In the graphs that passes work on.
+  int64_t nodes_before;  ///< The number of nodes in the graphs that passes work on.
   int64_t nodes_after;
   double seconds;
 };
@@ -52,7 +52,7 @@ class Optimizer {
     std::function<void(const PassRun&)> after_each;
   };
 
-  /// Of every pass that `Settings::passes` accepts.
+  /// The name of every pass that `Settings::passes` accepts.
   static std::vector<std::string> pass_names();
 
   /// Reads an archive, IR text or GraphML. `-` is the standard input, for the last two.
@@ -67,8 +67,8 @@ class Optimizer {
 
   /// Those that passes work on, and then those of all that they call.
   std::vector<NamedGraph> graphs() const;
-  /// In the format of the settings. A failure leaves `path` as it was. Unless no pass ran, an archive loses the
-  /// weights and submodules that the kept methods do not read.
+  /// Writes the result in the format of the settings. A failure leaves `path` as it was. Unless no pass ran, an archive
+  /// loses the weights and submodules that the kept methods do not read.
   void write(const std::filesystem::path& path) const;
 
  private:

@@ -14,7 +14,7 @@ struct Profile {
     std::string kernel;  ///< `convolution add relu [1, 64, 56, 56]`, or an operator's name.
     /// Those in the model that it works for. The first is the costliest, and is charged with all of its time.
     std::vector<std::string> operators;
-    std::string module;              ///< Of the first operator, such as `self.layer1.0.conv1`.
+    std::string module;              ///< The module of the first operator, such as `self.layer1.0.conv1`.
     std::vector<std::string> stack;  ///< The functions that led to the first operator, the outermost first.
     std::vector<std::string> input_types;
     bool is_compiled = false;
@@ -23,7 +23,7 @@ struct Profile {
     double flops = 0;
     double bytes = 0;
   };
-  /// In seconds since the profile began.
+  /// A stretch of time, in seconds since the profile began.
   struct Span {
     double start;
     double seconds;
@@ -46,8 +46,8 @@ struct Profile {
   std::vector<Sample> samples;
   std::vector<Span> calls;
   std::vector<std::string> counters;
-  std::vector<int64_t> counts;     ///< For each sample, one for each counter.
-  std::vector<std::string> notes;  ///< Of counters that the system refused.
+  std::vector<int64_t> counts;     ///< Each sample has one count for each counter.
+  std::vector<std::string> notes;  ///< These tell of counters that the system refused.
 };
 
 /// Records the calls that this thread makes, on any model, for as long as it lives.

@@ -25,8 +25,8 @@ struct Call {
 /// A call that is ready to run.
 struct BoundCall {
   std::shared_ptr<const Model> model;
-  const Function* entry;          ///< Of the model's optimized code.
-  std::vector<IValue> arguments;  ///< Converted and complete. The first is a copy of the state.
+  const Function* entry;          ///< It belongs to the model's optimized code.
+  std::vector<IValue> arguments;  ///< They are converted and complete. The first is a copy of the state.
 };
 
 /// An argument's index or name, and then the indices and keys that lead to a tensor within it.
@@ -93,7 +93,7 @@ class Session {
   void derive(const std::function<bool(const std::shared_ptr<Object>& self)>& edit, const MemberPath& method = {});
   /// The attribute or constant at `path`, with each tensor mapped.
   IValue read_attribute(const MemberPath& path, const std::function<Tensor(const Tensor&)>& map) const;
-  /// Nothing if `method` is not overloaded.
+  /// Returns nothing if `method` is not overloaded.
   std::optional<MemberPath> choose_overload(const MemberPath& method, const Inputs& inputs) const;
   /// Makes sure that the model has an entry for `method`.
   void admit(const MemberPath& method);

@@ -123,7 +123,7 @@ Val intrinsic(Intrinsic which, Val a, Val b);
 /// Calls the C library's `double name(double)` on each lane.
 Val library_function(const std::string& name, Val a);
 
-/// By value. Bits become 0 or 1; a float must be in the integer's range.
+/// Converts by value. Bits become 0 or 1; a float must be in the integer's range.
 Val convert(Val value, Element element);
 Val zero_extend(Val value, Element element);
 Val bit_cast(Val value, Element element);
@@ -153,7 +153,7 @@ Val load(Shape shape, Val pointer, const Mask& mask = {});
 void store(Val value, Val pointer, const Mask& mask = {});
 /// Into the second-level cache. The address need not be valid.
 void prefetch(Val pointer);
-/// Aligned for vectors.
+/// The memory is aligned for vectors.
 Val stack_memory(int64_t bytes);
 
 /// A local that can be assigned. It ends up in a register.
@@ -173,10 +173,11 @@ class Variable {
 
 void when(Val condition, const std::function<void()>& then, const std::function<void()>& otherwise = nullptr);
 void while_loop(const std::function<Val()>& condition, const std::function<void()>& body);
-/// For a positive `step`.
+/// Emits a loop, whose `step` must be positive.
 void loop(Val begin, Val end, Val step, const std::function<void(Val)>& body);
 inline void loop(Val count, const std::function<void(Val)>& body) { loop(0, count, 1, body); }
-/// Over `[begin, end)` a vector at a time, with a mask for the last part unless the length is known to be whole.
+/// Emits a loop over `[begin, end)` a vector at a time, with a mask for the last part unless the length is known to be
+/// whole.
 void vector_loop(Val begin, Val end, int lanes, bool is_whole, const std::function<void(Val, const Mask&)>& body);
 
 // The threads of a GPU. A warp of 32 runs in step, and a block of warps shares memory.

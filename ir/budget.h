@@ -20,9 +20,10 @@ namespace relight {
 class Budget {
  public:
   struct Terms {
-    /// From now.
+    /// The time that is left, counted from now.
     std::optional<double> seconds;
-    /// Of the tensors that were allocated under the budget and still live, with a running method's lists and strings.
+    /// The cap on the tensors that were allocated under the budget and still live, with a running method's lists and
+    /// strings.
     std::optional<int64_t> bytes;
     /// A measure of work that is the same on every machine: about an instruction, or a few hundred elements.
     std::optional<int64_t> steps;
@@ -33,7 +34,7 @@ class Budget {
 
   explicit Budget(const Terms& terms);
 
-  /// Safe in a signal handler.
+  /// It is safe in a signal handler.
   void cancel() { is_cancelled_ = true; }
 
  private:
@@ -62,7 +63,8 @@ class BudgetScope {
   static bool caps_memory();
   /// Throws unless `bytes` more fit in this thread's budgets.
   static void require_memory(int64_t bytes);
-  /// Likewise, and counts them as held for as long as the result lives. That is null if nothing caps memory.
+  /// Checks the same, and counts the bytes as held for as long as the result lives. That is null if nothing caps
+  /// memory.
   static std::shared_ptr<void> charge_memory(int64_t bytes);
 
  private:

@@ -12,13 +12,13 @@
 // Each list applies `F` to its members, so that the enumerations and their names cannot drift apart.
 // clang-format off
 
-/// By rising priority. `F` also gets `prefix`.
+/// Lists the backends by rising priority. `F` also gets `prefix`.
 #define RELIGHT_BACKENDS(F, prefix)                                                                           \
   F(prefix, CPU) F(prefix, CUDA) F(prefix, HIP) F(prefix, XLA) F(prefix, MPS) F(prefix, IPU) F(prefix, XPU)   \
   F(prefix, HPU) F(prefix, VE) F(prefix, Lazy) F(prefix, MTIA) F(prefix, PrivateUse1) F(prefix, PrivateUse2)  \
   F(prefix, PrivateUse3) F(prefix, Meta)
 
-/// By rising priority.
+/// Lists the functionalities by rising priority.
 #define RELIGHT_FUNCTIONALITIES(F)                                                                            \
   /* Kinds of tensor, whose kernels compute. */                                                               \
   F(Dense) F(FPGA) F(ORT) F(Vulkan) F(Metal) F(Quantized) F(CustomRNGKeyId) F(MkldnnCPU) F(Sparse)            \
@@ -143,7 +143,7 @@ class DispatchKeySet {
     return from_bits(bits_ & (limit == 0 ? backend_bits : limit - 1));
   }
   constexpr DispatchKeySet without(BackendComponent backend) const { return from_bits(bits_ & ~bit(backend)); }
-  /// By rising priority.
+  /// Lists its keys by rising priority.
   std::vector<DispatchKey> keys() const;
 
   constexpr DispatchKeySet operator|(DispatchKeySet other) const { return from_bits(bits_ | other.bits_); }
@@ -175,7 +175,7 @@ class DispatchKeySet {
 
 /// The keys that an alias stands for. Any other key stands for itself.
 DispatchKeySet runtime_keys(DispatchKey key);
-/// The keys that compute what an Autograd key differentiates: CPU for `AutogradCPU`. Empty for any other key.
+/// The keys that compute what an Autograd key differentiates: CPU for `AutogradCPU`. It is empty for any other key.
 DispatchKeySet keys_under_autograd(DispatchKey key);
 
 std::string_view to_string(BackendComponent backend);

@@ -12,7 +12,7 @@ namespace relight {
 /// Sizes, strides or dimension numbers.
 using Dims = boost::container::small_vector<int64_t, 6>;
 
-/// `[2, 3]`.
+/// Spells the list as `[2, 3]`.
 std::string to_string(const Dims& dims);
 
 /// The product of `sizes`. Throws if one is negative or the product overflows.
@@ -29,9 +29,9 @@ struct Geometry {
 
   /// Row-major.
   static Geometry contiguous(const Dims& sizes);
-  /// Without gaps, with the dimensions in `order` from the outermost to the innermost.
+  /// A layout without gaps, with the dimensions in `order` from the outermost to the innermost.
   static Geometry dense(const Dims& sizes, const Dims& order);
-  /// Dense, with dimension 1 innermost.
+  /// A dense layout with dimension 1 innermost.
   static Geometry channels_last(const Dims& sizes);
 
   int64_t rank() const { return std::ssize(sizes); }
@@ -55,7 +55,7 @@ struct Geometry {
   bool operator==(const Geometry&) const = default;
 };
 
-/// `0, 1, ..., rank - 1`.
+/// Returns `0, 1, ..., rank - 1`.
 Dims identity_order(int64_t rank);
 /// `0, 2, ..., rank - 1, 1`.
 Dims channels_last_order(int64_t rank);

@@ -24,7 +24,7 @@ enum class AliasAnalysisKind : uint8_t {
 /// The `(a! -> *)` after a type: which memory a value shares, and whether the operator writes it.
 struct AliasInfo {
   std::vector<std::string> before;  ///< Alias sets on entry. `*` is any memory at all.
-  std::vector<std::string> after;   ///< On exit, if they change.
+  std::vector<std::string> after;   ///< The alias sets on exit, if they change.
   bool is_write = false;
 
   bool operator==(const AliasInfo&) const = default;
@@ -39,7 +39,7 @@ struct Argument {
   std::optional<int> fixed_length;
   bool is_keyword_only = false;
   std::optional<AliasInfo> alias;
-  /// Of a list's items, as in `Tensor(a)[]`.
+  /// The annotation of a list's items, as in `Tensor(a)[]`.
   std::optional<AliasInfo> item_alias;
 
   bool is_written() const { return (alias && alias->is_write) || (item_alias && item_alias->is_write); }
@@ -64,7 +64,7 @@ struct FunctionSchema {
   /// Throws an `ErrorKind::File` error that points at the fault.
   static FunctionSchema parse(std::string_view text);
 
-  /// `aten::add.Scalar`.
+  /// The name with the overload, such as `aten::add.Scalar`.
   std::string full_name() const;
   /// Whether some argument is annotated as written.
   bool is_mutable() const;
@@ -83,11 +83,13 @@ class SchemaTable {
  public:
   virtual ~SchemaTable() = default;
 
-  /// In the order in which they are tried. Empty if the name is unknown. The schemas live as long as the table.
+  /// Lists the overloads in the order in which they are tried. The list is empty if the name is unknown. The schemas
+  /// live as long as the table.
   virtual std::span<const FunctionSchema* const> overloads(Symbol name) const = 0;
   /// More overloads, which are asked for only if none of those fits a call.
   virtual std::span<const FunctionSchema* const> last_resorts(Symbol /*name*/) const { return {}; }
-  /// What the host could do to get an operator that the table lacks, besides registering it. Empty if there is nothing.
+  /// What the host could do to get an operator that the table lacks, besides registering it. It is empty if there is
+  /// nothing.
   virtual std::string remedy(Symbol /*name*/) const { return {}; }
 };
 

@@ -13,17 +13,17 @@ namespace relight {
 /// What a pipeline works on: one graph, or the methods of a module, each of which takes `self` first.
 struct Unit {
   std::vector<Graph*> graphs;
-  std::shared_ptr<Object> self;  ///< Null if there is no module.
+  std::shared_ptr<Object> self;  ///< It is null if there is no module.
 };
 
 /// A named step, which returns whether it changed anything.
 struct Pass {
-  /// For a pass that looks at one graph at a time.
+  /// Makes a pass that looks at one graph at a time.
   Pass(std::string name, const std::function<bool(Graph&)>& on_graph);
   Pass(std::string name, std::function<bool(const Unit&)> on_unit) : name(std::move(name)), run(std::move(on_unit)) {}
 
   std::string name;
-  std::function<bool(const Unit&)> run;  ///< Null for a group.
+  std::function<bool(const Unit&)> run;  ///< It is null for a group.
   std::vector<Pass> group;
 };
 

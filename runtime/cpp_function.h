@@ -39,7 +39,7 @@ class CppFunction {
 
   bool is_fallthrough() const { return !boxed_; }
   bool is_typed() const { return function_ != nullptr; }
-  /// The schema that its signature implies. Nothing if it is boxed or inference is off.
+  /// The schema that its signature implies. It is absent if it is boxed or inference is off.
   std::optional<FunctionSchema> inferred_schema() const { return infer_ ? std::optional(infer_()) : std::nullopt; }
   /// How many arguments a typed kernel reads.
   size_t parameter_count() const { return parameter_count_; }

@@ -43,7 +43,7 @@ struct DispatchTable {
   std::atomic<DispatchKeySet> fallthroughs;
   std::array<std::atomic<const CppFunction*>, runtime_key_count> entries{};
 
-  /// Null if none has been entered.
+  /// Returns null if none has been entered.
   const CppFunction* find(DispatchKey key) const {
     return entries[static_cast<size_t>(key)].load(std::memory_order_acquire);
   }

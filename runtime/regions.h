@@ -23,7 +23,7 @@ class RegionCompiler {
                                std::chrono::duration<double> capture_time) = 0;
 };
 
-/// Finds the regions of one graph as it runs, and keeps their plans. Safe to use from several threads.
+/// Finds the regions of one graph as it runs, and keeps their plans. Several threads may use it.
 ///
 /// A region starts as the whole rest of its sequence. It shrinks when capture meets an instruction that needs data,
 /// and when a value that enters it, such as a step counter, keeps changing while its tensors' sizes do not.
@@ -32,7 +32,7 @@ class Regions {
   Regions(const Code& code, RegionCompiler& compiler);
 
   struct Outcome {
-    size_t end;    ///< After `begin`.
+    size_t end;    ///< It lies after `begin`.
     bool is_done;  ///< If not, nothing was written, and the interpreter must run the instructions up to `end`.
     Fallback fallback;
   };
@@ -48,7 +48,8 @@ class Regions {
   /// The state of the region that starts at one instruction.
   struct Site {
     std::shared_ptr<const Region> region;
-    /// By a hash of the sizes of the tensors that enter: how often it was captured, and the inputs' last hashes.
+    /// For each hash of the sizes of the tensors that enter, it holds the number of captures and the inputs' last
+    /// hashes.
     std::unordered_map<size_t, std::pair<int, std::vector<size_t>>> captures;
     ShapeStream shapes;
     Fallback fallback;  ///< Why the region is always interpreted, if it is.
@@ -69,7 +70,7 @@ class Regions {
   bool find_volatile_inputs(const Sequence& sequence, size_t begin, const Frame& frame);
   void remember(const Snapshot::Key& key, std::shared_ptr<const Entry> entry);
 
-  /// Null if the site has changed, and must be looked at again. Throws what the model throws.
+  /// Returns null if the site has changed, and must be looked at again. Throws what the model throws.
   std::shared_ptr<const Entry> make_entry(const Sequence& sequence, size_t begin, const Region& region,
                                           const Frame& frame, const Snapshot& snapshot, Recording recording);
   void leave_to_interpreter(const Sequence& sequence, size_t begin, Fallback fallback);
@@ -80,9 +81,9 @@ class Regions {
   RegionCompiler& compiler_;
   std::mutex mutex_;
   std::vector<Site> sites_;
-  /// By instruction, and read without the lock: where a stretch that is left to the interpreter ends, or zero.
+  /// Where the interpreted stretch that starts at each instruction ends, or zero. It is read without the lock.
   std::vector<std::atomic<uint32_t>> interpreted_ends_;
-  /// For each register, why an instruction that reads it is interpreted, or null.
+  /// Why an instruction that reads each register is interpreted, or null.
   std::vector<const char*> volatile_reasons_;
   std::unordered_map<Snapshot::Key, Cached, Snapshot::KeyHash> plans_;
   int64_t plan_bytes_ = 0;

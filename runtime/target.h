@@ -27,7 +27,7 @@ struct KernelCall {
   std::vector<int64_t> parameters;
   int64_t tasks = 1;          ///< Pieces of work that can run on different threads.
   int64_t cycles = 0;         ///< A rough cost on one thread, to decide whether others should help.
-  int64_t scratch_bytes = 0;  ///< For each thread.
+  int64_t scratch_bytes = 0;  ///< Each thread gets this much.
 };
 
 /// What the lowering passes ask of a backend.
@@ -35,7 +35,7 @@ class Target {
  public:
   virtual ~Target() = default;
 
-  /// For a contraction under capture: its result in terms of other operators, or nothing to keep it whole.
+  /// Gives the result of a contraction under capture in terms of other operators, or nothing to keep it whole.
   virtual std::optional<IValue> lower(const Operator& contraction, Args args) const = 0;
   /// Whether it has code for a pointwise operator, a reduction, a gather, an overwrite or a contraction.
   virtual bool can_compile(const JitNode& node) const = 0;

@@ -16,7 +16,7 @@ static_assert(RELIGHT_ERROR_MODEL == static_cast<int>(ErrorKind::Model) &&
               RELIGHT_ERROR_FILE == static_cast<int>(ErrorKind::File) &&
               RELIGHT_ERROR_UNSUPPORTED == static_cast<int>(ErrorKind::Unsupported));
 
-/// Made ahead of time, and never freed.
+/// This error is made ahead of time, and never freed.
 relight_error out_of_memory{RELIGHT_ERROR_MODEL, "out of memory"};
 
 /// A zero byte, which a model's own message may hold, would hide the rest of the text from C.

@@ -17,7 +17,7 @@ struct KindInfo {
   std::string_view name;
 };
 
-/// By `relight_kind`. `exported` lets no other kind through.
+/// The kinds are listed by `relight_kind`. `exported` lets no other kind through.
 constexpr std::array kinds{
     KindInfo{Kind::None, "None"},
     KindInfo{Kind::Bool, "a bool"},
@@ -59,7 +59,7 @@ const Item& item_at(const std::vector<Item>& items, size_t index) {
   return items[index];
 }
 
-/// Empty unless `value` is a named tuple.
+/// It is empty unless `value` is a named tuple.
 std::span<const std::string> fields_of(const IValue& value) {
   if (!value.is(Kind::Tuple) || !value.to_tuple().named_type) return {};
   return value.to_tuple().named_type->fields();

@@ -19,7 +19,7 @@ LibraryFiles library_files(const std::filesystem::path& stem);
 
 struct ExportedLibrary : LibraryFiles {
   std::vector<std::string> functions;  ///< One for each call.
-  int64_t weight_bytes;                ///< As they are packed in the library.
+  int64_t weight_bytes;                ///< The size of the weights as they are packed in the library.
   int64_t state_bytes;                 ///< What creating a state allocates.
 };
 

@@ -57,7 +57,7 @@ class Explorer {
     return std::ranges::any_of(method.by_phase, [](const auto& transition) { return transition.graph != nullptr; });
   }
 
-  /// Nothing if the model raises.
+  /// Returns nothing if the model raises.
   std::optional<WholeCall> capture(size_t call, const StateForm& state) {
     try {
       return capture_whole_call(calls_[call], state);
@@ -106,8 +106,8 @@ class Explorer {
 
   std::span<const BoundCall> calls_;
   const Target& target_;
-  std::deque<StateForm> forms_;             ///< By phase.
-  std::vector<std::exception_ptr> raised_;  ///< By call.
+  std::deque<StateForm> forms_;             ///< The form of the state in each phase.
+  std::vector<std::exception_ptr> raised_;  ///< What each call has raised, if anything.
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace relight {
 struct Phases {
   struct Method {
     std::vector<Standalone::Transition> by_phase;
-    /// As in `WholeCall`, and the same in all phases.
+    /// These are as in `WholeCall`, and are the same in all phases.
     NamedValues inputs;
     NamedValues outputs;
   };

@@ -5,7 +5,7 @@
 /// Why a call cannot become part of a library. Each throws an `ErrorKind::Unsupported` error with a place in the model.
 namespace relight {
 
-/// For the node of the model at which a capture had to stop.
+/// Refuses the model because of `node`, at which a capture had to stop for this `reason`.
 [[noreturn]] void refuse_obstacle(const JitNode& node, std::string_view reason);
 
 /// Throws if a lowered graph leaves any work to the dispatcher.

@@ -14,7 +14,7 @@ class StateForm {
  public:
   struct Buffer {
     Tensor source;   ///< A dense view of that part, in the state that the form was taken from.
-    int64_t offset;  ///< In bytes, among the buffers.
+    int64_t offset;  ///< Where it starts among the buffers, in bytes.
   };
 
   /// The tensors in `self` need no data. Throws an `ErrorKind::Unsupported` error if one is not a plain view.
@@ -28,12 +28,12 @@ class StateForm {
 
   /// Whether no code can tell states of the two forms apart, but by the elements of their tensors.
   bool operator==(const StateForm& other) const;
-  /// The path of an attribute that looks different in `other`, with both values. Empty if none does.
+  /// The path of an attribute that looks different in `other`, with both values. It is empty if none does.
   std::string difference(const StateForm& other) const;
 
  private:
   void add_buffer(const std::vector<Tensor>& views);
-  /// Null for a tensor that is frozen or empty.
+  /// Returns null for a tensor that is frozen or empty.
   const Buffer* buffer_of(const Tensor& tensor) const;
   void outline(const IValue& value, std::unordered_map<const void*, int64_t>& numbers);
 

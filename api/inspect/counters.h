@@ -15,7 +15,7 @@ class Counters {
   Counters& operator=(const Counters&) = delete;
   ~Counters();
 
-  /// Of those that are counting.
+  /// The names of the counters that are counting.
   const std::vector<std::string>& names() const { return names_; }
   const std::vector<std::string>& notes() const { return notes_; }
   /// The total so far of counter number `index`.
@@ -24,7 +24,7 @@ class Counters {
  private:
   std::vector<std::string> names_;
   std::vector<std::string> notes_;
-  std::vector<std::vector<int>> descriptors_;  ///< For each counter, one for each thread.
+  std::vector<std::vector<int>> descriptors_;  ///< Each counter has a descriptor for each thread.
 };
 
 }  // namespace relight

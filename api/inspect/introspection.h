@@ -19,13 +19,13 @@ struct OperatorUse {
   std::vector<ErrorFrame> missing;
 };
 
-/// By operator name, over all the code in the archive, whether or not inference reaches it.
+/// Counts the calls of each operator in all the code of the archive, whether or not inference reaches it.
 std::map<std::string, OperatorUse> operator_uses(const Model& model);
 
 /// One step of a plan, as it ran.
 struct StepTime {
   std::string label;
-  bool is_compiled;  ///< Else it went through the dispatcher.
+  bool is_compiled;  ///< If this is false, the step went through the dispatcher.
   double seconds;
 };
 

@@ -14,7 +14,7 @@ struct Operator;
 /// One overload, as `relight ops NAME` shows it.
 struct OperatorReport {
   std::string schema;
-  std::string kind;  ///< Such as `pointwise`.
+  std::string kind;  ///< How it is defined, such as `pointwise`.
   std::string alias_analysis;
   /// Each key that something serves, by rising priority, and what does: `kernel`, the name of an alias key whose kernel
   /// it is, `fallback`, `fallthrough` or `ambiguous`.

@@ -49,7 +49,7 @@ std::pair<nb::tuple, nb::dict> expose_arguments(const FunctionSchema& schema, Ar
 /// What becomes of the tensors that a callback returns.
 enum class Returns : uint8_t {
   Copies,            ///< Copied, since Python may keep them, unless the schema lets them view an argument.
-  ContiguousCopies,  ///< Likewise, in the layout that `Shapes` promises.
+  ContiguousCopies,  ///< The results are copied too, into the layout that `Shapes` promises.
   Shapes,            ///< Only their element types and sizes count.
   Handles,           ///< A `relight.Tensor` stays as it is, and any other is copied.
 };

@@ -67,7 +67,7 @@ std::optional<Tensor> try_view(nb::handle object) {
 }
 
 /// What `object` exports, as a NumPy array whatever its layout, and the type of its elements. The array holds bfloat16
-/// as integers. Nothing if `object` exports no elements that DLPack can describe, such as byte-swapped ones.
+/// as integers. It is absent if `object` exports no elements that DLPack can describe, such as byte-swapped ones.
 std::optional<std::pair<nb::object, DType>> exported_array(nb::handle object) {
   const auto array = std::make_shared<nb::ndarray<nb::ro>>();
   nb::ndarray<> writable;

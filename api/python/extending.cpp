@@ -106,7 +106,7 @@ class PythonKernels {
 
 /// A mode that is on in this thread.
 struct ActiveMode {
-  nb::handle mode;  ///< With a reference of its own.
+  nb::handle mode;  ///< The stack holds a reference to it.
   std::unique_ptr<IncludeKeys> keys;
 };
 

@@ -48,7 +48,7 @@ class FallbackTable final : public SchemaTable {
   }
 
  private:
-  /// Null for a schema that Python cannot serve, such as one whose results are `...`.
+  /// Returns null for a schema that Python cannot serve, such as one whose results are `...`.
   const Operator* operator_for(const std::string& schema, nb::handle function) const {
     const auto [entry, is_new] = operators_.try_emplace(schema);
     if (!is_new) return entry->second;

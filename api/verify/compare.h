@@ -23,7 +23,7 @@ struct Deviation {
   double cosine = 1;
 };
 
-/// For real tensors of equal sizes. Elements that are equally infinite or NaN in both do not count.
+/// Compares real tensors of equal sizes. Elements that are equally infinite or NaN in both do not count.
 Deviation measure_deviation(const Tensor& actual, const Tensor& expected);
 
 }  // namespace relight

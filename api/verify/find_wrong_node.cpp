@@ -74,7 +74,8 @@ class Comparer : public TopObserver {
  public:
   Comparer(Trace& trace, Tolerance tolerance) : trace_(trace), tolerance_(tolerance) {}
 
-  /// For each node, in the order in which they first differed, one differing input: a computed one if there is any.
+  /// For each node, in the order in which they first differed, it holds one differing input: a computed one if there is
+  /// any.
   std::vector<Edge> differing;
 
  private:

@@ -15,7 +15,7 @@ constexpr int calls_in_a_row = 2;
 
 struct Outcome {
   IValue result;
-  IValue arguments;  ///< As the call left them.
+  IValue arguments;  ///< The arguments as the call left them.
   std::optional<Error> error;
 };
 using Outcomes = std::vector<Outcome>;
@@ -82,7 +82,7 @@ class Verifier {
     return std::make_unique<Session>(task_.load(options));
   }
 
-  /// With only the first `count` runs of the passes, whose names it leaves in `passes_`.
+  /// Loads the model with only the first `count` runs of the passes, whose names it leaves in `passes_`.
   std::unique_ptr<Session> interpreted_after(size_t count) {
     Options options = task_.options;
     options.opt_level = 1;

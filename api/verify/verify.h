@@ -26,7 +26,7 @@ using ModelLoader = std::function<std::shared_ptr<const Model>(const Options&)>;
 
 struct Verification {
   ModelLoader load;
-  Options options;  ///< Of the model that is compared with level 0.
+  Options options;  ///< The options of the model that is compared with level 0.
   MemberPath method;
   Inputs inputs;
   uint64_t seed = 0;

@@ -32,7 +32,7 @@ bool is_usable(const std::filesystem::path& folder) {
   return stat(folder.c_str(), &status) == 0 && status.st_uid == geteuid() && (status.st_mode & S_IWOTH) == 0;
 }
 
-/// Nothing unless only this user can have written the file, since anyone can compute a checksum.
+/// Returns nothing unless only this user can have written the file, since anyone can compute a checksum.
 std::optional<std::string> read_own_file(const std::filesystem::path& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
   if (file < 0) return std::nullopt;

@@ -12,7 +12,7 @@ class TargetMachine;
 
 namespace relight {
 
-/// LLVM's optimizer and back end for one machine, which need not be the host. For one thread at a time.
+/// LLVM's optimizer and back end for one machine, which need not be the host. Only one thread at a time may use it.
 class CodeGenerator {
  public:
   /// Throws an `ErrorKind::Unsupported` error if LLVM was linked without the machine's back end.

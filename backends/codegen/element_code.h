@@ -50,8 +50,8 @@ class ElementCode {
   };
 
   const LoopForm& form_;
-  std::vector<std::vector<IndexedDimension>> indexed_;  ///< For each source, the dimensions that it gathers along.
-  std::vector<Extent> constants_;                       ///< By node: the bits of a constant.
+  std::vector<std::vector<IndexedDimension>> indexed_;  ///< The dimensions that each source gathers along.
+  std::vector<Extent> constants_;                       ///< The bits of each node that is a constant.
   std::vector<bool> may_be_nan_;
 };
 

@@ -23,11 +23,11 @@ struct Open {
   }
 
   llvm::Function& function;
-  llvm::IRBuilder<> entry;  ///< For allocations, and for loads that happen once.
+  llvm::IRBuilder<> entry;  ///< It emits allocations, and loads that happen once.
   llvm::IRBuilder<> builder;
   std::map<std::pair<int, int>, llvm::Value*> words;
   std::optional<Variable> has_fault;
-  std::optional<int> gpu_pointers;  ///< In a GPU's kernel: how many of its arguments are operands.
+  std::optional<int> gpu_pointers;  ///< How many arguments of a GPU's kernel are operands.
 };
 
 thread_local std::unique_ptr<Open> open;

@@ -11,7 +11,7 @@
 
 namespace relight {
 
-/// Turns routines into machine code in this process, through ORC. Safe to use from several threads.
+/// Turns routines into machine code in this process, through ORC. Several threads may use it.
 class Jit {
  public:
   /// With `keeps_listing`, it also collects all routines for `listing`. On a machine that does not run here, they all

@@ -60,7 +60,7 @@ struct LoopForm {  // NOLINT(bugprone-exception-escape): as for `ExprGraph`.
   void insert(int64_t dim);
 
   Dims sizes;
-  Dims reduced;                  ///< Of the original dimensions.
+  Dims reduced;                  ///< The reduced dimensions, numbered as they were at first.
   std::vector<Access> accesses;  ///< The first is the store.
   int64_t store_offset;
   std::vector<Source> sources;

@@ -22,11 +22,11 @@ struct Machine {
   std::string features;
   int vector_bytes;
   int vector_registers;
-  bool converts_halves;  ///< In hardware.
+  bool converts_halves;  ///< Whether it has instructions that convert half precision.
   bool runs_here;
-  int64_t cache_bytes;               ///< Of one core's second-level cache.
-  bool multiplies_bytes = false;     ///< With VNNI, at the full width of its vectors.
-  bool multiplies_bfloat16 = false;  ///< With AVX-512 BF16.
+  int64_t cache_bytes;               ///< The size of one core's second-level cache.
+  bool multiplies_bytes = false;     ///< Whether it has VNNI at the full width of its vectors.
+  bool multiplies_bfloat16 = false;  ///< Whether it has AVX-512 BF16.
 };
 
 }  // namespace relight

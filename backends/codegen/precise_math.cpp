@@ -84,7 +84,7 @@ Val expm1(Val x) {
   return select(abs(x) < 0x1p-60, x, result);
 }
 
-/// For a positive and finite `x`.
+/// Computes the logarithm of a positive and finite `x`.
 Wide wide_log(Val x) {
   // x = 2^k * m, with m between the square roots of a half and of two.
   const Val is_denormal = x < 0x1p-1022;
@@ -117,7 +117,7 @@ Val tanh(Val x) {
   return with_sign_of(x, excess / (excess + 2.0));
 }
 
-/// By the series whose terms are all positive.
+/// Sums the series whose terms are all positive.
 Val erf(Val x) {
   constexpr double saturation = 6;
   const Val z = min(abs(x), saturation);

@@ -34,7 +34,7 @@ class Extent {
   /// Code may depend on this only if `is_fixed`.
   int64_t value() const { return value_; }
 
-  /// As a 64-bit integer in the open function.
+  /// Emits it as a 64-bit integer in the open function.
   operator emit::Val() const;
 
  private:
@@ -68,7 +68,7 @@ class KernelDescription : public Routine {
   /// Fixed if it is 0 or 1, which allow better code.
   Extent stride(int64_t value) { return value == 0 || value == 1 ? fixed(value) : variable(value); }
 
-  /// In the open function.
+  /// Emits the address of an operand in the open function.
   static emit::Val operand_pointer(int operand);
 
  protected:
@@ -90,7 +90,7 @@ class KernelCode : public KernelDescription {
  public:
   void emit(llvm::Module& module) const final;
 
-  /// Without its function and its parameters.
+  /// The call, which still lacks its function and its parameters.
   KernelCall& call() { return call_; }
 
   /// Numbers that the code indexes. Their count is structural. Returns the first.

@@ -17,7 +17,7 @@ constexpr double ln2_low = std::numbers::ln2 - ln2_high;
 
 bool is_double(Val x) { return x.shape().element == Element::F64; }
 
-/// By Horner's rule, from the highest power.
+/// Evaluates the polynomial by Horner's rule, from the highest power.
 Val polynomial(Val x, std::initializer_list<double> coefficients) {
   Val sum = constant(x.shape(), *coefficients.begin());
   for (const double coefficient : std::span(coefficients).subspan(1)) sum = multiply_add(sum, x, coefficient);

@@ -7,7 +7,7 @@
 namespace relight::emit {
 
 Val exp(Val x);
-/// For softmax, where `x` is at most zero: cheaper, and zero where the result would be denormal.
+/// Computes `exp` of an `x` that is at most zero. That is cheaper, and gives zero where the result would be denormal.
 Val exp_of_negative(Val x);
 /// The denominator of a sigmoid: cheaper, and infinite from 2.4e38 on.
 Val one_plus_exp(Val x);

@@ -6,7 +6,7 @@
 
 namespace relight {
 
-/// Generates vector code for a CPU. Safe to use from several threads.
+/// Generates vector code for a CPU. Several threads may use it.
 class CpuTarget final : public HostTarget {
  public:
   /// `workspace` must outlive it. `keeps_listing` is as for `Jit`.

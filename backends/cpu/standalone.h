@@ -19,17 +19,17 @@ struct Standalone {
 
   /// A place in the memory of the caller.
   struct Port {
-    std::optional<size_t> parameter;  ///< Of the method, not counting the block. Nothing means the state.
-    int64_t offset = 0;               ///< In bytes.
+    std::optional<size_t> parameter;  ///< The method's parameter, not counting the block. Nothing means the state.
+    int64_t offset = 0;               ///< It counts bytes.
   };
 
   /// What a method does in one phase.
   struct Transition {
-    /// It has been through `lower_region`, and all its work is in kernels. Null if the model raises instead.
+    /// It has been through `lower_region`, and all its work is in kernels. It is null if the model raises instead.
     std::shared_ptr<Graph> graph;
     std::vector<Port> inputs;
-    std::vector<Port> results;  ///< For the first outputs, which kernels write directly.
-    std::vector<Port> writes;   ///< For the others, which are copied there once all kernels have succeeded.
+    std::vector<Port> results;  ///< Where the first outputs go, which kernels write directly.
+    std::vector<Port> writes;   ///< Where the others go, which are copied there once all kernels have succeeded.
     size_t next_phase = 0;
   };
 
@@ -40,7 +40,7 @@ struct Standalone {
     std::vector<Transition> by_phase;
   };
 
-  /// Of the functions `prefix_create`, `prefix_reset` and `prefix_free`.
+  /// It starts the names of the functions `prefix_create`, `prefix_reset` and `prefix_free`.
   std::string prefix;
   std::vector<Method> methods;
   std::string initial_state;

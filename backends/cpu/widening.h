@@ -14,7 +14,8 @@ inline int64_t per_word(DType dtype) { return size_of(sum_type(dtype)) / size_of
 /// Whether `op` is one of the contractions in runtime/ops/quantized/widening_products.h.
 bool is_widening(const Operator& op);
 
-/// As `Target::lower`. What it keeps whole has constant weights, and a depth of whole words unless it is depthwise.
+/// Answers `Target::lower` for a widening contraction. What it keeps whole has constant weights, and a depth of whole
+/// words unless it is depthwise.
 std::optional<IValue> lower_widening(const Operator& op, Args args, const Context& context);
 
 /// A plain product or convolution of bfloat16 as a widening one, if the machine has instructions for that.

@@ -99,7 +99,7 @@ std::optional<IValue> lower_scatter(const Operator& op, Args args) {
   return cast(scatter_as_rows(cast(self, wide), indices, cast(source, wide), combine, wraps), self.dtype());
 }
 
-/// For an element type that has no generated code.
+/// Copies the parts of an overwrite whose element type has no generated code.
 cuda::Launches launch_overwrite(const JitNode& node) {
   using cuda::Operand;
   cuda::Launches launches;

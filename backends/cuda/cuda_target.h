@@ -7,7 +7,7 @@
 
 namespace relight {
 
-/// Decides what an NVIDIA GPU launches for a region. It needs no GPU. Safe to use from several threads.
+/// Decides what an NVIDIA GPU launches for a region. It needs no GPU. Several threads may use it.
 class CudaTarget final : public Target {
  public:
   /// `workspace` must outlive it.

@@ -20,8 +20,8 @@ class GpuPlan final : public Plan {
  public:
   /// What a plan is made of besides its graph.
   struct Parts {
-    std::vector<Launches> launches;  ///< For each node of the graph.
-    std::vector<Handle> functions;   ///< For each of those launches that has a routine.
+    std::vector<Launches> launches;  ///< The launches of each node of the graph.
+    std::vector<Handle> functions;   ///< The function of each of those launches that has a routine.
   };
 
   /// `graph` has been through `lower_region`. `workspace` shares the weights among plans.
@@ -61,7 +61,8 @@ class GpuPlan final : public Plan {
   Gpu& gpu_;
   std::vector<std::variant<Stretch, HostCall>> stages_;
   PlanMemory memory_;
-  int64_t workspace_offset_ = 0;  ///< In the arena, which holds the intermediates and then the scratch memory.
+  /// Where the libraries' workspace starts in the arena, after the intermediates and the scratch memory.
+  int64_t workspace_offset_ = 0;
   int64_t workspace_bytes_ = 0;
   int64_t bytes_ = 0;
   int64_t step_count_ = 0;

@@ -10,7 +10,7 @@ namespace relight::cuda {
 namespace {
 
 constexpr int64_t workspace_alignment = 256;
-/// With its share of the graphs.
+/// This includes a step's share of the CUDA graphs.
 constexpr int64_t bytes_per_step = 2048;
 
 }  // namespace

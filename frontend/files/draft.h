@@ -15,7 +15,7 @@ class Draft {
   Draft& operator=(const Draft&) = delete;
   ~Draft();
 
-  /// False, with `errno` set, if the file could not be made.
+  /// Returns false, with `errno` set, if the file could not be made.
   bool is_open() const { return descriptor_ >= 0; }
   /// A path by which this process and its children can open the file.
   const std::filesystem::path& path() const { return path_; }
@@ -31,7 +31,7 @@ class Draft {
 
   std::filesystem::path target_;
   std::filesystem::path path_;
-  std::filesystem::path part_;  ///< Empty while the file has no name.
+  std::filesystem::path part_;  ///< It is empty while the file has no name.
   int descriptor_ = -1;
 };
 

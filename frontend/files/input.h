@@ -24,7 +24,7 @@ class Input {
   int64_t read(int64_t position, std::span<std::byte> buffer) const;
   /// Enough of the first bytes to tell the kind of file.
   std::string head() const;
-  /// All bytes. Throws an `ErrorKind::File` error.
+  /// Returns all bytes. Throws an `ErrorKind::File` error.
   std::string text() const { return first(size_); }
 
  private:

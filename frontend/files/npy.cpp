@@ -14,7 +14,7 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::string_view extension = ".npy";
 constexpr int64_t header_alignment = 64;
 
-/// Such as `f4`: NumPy's letter for the kind of number, and its size in bytes.
+/// Returns NumPy's letter for the kind of number and its size in bytes, such as `f4`.
 std::string type_code(DType dtype) {
   const char letter = dtype == DType::Byte ? 'u' : std::string_view("bifc")[static_cast<size_t>(category(dtype))];
   return fmt::format("{}{}", letter, size_of(dtype));

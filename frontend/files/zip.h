@@ -13,7 +13,7 @@
 
 namespace relight {
 
-/// The members of a zip file. Safe to use from several threads.
+/// The members of a zip file. Several threads may use it.
 class ZipReader {
  public:
   /// Throws if `input` is no zip file, if members share a name or bytes, or if they pass `Limits::inflated_bytes`.
@@ -22,10 +22,10 @@ class ZipReader {
   ZipReader& operator=(const ZipReader&) = delete;
   ~ZipReader();
 
-  /// In the file's order, without folders and without the files that macOS adds.
+  /// The members' names are in the file's order, without folders and without the files that macOS adds.
   const std::vector<std::string>& names() const { return names_; }
   bool has(const std::string& name) const { return members_.contains(name); }
-  /// Of the member once it is inflated.
+  /// The size of the member once it is inflated.
   int64_t size(const std::string& name) const { return member(name).size; }
 
   /// A copy of the member. Its checksum is verified, unless that is zero, as PyTorch writes it with checksums off.
@@ -36,7 +36,7 @@ class ZipReader {
   struct Member {
     uint64_t index;
     int64_t size;
-    std::optional<uint64_t> begin;  ///< In the file.
+    std::optional<uint64_t> begin;  ///< Where its data starts in the file.
   };
 
   const Member& member(const std::string& name) const;

@@ -84,7 +84,7 @@ struct ZipReader::Handle {
     return {zip_fopen_index(zip.get(), index, flags), zip_fclose};
   }
 
-  /// Where the bytes of a member start, as they are stored. Nothing if it has none, or they cannot be read.
+  /// Where the bytes of a member start, as they are stored. It is absent if it has none, or they cannot be read.
   std::optional<uint64_t> locate(uint64_t index) const {
     const OpenMember member = open(index, ZIP_FL_COMPRESSED);
     char first = 0;

@@ -121,7 +121,7 @@ struct Group {
 
   std::string title;
   bool is_module = false;
-  std::string path;  ///< Of a module, from the function or block that it lies in.
+  std::string path;  ///< The path of a module, from the function or block that it lies in.
   std::vector<const JitNode*> nodes;
   std::list<Group> groups;
 };

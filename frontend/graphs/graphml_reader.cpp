@@ -179,7 +179,7 @@ class Reader {
 
   const SchemaTable& table_;
   std::vector<NamedGraph> functions_;
-  std::vector<const Graph*> graphs_;  ///< Those in attributes too.
+  std::vector<const Graph*> graphs_;  ///< It includes the graphs in attributes.
   std::unordered_map<std::string, std::string> key_names_;
   std::map<std::string, JitNode*> nodes_;
   std::unordered_map<const Block*, int> depths_;

@@ -12,7 +12,7 @@
 namespace relight {
 namespace {
 
-/// With the escapes of a string literal, but without its quotes.
+/// Returns `name` with the escapes of a string literal, but without its quotes.
 std::string escaped(std::string_view name) {
   const std::string literal = quoted(name);
   return literal.substr(1, literal.size() - 2);

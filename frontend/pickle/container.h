@@ -17,9 +17,9 @@ class Container {
   explicit Container(const Input& input);
 
   bool has(const std::string& name) const { return zip_.has(root_ + name); }
-  /// In the file's order.
+  /// The members' names are in the file's order.
   std::vector<std::string> names() const;
-  /// Of the member once it is inflated.
+  /// The size of the member once it is inflated.
   int64_t size(const std::string& name) const { return zip_.size(root_ + name); }
   std::string read(const std::string& name) const;
   /// The members under `folder`, which ends in a slash, by their names within it.

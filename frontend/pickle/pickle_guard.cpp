@@ -12,7 +12,7 @@ using Kind = IValue::Kind;
 
 constexpr int64_t characters_per_value = 64;
 
-/// Null for all but containers, objects and empty tensors, which may be NumPy arrays that are yet to be filled.
+/// Returns null for all but containers, objects and empty tensors, which may be NumPy arrays that are yet to be filled.
 const void* address_of(const IValue& value) {
   if (value.is(Kind::Tuple)) return &value.to_tuple();
   return value.is_tensor() && value.to_tensor().numel() > 0 ? nullptr : value.identity();

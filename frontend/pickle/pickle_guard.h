@@ -12,11 +12,11 @@ namespace relight {
 /// put it into another, so it is *sealed* at that point, with its depth and size, and may not change again.
 class PickleGuard {
  public:
-  /// For each opcode.
+  /// Must be called for each opcode.
   void count_step();
-  /// For a value that the pickle names once more, since a walk of the result meets all of it once more.
+  /// Must be called for a value that the pickle names once more, since a walk of the result meets all of it once more.
   void count_again(const IValue& value);
-  /// For a value that goes into a container, to a constructor or to the caller.
+  /// Must be called for a value that goes into a container, to a constructor or to the caller.
   void seal(const IValue& value) { measure(value); }
   /// `container`, which is about to change. Throws if it is sealed.
   const IValue& unsealed(const IValue& container) const;
@@ -30,7 +30,7 @@ class PickleGuard {
   Extent measure(const IValue& value);
   void count(int64_t values);
 
-  /// By address. The value is held so that its address stays its own.
+  /// The key is a value's address. The value is held so that its address stays its own.
   std::unordered_map<const void*, std::pair<IValue, Extent>> sealed_;
   int64_t values_ = 0;
 };

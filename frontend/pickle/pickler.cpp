@@ -195,7 +195,7 @@ class Pickler {
   Pickle result_;
   std::map<MemoKey, uint32_t> memo_;
   std::set<MemoKey> started_;
-  std::deque<IValue> states_;  ///< Of packed layers. They are held so that their addresses stay unique.
+  std::deque<IValue> states_;  ///< The states of packed layers. They are held so that their addresses stay unique.
   std::map<const Storage*, size_t> keys_;
 };
 

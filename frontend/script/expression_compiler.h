@@ -38,9 +38,9 @@ class ExpressionCompiler {
 
   /// Runs `body` with nodes going to the end of `block`. Returns the variables that it assigned, and forgets them.
   Variables within(const Block& block, const std::function<void()>& body);
-  /// Null if there is no such variable.
+  /// Returns null if there is no such variable.
   Value* find_variable(const std::string& name) const;
-  /// At the expression or statement that is being compiled.
+  /// Throws an error that points at the expression or statement that is being compiled.
   [[noreturn]] void fail_here(std::string message) const;
 
   /// The result of the nested function `name`, which `fork` runs at once.

@@ -182,7 +182,8 @@ class FunctionCompiler : ExpressionCompiler {
       bind(name, node->add_output(body.inputs()[node->outputs().size() + 1]->type()));
   }
 
-  /// The methods of `torch.autocast` do nothing, since PyTorch's compiler knows the class. Null for any other manager.
+  /// The methods of `torch.autocast` do nothing, since PyTorch's compiler knows the class. It is null for any other
+  /// manager.
   Value* emit_autocast(Value* manager) {
     const std::string& name = manager->type()->name();
     const bool is_autocast = name.starts_with("__torch__.torch.") && name.ends_with(".autocast");

@@ -87,7 +87,7 @@ class FunctionPrinter {
     return comma_separated(values, [&](const Value* value) { return use(value); });
   }
 
-  /// For what comes before a dot or a bracket, where not every literal can stand.
+  /// Names a value for what comes before a dot or a bracket, where not every literal can stand.
   std::string variable(const Value* value) {
     if (!value->node()->is_a(prim::constant)) return use(value);
     const std::string name = fresh_name();
@@ -347,7 +347,7 @@ class FunctionPrinter {
   Spelling& spelling_;
   int depth_;
   std::string text_;
-  std::vector<std::string> names_;  ///< By value.
+  std::vector<std::string> names_;  ///< The name of each value.
   std::set<std::string> arguments_;
   size_t count_ = 0;
 };

@@ -33,9 +33,9 @@ class Importer {
   /// What the code calls `CONSTANTS.c0` and so on.
   void set_constants(std::vector<IValue> constants) { constants_ = std::move(constants); }
 
-  /// Null if `name` is not a class, an interface, an enumeration or a named tuple.
+  /// Returns null if `name` is not a class, an interface, an enumeration or a named tuple.
   TypePtr find_type(const QualifiedName& name);
-  /// Null if `name` is not a free function.
+  /// Returns null if `name` is not a free function.
   const Function* find_function(const QualifiedName& name);
   /// The functions that stand for `op` in an archive of this version, where it meant something else.
   std::vector<const Function*> upgraders(Symbol op);

@@ -53,7 +53,7 @@ enum class ExprOp : uint8_t {
   Cos,
   Atan2,
   CopySign,
-  Call,  ///< Of a `ScalarFunction`.
+  Call,  ///< It calls a `ScalarFunction`.
 };
 
 /// A function too rare to be an `ExprOp`. Formulas that call one run in the fallback kernel.
@@ -67,7 +67,7 @@ struct ExprNode {
   ExprOp op;
   DType dtype;
   std::array<int32_t, 3> operands{-1, -1, -1};  ///< Earlier nodes; -1 where there is none.
-  int32_t index = 0;                            ///< Of the input, the constant or the function.
+  int32_t index = 0;                            ///< The number of the input, the constant or the function.
 
   bool operator==(const ExprNode&) const = default;
 };

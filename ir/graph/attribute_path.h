@@ -6,7 +6,7 @@
 
 namespace relight {
 
-/// How a method reaches `object`, such as `self.encoder.0`. Empty if it is not simply an attribute.
+/// How a method reaches `object`, such as `self.encoder.0`. It is empty if it is not simply an attribute.
 std::string attribute_path(const Value& object);
 
 }  // namespace relight

@@ -49,7 +49,7 @@ class Value {
   const std::string& name() const { return name_; }
   void set_name(std::string name) { name_ = std::move(name); }
 
-  /// In no particular order.
+  /// They come in no particular order.
   std::span<const Use> uses() const { return {uses_.data(), uses_.size()}; }
   bool has_uses() const { return !uses_.empty(); }
   void replace_all_uses_with(Value* other);
@@ -85,7 +85,7 @@ class JitNode {
   /// Unique in its graph, and below `Graph::node_count`.
   size_t id() const { return id_; }
   Graph& graph() const { return *graph_; }
-  /// Null until the node is inserted, and after it is destroyed.
+  /// Returns null until the node is inserted, and after it is destroyed.
   Block* owner() const { return owner_; }
   /// Its neighbours in its block, which starts with the parameter node and ends with the return node. Null beyond
   /// those.
@@ -114,7 +114,7 @@ class JitNode {
   Block* block(size_t index = 0) const { return blocks_.at(index); }
   Block* add_block();
 
-  /// Also moves a node that is already in a block.
+  /// It also moves a node that is already in a block.
   void insert_before(JitNode* other);
   /// Removes the node and its blocks from the graph. Its outputs must be unused.
   void destroy();
@@ -190,7 +190,7 @@ class Block {
  public:
   Block(Graph& graph, JitNode* owner);
 
-  /// Null for a graph's top block.
+  /// Returns null for a graph's top block.
   JitNode* owner() const { return owner_; }
   JitNode* param_node() const { return param_; }
   JitNode* return_node() const { return return_; }
@@ -250,7 +250,8 @@ class Graph {
   std::pmr::deque<JitNode> nodes_{&pool_};
   std::pmr::deque<Value> values_{&pool_};
   std::pmr::deque<Block> blocks_{&pool_};
-  /// By id. The order is kept apart from the nodes, since following it through them misses the cache at every step.
+  /// The neighbours of each node. The order is kept apart from the nodes, since following it through them misses the
+  /// cache at every step.
   std::vector<Link> links_;
   Block* top_;
 };

@@ -110,7 +110,7 @@ class Fit {
 
  private:
   struct Source {
-    Value* value;    ///< Null for the default.
+    Value* value;    ///< It is null for the default.
     TypePtr wanted;  ///< The formal type, with the variables that are bound so far.
     Conversion conversion;
   };

@@ -30,7 +30,7 @@ class Reach {
 
   std::vector<const Function*> functions_;
   std::set<QualifiedName> names_;
-  std::set<std::pair<std::string, std::string>> attributes_;  ///< By the name of their class.
+  std::set<std::pair<std::string, std::string>> attributes_;  ///< Each attribute is paired with the name of its class.
 };
 
 /// Whether `method` is `__getstate__` or `__setstate__`, which run only while a model is saved or loaded.

@@ -5,8 +5,8 @@
 
 namespace relight {
 
-/// Of IR text and of GraphML, which spells types and attributes as IR text does. A file that names none has version 1.
-/// It rises with each change that would make an earlier Relight misread a file.
+/// The version of IR text and of GraphML, which spells types and attributes as IR text does. A file that names none has
+/// version 1. It rises with each change that would make an earlier Relight misread a file.
 inline constexpr int64_t text_version = 1;
 
 /// Throws an `ErrorKind::File` error unless `version` is a number from 1 to `text_version`.

@@ -77,7 +77,7 @@ class Verifier {
     values_.insert(values_.end(), defined.begin(), defined.end());
   }
 
-  /// After all blocks, so that a use outside a value's block is reported as that.
+  /// It runs after all blocks, so that a use outside a value's block is reported as that.
   void verify_use_lists() {
     for (const Value* value : values_) {
       node_ = value->node();

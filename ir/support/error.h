@@ -24,8 +24,8 @@ enum class ErrorKind {
 struct ErrorFrame {
   std::string file;
   int line = 0;
-  std::string function;  ///< Such as `Classifier.forward`.
-  std::string module;    ///< Such as `self.head`.
+  std::string function;  ///< The function's name, such as `Classifier.forward`.
+  std::string module;    ///< The module's path, such as `self.head`.
   std::string excerpt;   ///< The source line with the call underlined, or empty.
 };
 
@@ -36,7 +36,7 @@ class Error : public std::exception {
 
   ErrorKind kind() const { return kind_; }
   const std::string& message() const { return message_; }
-  /// Innermost first.
+  /// The innermost frame comes first.
   const std::vector<ErrorFrame>& frames() const { return frames_; }
   /// The message, the frames and the notes, as a user should see them.
   const char* what() const noexcept override { return text_.c_str(); }

@@ -17,7 +17,7 @@ inline int64_t bounded(int64_t value) {
   return value;
 }
 
-/// `a * b`, likewise.
+/// Returns `a * b`, which is checked in the same way.
 inline int64_t bounded_product(int64_t a, int64_t b) {
   int64_t product = 0;
   check(!__builtin_mul_overflow(a, b, &product), "{} times {} would overflow a tensor's sizes", a, b);

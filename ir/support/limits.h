@@ -7,26 +7,26 @@ namespace relight {
 
 /// Bounds on what a file can make Relight do. The defaults lie far above what real models need.
 struct Limits {
-  /// By how much a zip file's members may together exceed ten times its size.
+  /// How much a zip file's members may together exceed ten times its size.
   int64_t inflated_bytes = int64_t{2} << 30;
-  /// Of all the code that an archive's module refers to.
+  /// The size of all the code that an archive's module refers to.
   int64_t source_bytes = int64_t{32} << 20;
-  /// In one pickle, where a container counts each time that it is named.
+  /// The number of values in one pickle, where a container counts each time that it is named.
   int64_t pickled_values = 16'000'000;
-  /// Of brackets, blocks, types and values.
+  /// The depth of brackets, blocks, types and values.
   int64_t nesting = 1000;
-  /// Of one type, written out.
+  /// The number of parts in one type, written out.
   int64_t type_parts = 100'000;
-  /// Of all `__setstate__` methods together, besides one for each byte of the file.
+  /// The steps of all `__setstate__` methods together, besides one for each byte of the file.
   int64_t setup_steps = 10'000'000;
   int64_t call_depth = 200;
-  /// Of a model's methods, once their calls are inlined.
+  /// The number of nodes in a model's methods, once their calls are inlined.
   int64_t inlined_nodes = 2'000'000;
   /// A loop whose copies would be more nodes stays a loop.
   int64_t unrolled_nodes = 1024;
   /// A loop that records more calls for a plan stays in the interpreter, and its body becomes a region.
   int64_t unrolled_calls = 2000;
-  /// Of the tensors that loading computes, besides `folded_per_weight` times the weights.
+  /// The size of the tensors that loading computes, besides `folded_per_weight` times the weights.
   int64_t folded_bytes = int64_t{1} << 30;
   static constexpr int64_t folded_per_weight = 8;
 

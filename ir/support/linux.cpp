@@ -58,7 +58,8 @@ std::vector<Mount> find_mounts(const fs::path& root) {
   return mounts;
 }
 
-/// The process's group, from the top of `mount`. Empty if that does not show it. A line reads `id:controllers:group`.
+/// The process's group, from the top of `mount`. It is empty if that does not show it. A line reads
+/// `id:controllers:group`.
 fs::path own_group(const fs::path& root, const Mount& mount) {
   std::ifstream table(root / "proc/self/cgroup");
   std::string id;

@@ -35,10 +35,10 @@ struct Source {
 
 /// The function that a node was written in, and the inlined calls that led there.
 struct Scope {
-  std::string function;  ///< Such as `Linear.forward`.
-  std::string module;    ///< Such as `self.encoder.0`.
+  std::string function;  ///< The function's name, such as `Linear.forward`.
+  std::string module;    ///< The module's path, such as `self.encoder.0`.
   std::shared_ptr<const Scope> caller;
-  SourceRange call_site;  ///< In `caller`.
+  SourceRange call_site;  ///< Where `caller` calls the function.
 };
 
 /// Where a node came from.

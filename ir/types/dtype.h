@@ -30,8 +30,8 @@ enum class Category : uint8_t { Bool, Integer, Floating, Complex };
 
 struct DTypeInfo {
   DType dtype;
-  std::string_view name;         ///< As IR text and storage classes spell it: `Float`.
-  std::string_view python_name;  ///< As NumPy and PyTorch spell it: `float32`.
+  std::string_view name;         ///< The name in IR text and in storage classes, such as `Float`.
+  std::string_view python_name;  ///< The name in NumPy and PyTorch, such as `float32`.
   int size;
   Category category;
 };

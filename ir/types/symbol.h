@@ -63,15 +63,15 @@ namespace attr {
 extern const Symbol arena_offsets;
 extern const Symbol body;
 extern const Symbol in_place;
-extern const Symbol keywords;  ///< On an unresolved call: the names of its last inputs.
+extern const Symbol keywords;  ///< The names of the last inputs of an unresolved call.
 extern const Symbol name;
 extern const Symbol offset;
-extern const Symbol reason;  ///< On an unresolved call: why no operator fits.
+extern const Symbol reason;  ///< Why no operator fits an unresolved call.
 extern const Symbol strides;
 extern const Symbol type;
 extern const Symbol value;
-extern const Symbol with;     ///< On a call of `__enter__` or `__exit__`: it opens or closes a `with` block.
-extern const Symbol written;  ///< On a constant: some method writes to it, so it is state.
+extern const Symbol with;     ///< It marks a call of `__enter__` or `__exit__` that opens or closes a `with` block.
+extern const Symbol written;  ///< It marks a constant that some method writes to, and that is therefore state.
 }  // namespace attr
 
 }  // namespace relight

@@ -17,7 +17,7 @@ using TypePtr = std::shared_ptr<const Type>;
 
 enum class TypeKind : uint8_t {
   Any,
-  Never,  ///< Of a value that is never computed, such as an unknown operator's result. It fits anywhere.
+  Never,  ///< The type of a value that is never computed, such as an unknown operator's result. It fits anywhere.
   None,
   Bool,
   Int,
@@ -37,8 +37,8 @@ enum class TypeKind : uint8_t {
   Interface,
   Enum,
   Function,
-  Variable,  ///< In a schema: the `t` of `t[]`.
-  Opaque,    ///< In a schema: a type such as `Generator`, of which Relight has no values.
+  Variable,  ///< The `t` of a schema's `t[]`.
+  Opaque,    ///< A type in a schema of which Relight has no values.
 };
 
 /// A TorchScript type. Types are immutable and compare by structure, named ones by name.
@@ -71,9 +71,9 @@ class Type {
   bool is(TypeKind kind) const { return kind_ == kind; }
   const std::string& name() const { return name_; }
   const std::vector<TypePtr>& parts() const { return parts_; }
-  /// Of a List, Optional or Future.
+  /// The type that a List, an Optional or a Future holds.
   const TypePtr& element() const { return parts_.at(0); }
-  /// Of a named tuple.
+  /// The names of a named tuple's fields.
   const std::vector<std::string>& fields() const { return fields_; }
 
   /// Whether this is a tensor whose `dtype` and `geometry` are known.
@@ -81,11 +81,11 @@ class Type {
   DType dtype() const { return dtype_; }
   const Geometry& geometry() const { return geometry_; }
 
-  /// Null unless this is a Class, an Interface or an Enum.
+  /// Returns null unless this is a Class, an Interface or an Enum.
   virtual const ClassType* as_class() const { return nullptr; }
   /// Whether this is an Interface, and `type` a class that has all of its methods.
   virtual bool is_implemented_by(const Type& /*type*/) const { return false; }
-  /// Of a Function type. Null if the type was read from IR text.
+  /// The function that a Function type stands for. It is null if the type was read from IR text.
   const Function* callee() const { return callee_; }
 
   /// Whether a value of this type can be, or hold, one of `kind`.
@@ -116,9 +116,9 @@ TypePtr join(const TypePtr& a, const TypePtr& b);
 /// `type` with nothing known of its tensors.
 TypePtr unshaped(const TypePtr& type);
 
-/// As schemas and IR text spell it: `int[]`, `Tensor?`, `Float(2, 3)`.
+/// Spells the type as schemas and IR text do: `int[]`, `Tensor?`, `Float(2, 3)`.
 std::string to_string(const Type& type);
-/// As Python spells it: `List[int]`, `Optional[Tensor]`.
+/// Spells the type as Python does: `List[int]`, `Optional[Tensor]`.
 std::string annotation(const Type& type);
 
 }  // namespace relight

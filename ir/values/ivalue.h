@@ -155,7 +155,7 @@ class IValue {
   void copy_handle(const IValue& other) noexcept;
   void take_handle(IValue& other) noexcept;
   void replace_handle(IValue& other) noexcept;
-  /// Each leaves None. The first is safe for containers of any depth.
+  /// Each of these leaves None. The first is safe for containers of any depth.
   void release_handle() noexcept;
   void destroy_handle() noexcept;
   void release_container() noexcept;
@@ -166,7 +166,7 @@ class IValue {
     Immediate immediate_;
     Tensor tensor_;
     std::shared_ptr<Object> object_;
-    std::shared_ptr<void> shared_;  ///< Of every other kind.
+    std::shared_ptr<void> shared_;  ///< It holds a value of every other kind.
   };
 };
 
@@ -189,7 +189,7 @@ struct List {
 
 struct Tuple {
   std::vector<IValue> items;
-  TypePtr named_type;  ///< Null for a plain tuple.
+  TypePtr named_type;  ///< It is null for a plain tuple.
 };
 
 /// Keeps its entries in the order in which they were inserted.
@@ -213,7 +213,7 @@ class Dict {
   std::optional<size_t> position(const IValue& key) const;
 
   std::vector<Entry> entries_;
-  std::unordered_multimap<size_t, size_t> positions_;  ///< By the key's hash.
+  std::unordered_multimap<size_t, size_t> positions_;  ///< The position of each entry, by its key's hash.
 };
 
 /// An instance of a module or a script class, with one slot for each attribute of its type.

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view prefix = "__torch__.torch.classes.";
 
-/// In the order of `PackedClass`.
+/// The names are in the order of `PackedClass`.
 constexpr std::array<std::string_view, 8> names{"quantized.LinearPackedParamsBase",
                                                 "quantized.Conv2dPackedParamsBase",
                                                 "quantized.Conv3dPackedParamsBase",

@@ -12,7 +12,7 @@ namespace relight {
 
 enum class PackedClass : uint8_t {
   Linear,
-  Conv2d,  ///< Also for one spatial dimension, as an image of one line.
+  Conv2d,  ///< It also serves one spatial dimension, as an image of one line.
   Conv3d,
   Embedding,
   Cell,
@@ -23,7 +23,7 @@ enum class PackedClass : uint8_t {
 };
 
 const std::shared_ptr<const ClassType>& type_of(PackedClass packed);
-/// By a name such as `__torch__.torch.classes.quantized.LinearPackedParamsBase`.
+/// Finds a class by a name such as `__torch__.torch.classes.quantized.LinearPackedParamsBase`.
 std::optional<PackedClass> find_packed_class(std::string_view name);
 inline bool is_packed(const Type& type) { return type.is(TypeKind::Class) && find_packed_class(type.name()); }
 inline bool is_packed(const IValue& value) {

@@ -14,14 +14,14 @@ enum class QuantizedType : uint8_t { QInt8 = 12, QUInt8 = 13, QInt32 = 14, QUInt
 
 struct QuantizedTypeInfo {
   QuantizedType type;
-  std::string_view name;  ///< As storage classes spell it: `QInt8`.
+  std::string_view name;  ///< The name in storage classes, such as `QInt8`.
   DType integers;
   int64_t lowest;
   int64_t highest;
 };
 
 std::span<const QuantizedTypeInfo> all_quantized_types();
-/// Null if `code` is another `ScalarType`.
+/// Returns null if `code` is another `ScalarType`.
 const QuantizedTypeInfo* find_quantized_type(int64_t code);
 const QuantizedTypeInfo& info(QuantizedType type);
 

@@ -38,7 +38,7 @@ class Scalar {
   double to_double() const { return is_integral() ? static_cast<double>(integer_) : number_.real(); }
   Complex to_complex() const { return is_integral() ? Complex(to_double()) : number_; }
 
-  /// By value, so `1 == 1.0`.
+  /// Compares by value, so `1 == 1.0`.
   bool operator==(const Scalar& other) const {
     return is_integral() && other.is_integral() ? integer_ == other.integer_ : to_complex() == other.to_complex();
   }

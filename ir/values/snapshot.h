@@ -46,7 +46,7 @@ class Snapshot {
   const TouchedSlots* touched_;
   Key key_;
   boost::container::small_vector<IValue, 12> references_;
-  boost::container::small_vector<const void*, 12> identities_;  ///< Of `references_`.
+  boost::container::small_vector<const void*, 12> identities_;  ///< The identity of each of `references_`.
 };
 
 }  // namespace relight

@@ -63,7 +63,8 @@ class Storage::Stowage {
   std::atomic<std::byte*> held_ = nullptr;
   std::shared_ptr<Storage> contents_;
   std::weak_ptr<Storage> peeked_;
-  std::map<std::pair<int64_t, int64_t>, Restorer> parts_;  ///< By their first byte and the one after their last.
+  /// The key is a part's first byte and the one after its last.
+  std::map<std::pair<int64_t, int64_t>, Restorer> parts_;
 };
 
 std::shared_ptr<Storage> Storage::allocate(int64_t bytes) { return allocate(bytes, BudgetScope::charge_memory(bytes)); }

@@ -26,7 +26,7 @@ struct NeedsData : std::exception {
 /// Callers need not know: asking for its address brings the bytes back, and they then stay for as long as it lives.
 class Storage {
  public:
-  /// Of memory that Relight allocates: a cache line, and the widest vector.
+  /// The alignment of memory that Relight allocates, which suits a cache line and the widest vector.
   static constexpr size_t alignment = 64;
 
   static std::shared_ptr<Storage> allocate(int64_t bytes);
@@ -64,7 +64,7 @@ class Storage {
   std::string label;
   /// Optimized code has assumed that the data never changes, so it must not reach a caller.
   bool is_frozen = false;
-  /// For a copy on a GPU: something has written to it since this was last cleared.
+  /// Whether something has written to this copy on a GPU since the flag was last cleared.
   bool is_dirty = false;
 
  private:

@@ -29,7 +29,7 @@ class Tensor {
   /// A tensor with no elements behind it, for shape inference and capture.
   static Tensor meta(DType dtype, Geometry geometry);
   static Tensor meta(DType dtype, const Dims& sizes) { return meta(dtype, Geometry::contiguous(sizes)); }
-  /// Like `meta`, but operators check its `device` and hand it on to their results.
+  /// Makes a tensor as `meta` does, but operators check its `device` and hand it on to their results.
   static Tensor fake(DType dtype, Geometry geometry, Device device);
   /// A tensor of no dimensions.
   static Tensor scalar(const Scalar& value, DType dtype);
@@ -50,7 +50,7 @@ class Tensor {
   /// Whether it stands for the conjugates, or the negatives, of the elements in its storage.
   bool is_conj() const { return has<DispatchKey::Conjugate>(); }
   bool is_neg() const { return has<DispatchKey::Negative>(); }
-  /// See ir/values/quantizer.h. Null unless it is quantized.
+  /// See ir/values/quantizer.h. It is null unless it is quantized.
   const std::shared_ptr<const Quantizer>& quantizer() const { return impl_->quantizer; }
   bool is_quantized() const { return quantizer() != nullptr; }
   bool is_on_host() const { return device().is_default() && !storage()->is_on_gpu(); }
@@ -133,7 +133,7 @@ bool spans_overlap(const Tensor& a, const Tensor& b);
 /// Calls `visit` with each element's address, in row-major order. Simple rather than fast.
 void for_each_element(const Tensor& tensor, const std::function<void(std::byte*)>& visit);
 
-/// `Float(8, 512)`.
+/// Spells the tensor's type, as in `Float(8, 512)`.
 std::string to_string(const Tensor& tensor);
 
 }  // namespace relight

@@ -188,7 +188,7 @@ struct Collector {
 
   size_t outside;
   PointsTo edges;
-  std::vector<const Type*> types;  ///< Null where it is not recorded.
+  std::vector<const Type*> types;  ///< It is null where it is not recorded.
   std::map<std::string, size_t> fields;
   Vertices tensor_writes;
   Vertices container_writes;

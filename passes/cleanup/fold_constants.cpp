@@ -14,7 +14,7 @@ namespace {
 
 /// A result may be this large whatever the inputs.
 constexpr int64_t most_new_bytes = int64_t{1} << 20;
-/// Of all the strings and lists that operators make in one run of the pass.
+/// The most bytes in all the strings and lists that operators make in one run of the pass.
 constexpr int64_t most_container_bytes = int64_t{16} << 20;
 
 /// Unlike `for_each_tensor`, it ends on a list that holds itself, which `__setstate__` can make.

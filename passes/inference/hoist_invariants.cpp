@@ -16,7 +16,8 @@ bool has_any_effects(const JitNode& node) {
   return has_side_effects(node) || std::ranges::any_of(node.blocks(), in_block);
 }
 
-/// In their order. None if there is no call among them, since moving only constants gains nothing.
+/// Returns the invariant nodes in their order. It returns none if there is no call among them, since moving only
+/// constants gains nothing.
 std::vector<JitNode*> find_invariants(const Block& body, const AliasAnalysis& aliases) {
   std::vector<JitNode*> invariants;
   std::unordered_set<const JitNode*> found;

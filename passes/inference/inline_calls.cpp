@@ -21,7 +21,7 @@ bool must_exit(const ClassType& manager) {
   return lasts;
 }
 
-/// Null unless it takes the call's arguments: a class may have an interface's methods with other signatures.
+/// Returns null unless it takes the call's arguments: a class may have an interface's methods with other signatures.
 const Function* callee_of(const JitNode& node) {
   const Function* callee = node.is_a(prim::call_function) ? node.input()->type()->callee() : nullptr;
   if (callee || !node.is_a(prim::call_method) || !node.input()->type()->is(TypeKind::Class)) return callee;

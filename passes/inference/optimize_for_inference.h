@@ -14,7 +14,8 @@ enum class Purpose : uint8_t {
   /// whereas new weights would have to stay in memory beside their packed form.
   Compiling,
   Interpreting,
-  /// As for interpreting, but writes stay in place, which spares PyTorch an allocation for each. So do
+  /// The passes are those for interpreting, but writes stay in place, which spares PyTorch an allocation for each. So
+  /// do
   /// interfaces, since PyTorch cannot write through a cast.
   Saving,
 };

@@ -131,7 +131,7 @@ class Outliner {
   std::shared_ptr<Graph> body_ = std::make_shared<Graph>();
   GraphBuilder inside_{body_->block()};
   Values operands_;
-  std::vector<Value*> values_;  ///< By access.
+  std::vector<Value*> values_;  ///< The value of each access.
   std::map<const Value*, Value*> constants_;
   std::map<std::pair<DType, bool>, TypePtr> types_;
 };

@@ -33,7 +33,7 @@ Role role_of(const JitNode& node, const Target& target) {
 
 const Geometry& result_of(const JitNode& node) { return node.output()->type()->geometry(); }
 
-/// With zero strides for dimensions of size 1, so that equal accesses compare equal.
+/// Gives dimensions of size 1 a stride of zero, so that equal accesses compare equal.
 Geometry normalized(Geometry geometry) {
   for (int64_t dim = 0; dim < geometry.rank(); ++dim) {
     if (geometry.sizes[dim] == 1) geometry.strides[dim] = 0;
@@ -301,7 +301,7 @@ class Partitioner {
 
   Dataflow dataflow_;
   std::vector<Vertex> vertices_;
-  std::vector<size_t> vertex_of_;  ///< By node id.
+  std::vector<size_t> vertex_of_;  ///< The vertex of each node, by the node's id.
   std::deque<FusionGroup> groups_;
 };
 

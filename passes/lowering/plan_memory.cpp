@@ -57,7 +57,7 @@ class Arena {
     int64_t freed_at;
   };
 
-  std::map<int64_t, Gap> gaps_;  ///< By offset. No two touch.
+  std::map<int64_t, Gap> gaps_;  ///< The gaps are sorted by offset. No two touch.
   int64_t end_ = 0;
   int64_t clock_ = 0;
   int64_t lane_start_ = 0;

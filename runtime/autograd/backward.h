@@ -12,7 +12,7 @@ struct SavedCall {
 
   const Operator* op;
   std::vector<IValue> arguments;
-  std::vector<Guard> guards;  ///< By argument.
+  std::vector<Guard> guards;  ///< There is one for each argument.
   Guard result_guard = Guard::None;
   std::weak_ptr<Storage> result_storage;
 };

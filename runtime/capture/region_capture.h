@@ -12,7 +12,7 @@ namespace relight {
 
 /// A stretch of instructions in one sequence, with the registers that cross its ends.
 struct Region {
-  /// Of `sequence`, from `begin` to `end`.
+  /// Takes the instructions of `sequence` from `begin` to `end`.
   Region(const Sequence& sequence, size_t begin, size_t end);
 
   std::span<const Instruction> instructions;
@@ -28,7 +28,7 @@ struct CapturedRegion {
   std::shared_ptr<Graph> graph;
   std::vector<size_t> written;
   WriteBack write_back;
-  bool computes = false;  ///< False if it only handles numbers, containers and views.
+  bool computes = false;  ///< It is false if it only handles numbers, containers and views.
 };
 
 /// Whether gradients are recorded. A plan leaves no history, so that must end within its region.

@@ -20,8 +20,8 @@ class ShapeStream {
   void note_reuse() { unused_plans_ = 0; }
 
  private:
-  int64_t unused_plans_ = 0;  ///< Made since one was last used again.
-  double most_elements_ = 0;  ///< Up to which interpreting is the cheaper.
+  int64_t unused_plans_ = 0;  ///< How many plans were made since one was last used again.
+  double most_elements_ = 0;  ///< Up to this size, interpreting is the cheaper.
   std::unordered_set<size_t> interpreted_;
 };
 

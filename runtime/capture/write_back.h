@@ -17,8 +17,9 @@ struct WriteBack {
   struct Step {
     enum class Kind : uint8_t {
       Constant,
-      ViewOfInput,   ///< Of the tensor `parts[0]`, from its first element on. Detached if the model has a lineage.
-      ViewOfResult,  ///< Of the plan's storage number `parts[0]`.
+      /// It views the tensor `parts[0]`, from its first element on. It is detached if the model has a lineage.
+      ViewOfInput,
+      ViewOfResult,  ///< It views the plan's storage number `parts[0]`.
       Container,     ///< A new list, tuple, dict or object.
     };
 

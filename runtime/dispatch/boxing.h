@@ -9,7 +9,7 @@
 
 #include "runtime/dispatch/operator.h"
 
-/// Between typed C++ functions and kernels on `IValue`s.
+/// Converts between typed C++ functions and kernels on `IValue`s.
 namespace relight {
 
 template <class T, template <class...> class Template>

@@ -17,9 +17,10 @@ class Dispatcher final : public SchemaTable {
   std::span<const FunctionSchema* const> overloads(Symbol name) const override;
   /// Those that are registered now, in no particular order.
   std::vector<std::reference_wrapper<const Operator>> operators() const;
-  /// By full name, such as `aten::add.Tensor`. Throws an `ErrorKind::Unsupported` error if there is none.
+  /// Finds an operator by full name, such as `aten::add.Tensor`. Throws an `ErrorKind::Unsupported` error if there is
+  /// none.
   const Operator& find(std::string_view full_name) const;
-  /// Null if there is none.
+  /// Returns null if there is none.
   const Operator* try_find(std::string_view full_name) const;
   /// `schema` must be an operator's own, not a copy.
   static const Operator& find(const FunctionSchema& schema);

@@ -97,7 +97,7 @@ class Formula {
   /// Adds the formula to `graph`, and returns a node of the result's element type.
   /// `load(i)` gives the element of the tensor `args[i]`.
   Expr build(ExprGraph& graph, Args args, const std::function<Expr(size_t)>& load) const;
-  /// With each tensor `args[i]` as input `i`.
+  /// Builds the expression with each tensor `args[i]` as input `i`.
   Expr build(ExprGraph& graph, Args args) const;
 
  private:

@@ -6,7 +6,7 @@
 
 #include "runtime/dispatch/boxing.h"
 
-/// From C++ signatures to schemas.
+/// Infers schemas from C++ signatures.
 namespace relight {
 
 template <class T>
@@ -51,7 +51,7 @@ TypePtr type_of() {
   }
 }
 
-/// Like `box`, for every type that `type_of` knows.
+/// Converts as `box` does, but takes every type that `type_of` knows.
 template <class T>
 IValue to_ivalue(const T& value) {
   if constexpr (is_instance_of<T, std::optional>) {

@@ -114,7 +114,7 @@ class Library {
   /// Registers all that was collected, or throws an `ErrorKind::Usage` error and registers nothing.
   /// Either way it leaves the library empty. Other threads may be calling operators meanwhile.
   [[nodiscard]] Registration install();
-  /// Like `install`, but registers nothing: throws unless all of it is there already.
+  /// Throws unless all that was collected is registered already, and registers nothing.
   void verify();
 
   template <class Function>
@@ -156,7 +156,7 @@ class Library {
     return define_kernels(schemas, kind, boxed(kernel), boxed(shape_rule));
   }
 
-  /// For an operator whose results' sizes depend on data.
+  /// Defines an operator whose results' sizes depend on data.
   template <class Function>
   Definition opaque(const Schemas& schemas, const Function& kernel) {
     return define_kernels(schemas, OperatorKind::Opaque, boxed(kernel), nullptr);
@@ -185,7 +185,7 @@ class Family {
  public:
   Family(std::string_view name, void (*define)(Library&)) noexcept;
 
-  /// In the order of their names, so that the order of overloads does not depend on the linker.
+  /// Defines the families in the order of their names, so that the order of overloads does not depend on the linker.
   static void define_all(Library& library);
 };
 

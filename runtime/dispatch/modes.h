@@ -21,7 +21,7 @@ struct Modes {
   /// Whether a GPU may round the operands of Float products to TF32.
   bool allows_tf32 = false;
 
-  /// This thread's.
+  /// The modes of this thread.
   static Modes& current();
 
   bool operator==(const Modes&) const = default;

@@ -59,7 +59,7 @@ struct Operator {
   Kernel body;
   std::shared_ptr<const Formula> formula;
   ReductionKind reduction = ReductionKind::Sum;
-  /// Of an in-place variant: the operator whose result it writes into `self`.
+  /// The operator whose result an in-place variant writes into `self`.
   const Operator* pure_variant = nullptr;
   /// Without one, the derivative comes from `formula` or from `body`.
   Derivative derivative;

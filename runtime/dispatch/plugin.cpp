@@ -24,7 +24,8 @@ struct Block {
   }
 };
 
-/// Of the plug-in that this thread is loading. An exception must not leave `dlopen`, so they wait until it returns.
+/// The blocks of the plug-in that this thread is loading. An exception must not leave `dlopen`, so they wait until it
+/// returns.
 thread_local std::vector<Block>* waiting_blocks = nullptr;
 
 /// Returns the library's handle, and adds its blocks if this is when it is first loaded.

@@ -34,7 +34,7 @@ void check_kernel(const Operator& op, const CppFunction& kernel) {
   }
 }
 
-/// For graphs that still call an operator that was removed. They may go on with one that was defined just like it.
+/// Serves graphs that still call an operator that was removed. They may go on with one that was defined just like it.
 IValue call_successor(const Operator& op, DispatchKeySet keys, Args args) {
   const Operator* successor = Registry::instance().find(op.schema.full_name());
   if (!successor) fail(ErrorKind::Unsupported, "{} is no longer registered", op.schema.full_name());

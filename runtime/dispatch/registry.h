@@ -115,7 +115,7 @@ class Registry {
   std::unordered_map<Symbol, Overloads> overloads_;
   std::vector<Schemas> retired_;
   std::unordered_set<const Operator*> removed_;
-  std::map<std::string, Implementations, std::less<>> implementations_;  ///< By `Implementation::name`.
+  std::map<std::string, Implementations, std::less<>> implementations_;  ///< The key is `Implementation::name`.
   std::unordered_map<const Operator*, DispatchTable> tables_;
   std::atomic<int64_t> generation_ = 0;
 };

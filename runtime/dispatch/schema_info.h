@@ -54,7 +54,7 @@ class SchemaInfo {
   bool is_written(size_t index) const;
   /// Whether the inputs are known to overlap.
   bool values_overlap(size_t a, size_t b) const;
-  /// By the schema and the traits alone.
+  /// Decides by the schema and the traits alone.
   bool is_linked(SchemaArgument a, SchemaArgument b) const;
 
   FunctionSchema schema_;

@@ -26,7 +26,7 @@ void round_to(DType dtype, void* elements, int64_t count);
 /// This is how fallback kernels serve all element types and strides with code for five types and no strides.
 class Cursor {
  public:
-  /// Over the elements that `geometry` places in the storage of `tensor`.
+  /// Moves over the elements that `geometry` places in the storage of `tensor`.
   Cursor(const Tensor& tensor, const Geometry& geometry);
   explicit Cursor(const Tensor& tensor) : Cursor(tensor, tensor.geometry()) {}
 
@@ -40,7 +40,7 @@ class Cursor {
 
   DType dtype_;
   std::byte* storage_;
-  Dims sizes_;  ///< Innermost first, with dimensions merged where they can be.
+  Dims sizes_;  ///< The innermost comes first, and dimensions are merged where they can be.
   Dims strides_;
   Dims index_;
   int64_t offset_;

@@ -89,7 +89,7 @@ bool apply_to_integers(ExprOp op, const Chunks& chunks) {
   }
 }
 
-/// For real and complex numbers alike.
+/// Applies an operation that real and complex numbers have alike.
 template <class T>
 bool apply_to_fields(ExprOp op, const Chunks& chunks) {
   switch (op) {

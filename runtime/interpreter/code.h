@@ -44,7 +44,7 @@ struct Instruction {
   Opcode opcode;
   const JitNode* node;
   const Operator* op = nullptr;
-  size_t slot = 0;  ///< Of GetAttr and SetAttr.
+  size_t slot = 0;  ///< The slot of GetAttr and SetAttr.
   Registers inputs;
   Registers outputs;
   std::vector<Sequence> blocks;

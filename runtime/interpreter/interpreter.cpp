@@ -198,7 +198,7 @@ class Execution {
   Interpreter* interpreter_ = nullptr;
   Regions* regions_ = nullptr;
   Observer* observer_ = nullptr;
-  /// For each open `with` block, from the outermost: the call of `__enter__`, and its object.
+  /// The call of `__enter__` and its object for each open `with` block, from the outermost.
   std::vector<std::pair<const JitNode*, IValue>> managers_;
   std::optional<MemoryCensus> census_;
 };

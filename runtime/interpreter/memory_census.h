@@ -7,7 +7,7 @@
 
 namespace relight {
 
-/// About the memory of the strings and containers in `value`, without the elements of tensors.
+/// Estimates the memory of the strings and containers in `value`, without the elements of tensors.
 int64_t container_bytes(const IValue& value);
 
 /// Holds the strings and containers of one call to the memory cap.

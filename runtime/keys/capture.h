@@ -33,14 +33,14 @@ class Capture {
   /// A copy of the dense tensor `base`, with `part` in `window`.
   Tensor overwrite(const Tensor& base, const Tensor& part, const Geometry& window);
 
-  /// For the nodes that are recorded from now on.
+  /// Sets the location for the nodes that are recorded from now on.
   void set_location(const Location& location) { builder_.location = location; }
   /// The number of calls that were recorded.
   size_t size() const { return size_; }
 
  private:
   struct Root {
-    std::shared_ptr<Storage> storage;  ///< Held so that its address stays unique.
+    std::shared_ptr<Storage> storage;  ///< It is held so that its address stays unique.
     Value* value;
     Value* last_view = nullptr;  ///< A composite often reads one view several times in a row.
   };

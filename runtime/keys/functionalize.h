@@ -23,7 +23,7 @@ class Functionalizer {
   /// Turns both keys on for this thread, for as long as it lives.
   explicit Functionalizer(Capture& capture, Lowering lowering = nullptr);
 
-  /// This thread's, which there must be.
+  /// The functionalizer of this thread, which must have one.
   static Functionalizer& current();
   Capture& capture() const { return capture_; }
   /// Serves a call that has reached the key.
@@ -38,7 +38,7 @@ class Functionalizer {
 
  private:
   struct Version {
-    std::shared_ptr<Storage> original;  ///< Held so that its address stays unique.
+    std::shared_ptr<Storage> original;  ///< It is held so that its address stays unique.
     std::shared_ptr<Storage> newest;
   };
 

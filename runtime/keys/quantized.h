@@ -9,7 +9,7 @@
 /// any other operator fails.
 namespace relight {
 
-/// Null if `op` has none of its own.
+/// Returns null if `op` has none of its own.
 const CppFunction* quantized_kernel(const Operator& op);
 
 /// Whether a call has arguments that only the definition of `op` or its quantized kernel can take apart.

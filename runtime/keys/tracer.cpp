@@ -25,7 +25,7 @@ class Tracer {
 
  private:
   struct Traced {
-    Tensor tensor;  ///< Held so that its address stays unique.
+    Tensor tensor;  ///< It is held so that its address stays unique.
     Value* value;
   };
 

@@ -6,7 +6,8 @@
 
 #include "runtime/ops/functional.h"
 
-/// For operators that do the same under several schemas, which order their arguments differently or leave some out.
+/// Helps to define operators that do the same under several schemas, which order their arguments differently or leave
+/// some out.
 namespace relight {
 
 /// The arguments of a call, by the names that its schema gives them.

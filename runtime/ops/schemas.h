@@ -10,7 +10,7 @@ namespace relight {
 
 inline std::string unary(std::string_view name) { return fmt::format("aten::{}(Tensor self) -> Tensor", name); }
 
-/// For an operator whose only overload takes two tensors.
+/// The schema of an operator whose only overload takes two tensors.
 inline std::string of_two_tensors(std::string_view name) {
   return fmt::format("aten::{}(Tensor self, Tensor other) -> Tensor", name);
 }

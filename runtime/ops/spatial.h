@@ -53,7 +53,7 @@ inline void check_spatial_rank(const Tensor& input, int64_t rank) {
         rank + 1, rank + 2, input);
 }
 
-/// Also checks that nothing but the batch is empty.
+/// Checks the rank, and that nothing but the batch is empty.
 inline void check_image(const Tensor& input, int64_t rank) {
   check_spatial_rank(input, rank);
   check(numel(last_sizes(input, rank + 1)) > 0, "only the batch may be empty, but the input is {}", input);

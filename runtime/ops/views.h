@@ -11,7 +11,7 @@ namespace relight {
 
 /// `sizes` may hold one -1. Throws if the strides do not allow it; `reshape` copies then.
 Tensor view(const Tensor& self, const Dims& sizes);
-/// Nothing if the strides do not allow it.
+/// Returns nothing if the strides do not allow it.
 std::optional<Tensor> try_view(const Tensor& self, const Dims& sizes);
 /// A size of -1 keeps the tensor's.
 Tensor expand(const Tensor& self, const Dims& sizes);
@@ -24,7 +24,7 @@ Tensor squeeze(const Tensor& self, const Dims& dims);
 /// Splits one dimension into several.
 Tensor unflatten(const Tensor& self, int64_t dim, const Dims& sizes);
 Tensor select(const Tensor& self, int64_t dim, int64_t index);
-/// By Python's rules for slices.
+/// Slices by Python's rules for slices.
 Tensor slice(const Tensor& self, int64_t dim, std::optional<int64_t> start, std::optional<int64_t> end,
              int64_t step = 1);
 Tensor narrow(const Tensor& self, int64_t dim, int64_t start, int64_t length);
@@ -34,7 +34,7 @@ std::vector<Tensor> split(const Tensor& self, const Dims& sizes, int64_t dim);
 std::vector<Tensor> chunk(const Tensor& self, int64_t chunks, int64_t dim);
 std::vector<Tensor> unbind(const Tensor& self, int64_t dim);
 
-/// Sorted, counted from the start, and checked for repeats. A tensor of rank 0 has none.
+/// Returns `dims` sorted, counted from the start, and checked for repeats. A tensor of rank 0 has none.
 Dims wrap_dims(const Dims& dims, int64_t rank);
 
 }  // namespace relight

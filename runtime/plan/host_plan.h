@@ -34,7 +34,7 @@ class HostPlan final : public Plan {
     std::vector<Address> operands;
     std::vector<int64_t> parameters;
     int64_t tasks;
-    int64_t grain;  ///< Zero if the calling thread should do it alone.
+    int64_t grain;  ///< It is zero if the calling thread should do it alone.
     int64_t burst;  ///< How many tasks run between two checkpoints. Zero if the step is too short to need one.
   };
   struct Step {
@@ -54,10 +54,10 @@ class HostPlan final : public Plan {
 
   Workspace& workspace_;
   std::vector<Step> steps_;
-  std::vector<Lanes> lanes_;  ///< In order.
+  std::vector<Lanes> lanes_;  ///< They are in the order of their steps.
   PlanMemory memory_;
   int64_t scratch_offset_ = 0;
-  int64_t scratch_bytes_ = 0;  ///< For each thread.
+  int64_t scratch_bytes_ = 0;  ///< Each thread gets this much.
   int64_t bytes_ = 0;
   int64_t cycles_ = 0;
 };

@@ -54,7 +54,7 @@ class HostPlanBuilder {
  private:
   struct Work {
     int64_t lane = -1;
-    int64_t alone = 0;   ///< In cycles, on one thread.
+    int64_t alone = 0;   ///< The cycles that it takes on one thread.
     int64_t shared = 0;  ///< The same if the threads share it as far as that pays.
   };
 
@@ -106,7 +106,7 @@ class HostPlanBuilder {
     work_.back() = {lane_of(node), call.cycles, shared};
   }
 
-  /// For element types that the target has no code for.
+  /// Adds the writes of an overwrite whose element type the target has no code for.
   void add_overwrite(const JitNode& node) {
     const auto add_write = [&](const Slot& to, const Slot& from) {
       add_step(node, DispatchStep{&operator_for(Primitive::Write), {to.shape, from.shape}, {to, from}});
@@ -121,7 +121,7 @@ class HostPlanBuilder {
   HostPlan& plan_;
   const Graph& graph_;
   PlanBuilder builder_;
-  std::vector<Work> work_;  ///< By step.
+  std::vector<Work> work_;  ///< The work of each step.
 };
 
 HostPlan::HostPlan(const Graph& graph, std::vector<size_t> written, HostTarget& target, Workspace& workspace)

@@ -25,24 +25,25 @@ class Observer {
   /// Must run on the thread that made it.
   virtual ~Observer();
 
-  /// This thread's, or null.
+  /// The observer of this thread, or null.
   static Observer* current();
 
-  /// Around the run of a graph, also if it fails: a model's method, or the callee of the node that began last.
-  /// `is_compiled` says that its regions will run as plans.
+  /// These surround the run of a graph, also if it fails. It is a model's method, or the callee of the node that began
+  /// last. `is_compiled` says that its regions will run as plans.
   virtual void enter(const Graph& /*graph*/, bool /*is_compiled*/) {}
   virtual void leave() noexcept {}
 
-  /// Around each node without blocks that the interpreter runs. `location` is the node's, with the module that runs.
+  /// These surround each node without blocks that the interpreter runs. `location` is the node's, with the module that
+  /// runs.
   virtual void before_node(const JitNode& /*node*/, Args /*inputs*/) {}
   virtual void after_node(const JitNode& /*node*/, const Location& /*location*/, Args /*inputs*/,
                           const IValue& /*result*/) {}
 
-  /// Around a stretch of a compiled graph that is interpreted. If it fails, `leave` ends it.
+  /// These surround a stretch of a compiled graph that is interpreted. If it fails, `leave` ends it.
   virtual void enter_fallback(const Fallback& /*fallback*/) {}
   virtual void leave_fallback() {}
 
-  /// Around each step of a plan.
+  /// These surround each step of a plan.
   virtual void before_step() {}
   virtual void after_step(const std::shared_ptr<const StepSummary>& /*step*/) {}
 

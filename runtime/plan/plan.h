@@ -27,10 +27,10 @@ class Plan {
   virtual bool run(Inputs inputs, Results& results) const = 0;
 
   std::span<const size_t> written() const { return written_; }
-  /// Roughly the memory that only this plan holds.
+  /// Estimates the memory that only this plan holds.
   virtual int64_t bytes() const = 0;
   virtual int64_t step_count() const = 0;
-  /// Roughly what its kernels take on one thread.
+  /// Estimates what its kernels take on one thread.
   virtual int64_t cycles() const = 0;
 
  protected:

@@ -14,15 +14,15 @@ class PlanLayout {
     enum class Kind : uint8_t { Constant, Arena, Input, Result };
 
     Kind kind = Kind::Arena;
-    size_t index = 0;    ///< Of the input or the result.
-    int64_t offset = 0;  ///< In bytes, from the first element.
+    size_t index = 0;    ///< The number of the input or the result.
+    int64_t offset = 0;  ///< It counts bytes from the first element.
     const Tensor* constant = nullptr;
   };
 
   /// `graph` has been through `lower_region`. Its last `staged` outputs lie in the arena, and the others are results.
   PlanLayout(const Graph& graph, size_t staged);
 
-  /// Of the first element of a tensor of the graph.
+  /// Where the first element of a tensor of the graph lies.
   Place place_of(const Value& value) const;
   /// A multiple of `Storage::alignment`.
   int64_t arena_bytes() const { return arena_bytes_; }
@@ -32,11 +32,11 @@ class PlanLayout {
   void place_boundary(const Graph& graph, size_t staged);
   void place_updates(const Graph& graph);
 
-  std::vector<Place> places_;  ///< By value.
+  std::vector<Place> places_;  ///< The place of each value.
   int64_t arena_bytes_ = 0;
 };
 
-/// From the first to the last element of a tensor with sizes.
+/// The bytes from the first to the last element of a tensor with sizes.
 int64_t span_bytes(const Value& value);
 
 }  // namespace relight

@@ -15,8 +15,8 @@ struct Cost {
   double bytes = 0;
 };
 
-/// For a call on tensors of these types, where `inputs` has one for each argument. Products, convolutions and attention
-/// are counted in full, views as nothing, and all else as one operation an element.
+/// Estimates a call on tensors of these types, where `inputs` has one for each argument. Products, convolutions and
+/// attention are counted in full, views as nothing, and all else as one operation an element.
 Cost cost_of(const Operator& op, std::span<const TypePtr> inputs, std::span<const TypePtr> outputs);
 
 /// What a plan remembers of the node behind one of its steps, for observers.
@@ -24,10 +24,10 @@ struct StepSummary {
   /// `node` is a kernel, an overwrite or a call in a lowered region.
   explicit StepSummary(const JitNode& node);
 
-  std::string
-      label;         ///< The operators in a kernel and the sizes of its result: `convolution add relu [1, 64, 56, 56]`.
-  bool is_compiled;  ///< Else it goes through the dispatcher.
-  const Operator* op;  ///< Of a call.
+  /// The operators in a kernel and the sizes of its result: `convolution add relu [1, 64, 56, 56]`.
+  std::string label;
+  bool is_compiled;    ///< If this is false, the step goes through the dispatcher.
+  const Operator* op;  ///< The operator, if the step is a call.
   /// The calls in the model that it does work for, the costliest first. The innermost scope of each has the name of
   /// the operator that was called.
   std::vector<std::shared_ptr<const Scope>> origins;

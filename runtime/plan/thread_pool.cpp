@@ -31,7 +31,7 @@ void relax() {
 
 class Workers::Pool {
  public:
-  /// Null if it is in use.
+  /// Returns null if it is in use.
   static Pool* acquire() {
     // Pools are never freed: their threads run until the process ends, and in a forked child they are gone.
     static Pool* shared = [] {

@@ -11,7 +11,7 @@
 
 namespace relight {
 
-/// The memory and threads that all plans of one model share. Safe to use from several threads.
+/// The memory and threads that all plans of one model share. Several threads may use it.
 class Workspace {
  public:
   /// With 0 `threads`, there is one for each processor that the process may use.
@@ -41,7 +41,7 @@ class Workspace {
 
  private:
   struct Conversion {
-    std::shared_ptr<Storage> source;  ///< Held so that its address, which is in the key, stays unique.
+    std::shared_ptr<Storage> source;  ///< It is held so that its address, which is in the key, stays unique.
     std::weak_ptr<Storage> storage;
     std::shared_ptr<Storage> kept;  ///< The same if it is a single number, which planning reads but no plan holds.
     DType dtype;

@@ -23,7 +23,7 @@ struct Steps {
   std::vector<StepTime> steps;
 };
 
-/// Of the median of a few warm calls.
+/// Times the steps of the median of a few warm calls.
 Steps time_warm_steps(Invocation& invocation) {
   std::vector<std::pair<double, Steps>> calls;
   for (int i = 0; i < profiled_calls; ++i) {

@@ -91,7 +91,7 @@ class InputReader {
   Inputs inputs;
 
  private:
-  /// Of the argument `name`, or else of the next positional one.
+  /// The type of the argument `name`, or else of the next positional one.
   TypePtr type_of(const std::string& name) const {
     const std::vector<Argument>& formals = method_.schema().arguments;
     const size_t index = method_.schema().find_argument(name).value_or(inputs.positional.size() + 1);

@@ -8,7 +8,7 @@
 namespace relight::cli {
 namespace {
 
-/// With a line for each source of kernels, which lists the keys that it serves.
+/// Prints a line for each source of kernels, which lists the keys that it serves.
 void print_report(const OperatorReport& report) {
   fmt::print("{}\n  kind: {}\n  alias analysis: {}\n", report.schema, report.kind, report.alias_analysis);
   Json keys_by_source = Json::object();

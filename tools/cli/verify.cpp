@@ -8,7 +8,7 @@
 namespace relight::cli {
 namespace {
 
-/// As `relight run -o` writes a result.
+/// Converts `value` as `relight run -o` writes a result.
 IValue as_array(const IValue& value) {
   return value.is_number() ? Tensor::scalar(value.to_scalar(), value.to_scalar().exact_dtype()) : value;
 }

@@ -69,7 +69,7 @@ class AttentionKernel final : public KernelCode {
   struct Patch {
     std::span<const Val> batch;
     Val first_query, queries;
-    Val first_slot;  ///< Of the first query in its block.
+    Val first_slot;  ///< The position of the first query in its block.
     Val first_key, keys;
   };
 
@@ -113,7 +113,7 @@ class AttentionKernel final : public KernelCode {
 
   Val in_scratch(Extent array, Val index) const { return offset(scratch_pointer(array), index, bytes()); }
   Val emit_number(Extent bits) const { return convert(bit_cast(bits, Element::F64), element()); }
-  /// In elements.
+  /// Where a row starts, in elements.
   Val start_of_row(Input input, std::span<const Val> batch, Val row) const {
     const Val start = dot(batch, strides_[input]);
     return start + (row * strides_[input][batch_rank_]);

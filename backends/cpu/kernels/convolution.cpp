@@ -7,8 +7,8 @@
 namespace relight::cpu {
 namespace {
 
-/// Null for the direct algorithm. The first shape decides: changing later would stall a call while the weights are
-/// packed again, and keep both forms.
+/// Returns null for the direct algorithm. The first shape decides: changing later would stall a call while the weights
+/// are packed again, and keep both forms.
 const WinogradScheme* choose_scheme(const Convolution& convolution, const Dims& result, const Context& context) {
   const Tensor& weight = convolution.weight;
   if (!suits_winograd(convolution) || size_of(convolution.operands()) < size_of(DType::Float) ||

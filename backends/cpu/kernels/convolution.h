@@ -22,7 +22,7 @@ struct Convolution : Sliding {
   DType operands() const { return input->type()->dtype(); }
   /// The elements in one filter.
   int64_t depth() const { return weight.numel() / weight.size(0); }
-  /// For each tap, in the weight's order: how far it lies from its window's start in each dimension.
+  /// How far each tap lies from its window's start in each dimension, in the weight's order.
   std::vector<Dims> taps() const;
   /// The weight as panels with a batch for each group and a term for each tap, under the name `format`.
   Tensor packed_filters(const std::string& format, const Tile& tile, const Context& context) const;
@@ -35,7 +35,7 @@ Tensor filters_as_matrices(const Tensor& weight, int64_t groups);
 inline constexpr int64_t most_pixels = int64_t{1} << 30;
 /// Up to this many channels in a group, the direct kernel finds each element of a window through a table.
 inline constexpr int64_t few_channels = 7;
-/// From main memory, for each thread. Weights come from there, since a network's rarely fit in a cache.
+/// What one thread reads from main memory in a cycle. Weights come from there, since a network's rarely fit in a cache.
 inline constexpr int64_t streamed_bytes_per_cycle = 5;
 
 /// A matrix product over the input's windows, which are never copied.

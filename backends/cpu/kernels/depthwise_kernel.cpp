@@ -15,7 +15,7 @@ constexpr int pointer_lanes = 8;
 constexpr int64_t pointer_bytes = 8;
 constexpr int64_t most_block_vectors = 4;
 
-/// As many vectors as divide the channels evenly, if some do.
+/// Chooses as many vectors as divide the channels evenly, if some do.
 int64_t block_width(int64_t channels, int lanes) {
   for (int64_t vectors = most_block_vectors; vectors > 1; --vectors) {
     if (channels % (vectors * lanes) == 0) return vectors * lanes;
@@ -82,7 +82,7 @@ class DepthwiseKernel final : public KernelCode {
             variable(result[dim + 2])};
   }
 
-  /// For each input column that a strip reads, from the strip's first: the pixels and taps that read it.
+  /// The pixels and taps that read each input column of a strip, counted from the strip's first.
   std::map<int64_t, std::vector<std::pair<int, int>>> readers() const {
     std::map<int64_t, std::vector<std::pair<int, int>>> by_column;
     for (int pixel = 0; pixel < strip_pixels; ++pixel) {

@@ -31,7 +31,7 @@ class DirectKernel final : public TiledKernel {
   /// One dimension of the output's pixels. The first is the batch.
   struct Axis {
     Extent size;
-    Extent step;  ///< In the input's elements.
+    Extent step;  ///< It counts the input's elements.
     // Only if the input is padded.
     Extent stride;
     Extent input_size;

@@ -30,7 +30,7 @@ class Epilogue {
   int64_t row_rank_;
   ElementCode elements_;
   int64_t cycles_;
-  int lanes_;  ///< Of one step, which may take several registers.
+  int lanes_;  ///< The lanes of one step, which may take several registers.
   bool has_whole_steps_;
   std::vector<Extent> sizes_;
   std::vector<int> operands_;

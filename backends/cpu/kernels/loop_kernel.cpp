@@ -140,7 +140,7 @@ class LoopKernel final : public KernelCode {
   ElementCode elements_;
   int lanes_;
   std::vector<Extent> sizes_;
-  std::vector<std::vector<Extent>> strides_;  ///< By access.
+  std::vector<std::vector<Extent>> strides_;  ///< The strides of each access.
   Extent store_offset_;
   Extent block_;
   std::vector<Extent> task_sizes_;
@@ -278,7 +278,7 @@ class LoopKernel::Emission {
 
   const LoopKernel& kernel_;
   const LoopForm& form_;
-  std::vector<Val> indices_;  ///< Zero outside a dimension's loop.
+  std::vector<Val> indices_;  ///< An index is zero outside its dimension's loop.
   ElementEmitter elements_;
 };
 

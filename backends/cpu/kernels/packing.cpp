@@ -79,7 +79,7 @@ Storage::Restorer unpacker(const Tensor& packed, const PanelLayout& layout, DTyp
   };
 }
 
-/// By swapping ever smaller blocks across the diagonal.
+/// Transposes by swapping ever smaller blocks across the diagonal.
 void transpose(std::vector<Val>& rows) {
   const int count = static_cast<int>(rows.size());
   for (int block = count / 2; block > 0; block /= 2) {

@@ -8,8 +8,8 @@
 
 namespace relight::cpu {
 
-/// For `relight::combine_rows`. A task owns a range of the result's rows, and adds to them in the order of the source.
-/// So no two threads write one element, and the sums are the same whatever the number of threads.
+/// Makes the kernel of `relight::combine_rows`. A task owns a range of the result's rows, and adds to them in the order
+/// of the source. So no two threads write one element, and the sums are the same whatever the number of threads.
 std::unique_ptr<KernelCode> make_scatter_kernel(const LoopForm& form, const Context& context);
 
 }  // namespace relight::cpu

@@ -15,7 +15,7 @@ class Tile final : public Routine {
  public:
   /// The lanes of a vector of row pointers.
   static constexpr int most_rows = 8;
-  /// Of a term in memory: its row pointers, then its panel pointer.
+  /// The size of a term in memory, which holds its row pointers and then its panel pointer.
   static constexpr int64_t term_bytes = 128;
 
   /// How element `k` of a row is found from the row's pointer.
@@ -28,14 +28,14 @@ class Tile final : public Routine {
   static Tile widest(DType dtype, const Context& context);
 
   DType operands() const { return operands_; }
-  /// Of the sums.
+  /// The type in which sums are kept.
   DType dtype() const { return dtype_; }
   emit::Shape vector() const;
   int rows() const { return rows_; }
   int64_t width() const { return int64_t{vectors_} * lanes_; }
-  /// Of `depth` rows of a panel.
+  /// The size of `depth` rows of a panel.
   int64_t panel_bytes(int64_t depth) const { return depth * width() * size_of(dtype_); }
-  /// Roughly, for a whole product of these sizes.
+  /// Estimates the time of a whole product of these sizes.
   int64_t cycles(int64_t rows, int64_t depth, int64_t columns) const;
 
   /// Makes the tile part of a kernel's key.
@@ -45,8 +45,8 @@ class Tile final : public Routine {
   /// but it walks the page tables every time, which makes a tile several times slower.
   struct Prefetch {
     emit::Val weights;
-    emit::Val bytes;      ///< Of all the weights.
-    emit::Variable next;  ///< In bytes from their start.
+    emit::Val bytes;      ///< The size of all the weights.
+    emit::Variable next;  ///< The position to fetch next, in bytes from their start.
     emit::Val step;
   };
   /// The `step` with which `tiles` calls fetch as much memory as the panels that each of them reads.
@@ -58,10 +58,10 @@ class Tile final : public Routine {
     emit::Val row_count;
     emit::Val terms;
     emit::Val term_count;  ///< May be zero.
-    emit::Val depth;       ///< Of each term.
+    emit::Val depth;       ///< The depth of each term.
     emit::Val panel_count;
     emit::Val panel_depth;  ///< The rows from one panel to the next.
-    /// For `ByOffsets`: the position of each element from its row's pointer, in bytes.
+    /// With `ByOffsets`, it gives the position of each element from its row's pointer, in bytes.
     std::optional<emit::Val> offsets;
   };
   void emit_call(const Call& call, const Prefetch* prefetch = nullptr) const;

@@ -78,7 +78,7 @@ class WinogradKernel final : public KernelCode {
 
   int lanes() const { return tile_.vector().lanes; }
 
-  /// In elements. One more cache line keeps the patches out of each other's cache sets.
+  /// The stride counts elements. One more cache line keeps the patches out of each other's cache sets.
   int64_t patch_stride(int64_t plane) const { return (scheme_.planes() * plane) + (Storage::alignment / bytes); }
   int64_t product_stride() const { return patch_stride(tile_.width()); }
 
@@ -298,7 +298,7 @@ class WinogradKernel final : public KernelCode {
   std::array<Axis, 2> axes_;
   std::vector<Extent> patch_counts_;
   Extent patches_, panels_, blocks_, groups_, filter_bytes_, prefetch_step_;
-  Extent input_plane_, input_stride_;  ///< In elements.
+  Extent input_plane_, input_stride_;  ///< These count elements.
   Extent inputs_, products_, corners_;
 };
 

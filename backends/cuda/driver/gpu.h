@@ -9,7 +9,7 @@
 
 namespace relight::cuda {
 
-/// One GPU, which all models in the process share. Safe to use from several threads.
+/// One GPU, which all models in the process share. Several threads may use it.
 ///
 /// All work and all allocations are ordered on the default stream of the primary context, which PyTorch uses too. So
 /// memory can be freed while the kernels that read it are still waiting.
@@ -37,7 +37,7 @@ class Gpu {
   const Machine& machine() const { return machine_; }
   const Driver& driver() const { return driver_; }
 
-  /// Aligned to 256 bytes. Throws if memory runs out.
+  /// The memory is aligned to 256 bytes. Throws if memory runs out.
   std::shared_ptr<Storage> allocate(int64_t bytes);
   /// Copies bytes. Each side is on this GPU or on the host, and the host's is done with when it returns.
   void copy_bytes(Storage& to, int64_t to_offset, const Storage& from, int64_t from_offset, int64_t bytes) const;

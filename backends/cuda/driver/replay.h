@@ -23,7 +23,7 @@ class Replay {
  private:
   struct Recording {
     Addresses addresses;
-    OwnedHandle graph;  ///< Null until the second time.
+    OwnedHandle graph;  ///< It is null until the second time.
   };
 
   std::list<Recording> recordings_;  ///< The most recently used first.

@@ -115,7 +115,7 @@ class AttentionKernel final : public Kernel {
     });
   }
 
-  std::vector<Extent> queries_;  ///< With the batch dimensions.
+  std::vector<Extent> queries_;  ///< The sizes of the batch dimensions, and the number of queries.
   Strided query_, key_, value_;
   std::optional<Strided> bias_, mask_;
   Strided result_;

@@ -18,14 +18,14 @@ inline constexpr int64_t base_alignment = 16;
 
 /// Elements that a launch reads or writes: within a value of the graph, or else within the plan's scratch memory.
 struct Operand {
-  /// All of `value`.
+  /// Describes all of `value`.
   static Operand of(Value* value);
   /// All of a constant, which the plan copies to be dense in `order`.
   static Operand reordered(Value* constant, const Dims& order);
 
   /// Other elements of the same memory. The offset of `view` counts from this operand's first element.
   Operand viewed(Geometry view) const;
-  /// Of the address of the first element, up to `base_alignment`.
+  /// The alignment of the address of the first element, up to `base_alignment`.
   int64_t alignment() const;
 
   Value* value = nullptr;
@@ -47,7 +47,7 @@ class Launch {
   virtual ~Launch() = default;
 
   const std::vector<Operand>& operands() const { return operands_; }
-  /// Null for a call of a library.
+  /// Returns null for a call of a library.
   virtual const Routine* routine() const { return nullptr; }
   /// Whether it may find an index or a divisor invalid.
   virtual bool can_fault() const { return false; }

@@ -13,7 +13,7 @@ using namespace emit;
 using Source = LoopForm::Source;
 
 constexpr int vector_lanes = 4;
-/// About as many threads as keep a GPU busy.
+/// About this many threads keep a GPU busy.
 constexpr int64_t enough_threads = 16384;
 /// One thread folds a reduction of up to this many elements, however they lie.
 constexpr int64_t short_depth = 16;
@@ -105,7 +105,7 @@ class LoopKernel final : public Kernel {
   std::vector<Strided> accesses_;
   int lanes_;
   std::vector<Extent> steps_;  ///< The sizes, in vectors.
-  Extent depth_;               ///< Likewise.
+  Extent depth_;               ///< It counts vectors too.
   bool has_long_sums_;
 };
 
@@ -205,7 +205,7 @@ class LoopKernel::Emission {
   const LoopForm& form_;
   const Nest& nest_;
   Val member_;
-  std::vector<Val> indices_;  ///< Zero outside a dimension's loop.
+  std::vector<Val> indices_;  ///< An index is zero outside its dimension's loop.
   ElementEmitter elements_;
 };
 

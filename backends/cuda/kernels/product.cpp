@@ -35,7 +35,7 @@ std::optional<Matrix> as_matrix(const Geometry& geometry) {
   return std::nullopt;
 }
 
-/// In the library's order: A, B, and the result.
+/// A number for each of A, B and the result, in the library's order.
 using Sides = std::array<int64_t, 3>;
 
 struct Batch {
@@ -96,7 +96,7 @@ struct ReadyProduct {
   DType dtype;
   std::optional<int> bias;
   std::optional<int> residual;
-  std::vector<Sides> starts;  ///< In bytes, for each call that the batches need.
+  std::vector<Sides> starts;  ///< Where the matrices start, in bytes, in each call that the batches need.
   Handle library;
   OwnedHandle product;
   std::array<OwnedHandle, 3> layouts;
@@ -137,7 +137,7 @@ class Product final : public Launch {
  private:
   Matrix matrix(int side) const { return as_matrix(operands()[side].geometry).value(); }
 
-  /// Of every matrix in the batches.
+  /// The alignment that every matrix in the batches has.
   uint32_t alignment_of(int side) const {
     int64_t alignment = operands()[side].alignment();
     for (const Batch& batch : batches_) alignment = std::gcd(alignment, batch.strides[side] * size_of(dtype_));

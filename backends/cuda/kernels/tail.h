@@ -9,7 +9,7 @@ namespace relight::cuda {
 struct Tail {
   bool is_empty() const { return !bias && !residual && !has_relu; }
 
-  std::optional<Operand> bias;      ///< Dense along the channels, and the same along all else.
+  std::optional<Operand> bias;      ///< It is dense along the channels, and the same along all else.
   std::optional<Operand> residual;  ///< Laid out like the store.
   bool has_relu = false;
 };

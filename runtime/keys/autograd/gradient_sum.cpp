@@ -29,7 +29,7 @@ Geometry simplified(const Geometry& window) {
   return result;
 }
 
-/// Both are simplified. Sees memory as rows of the largest stride, and compares the places that they take in a row.
+/// Both must be simplified. Sees memory as rows of the largest stride, and compares the places that they take in a row.
 bool are_apart(Geometry a, Geometry b) {
   if (a.offset + a.span() <= b.offset || b.offset + b.span() <= a.offset) return true;
   const int64_t row = std::max(a.rank() > 0 ? a.strides[0] : 0, b.rank() > 0 ? b.strides[0] : 0);

@@ -19,7 +19,7 @@ struct Request {
   GradientSum sum{place.version->layout, place.version->dtype};
   bool is_reached = false;
 
-  /// In the order of dimensions that the tensor has.
+  /// Returns the gradient in the order of dimensions that the tensor has.
   Tensor result() {
     if (!is_reached) return {};
     const Geometry layout = layout_for(Tensor::meta(place.dtype, Geometry{place.window.sizes, place.window.strides}));
@@ -119,7 +119,7 @@ class Reverse {
   Tape::Inner inner_;
   std::vector<Request> requests_;
   std::unordered_multimap<const Version*, Request*> requests_of_;
-  std::unordered_set<const Version*> on_the_way_;  ///< Made from a version whose gradient is asked for.
+  std::unordered_set<const Version*> on_the_way_;  ///< These were made from a version whose gradient is asked for.
   std::unordered_map<const Version*, GradientSum> sums_;
 };
 

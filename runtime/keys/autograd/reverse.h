@@ -8,7 +8,7 @@ namespace relight {
 /// What is differentiated: the sum of each output times its seed.
 struct Objective {
   std::vector<Tensor> outputs;
-  std::vector<Tensor> seeds;  ///< Undefined for ones.
+  std::vector<Tensor> seeds;  ///< An undefined seed stands for ones.
   /// Whether the gradients get a history of their own, for higher derivatives.
   bool creates_graph = false;
 };

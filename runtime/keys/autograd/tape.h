@@ -23,26 +23,26 @@ struct Version {
 
   /// The elements of an earlier version that a tensor stood for.
   struct Read {
-    std::shared_ptr<Version> version;  ///< Null if the tensor had no history.
+    std::shared_ptr<Version> version;  ///< It is null if the tensor had no history.
     Geometry window;
     DType dtype;
     uint64_t lineage;
   };
   struct Edge {
     Read source;
-    size_t operand = 0;  ///< Of the call, as in `Backward`.
+    size_t operand = 0;  ///< The call's argument, as in `Backward`.
     size_t item = 0;
-    Geometry target;  ///< Of a write.
+    Geometry target;  ///< The elements that a write goes to.
   };
 
   Kind kind;
-  Geometry layout;  ///< Dense, and over all of the memory.
+  Geometry layout;  ///< It is dense, and covers all of the memory.
   DType dtype;
   std::vector<Edge> edges;            ///< The operands that have a history, or writes that do not overlap.
   std::shared_ptr<Version> previous;  ///< What the writes went into, if that had a history.
   std::shared_ptr<SavedCall> call;
   size_t result = 0;
-  Tensor gradient;  ///< Its `.grad`.
+  Tensor gradient;  ///< This is the tensor's `.grad`.
   bool keeps_gradient = false;
   bool is_read = false;
   Memory memory;
@@ -61,7 +61,7 @@ class Tape {
   Tape& operator=(const Tape&) = delete;
   ~Tape();
 
-  /// Null if this thread has none.
+  /// Returns null if this thread has none.
   static Tape* current();
 
   // The fallbacks of the keys.
@@ -123,9 +123,9 @@ class Tape {
   const Graph* method_;
   std::vector<std::shared_ptr<Version>> versions_;
   std::map<Memory, std::shared_ptr<Version>> newest_;
-  std::unordered_map<uint64_t, View> views_;  ///< By lineage.
+  std::unordered_map<uint64_t, View> views_;  ///< The key is a view's lineage.
   std::unordered_multimap<const Storage*, std::weak_ptr<SavedCall>> readers_;
-  Args model_arguments_;  ///< Of the model's call that is running, unless that writes.
+  Args model_arguments_;  ///< The arguments of the model's call that is running, unless that writes.
   int depth_ = 0;
   bool is_blank_ = true;
   bool holds_gradients_ = false;

@@ -16,14 +16,14 @@ enum class Combine : uint8_t { Replace, Add, Multiply, Min, Max };
 Tensor scatter(const Tensor& self, const Tensors& indices, const Tensor& source, Combine combine, bool wraps = false);
 /// `scatter` through `relight::combine_rows`. There must be an index, and no tensor may be empty.
 Tensor scatter_as_rows(const Tensor& self, const Tensors& indices, const Tensor& source, Combine combine, bool wraps);
-/// `scatter` in place.
+/// Does what `scatter` does, in place.
 void scatter_(const Tensor& self, const Tensors& indices, const Tensor& source, Combine combine, bool wraps = false);
 /// `scatter` by "sum", "prod", "mean", "amax" or "amin". Without `include_self`, an element of `self` counts only if
 /// nothing lands on it.
 Tensor scatter_reduce(const Tensor& self, const Tensors& indices, const Tensor& source, std::string_view reduction,
                       bool include_self);
 
-/// `aten::gather`.
+/// Computes `aten::gather`.
 Tensor gather_along(const Tensor& self, int64_t dim, const Tensor& index);
 
 /// The meaning of `self[indices]`, where each index is an integer tensor, a mask or None.

@@ -110,7 +110,7 @@ Tensor scatter_kernel(const Tensor& self, const Tensors& indices, const Tensor& 
   return cast(result, self.dtype());
 }
 
-/// `self[indices]`.
+/// Returns `self[indices]`.
 Tensor slices_at(const Tensor& self, const Tensors& indices, bool wraps) {
   Tensor source = self;
   Tensors spread;

@@ -30,7 +30,7 @@ Labels parse_term(std::string_view term, int64_t ellipsis_rank) {
 
 struct Equation {
   std::vector<Labels> inputs;
-  Labels order;  ///< Each label once: those of the output, and then those that are summed over.
+  Labels order;  ///< It lists each label once: those of the output, and then those that are summed over.
   int64_t output_rank = 0;
 };
 

@@ -17,7 +17,7 @@ class Batch {
   explicit Batch(const Tensor& source)
       : elements_(source), dtype_(source.dtype()), rows_(source.size(-2)), columns_(source.size(-1)) {}
 
-  /// Zero if the matrices are empty, since there is then nothing to do.
+  /// Returns zero if the matrices are empty, since there is then nothing to do.
   int64_t count() const { return elements_.empty() ? 0 : std::ssize(elements_) / (rows_ * columns_); }
   Eigen::Map<Matrix<T>> operator[](int64_t i) const {
     return {elements_.data() + (i * rows_ * columns_), rows_, columns_};

@@ -42,7 +42,7 @@ Triple svd_shape(const Tensor& a) {
   return {like(a), per_diagonal(a, real_type(a.dtype())), like(a)};
 }
 
-/// For an operator that applies something like `a` to the columns of `b`.
+/// Gives the result's shape for an operator that applies something like `a` to the columns of `b`.
 Tensor applied_shape(const Tensor& a, const Tensor& b) {
   check_matrices(a);
   check(a.dtype() == b.dtype() && batch_sizes(a) == batch_sizes(b) && a.size(-2) == b.size(-2),

@@ -96,7 +96,7 @@ Tensor tensorsolve(Tensor a, const Tensor& b, const std::optional<Dims>& moved) 
 /// Singular values count as zero up to the greater of these. Each is None, a number, or a tensor with one a matrix.
 struct Tolerance {
   IValue absolute;
-  IValue relative;  ///< To the largest singular value.
+  IValue relative;  ///< It is relative to the largest singular value.
 };
 
 /// Which of the singular `values` of `a` count.

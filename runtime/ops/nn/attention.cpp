@@ -73,7 +73,7 @@ bool is_fused_in_pytorch(const Tensor& query, const Tensor& key, const Tensor& v
          (!mask.defined() || mask.dim() == 2 || mask.dim() == 4);
 }
 
-/// True where a key comes after its query.
+/// Returns a mask that is true where a key comes after its query.
 Tensor later_keys(int64_t first_query, int64_t queries, int64_t keys) {
   return iota(keys) > unsqueeze(iota(queries) + first_query, 1);
 }

@@ -146,7 +146,7 @@ Tensor batched(const Tensor& input, int64_t rank, Layer layer) {
   return input.dim() == rank + 2 ? layer(input) : squeeze(layer(unsqueeze(input, 0)), {0});
 }
 
-/// Over `[time, batch, channels]`, with a weight of `[taps, inputs, outputs]`.
+/// Convolves over `[time, batch, channels]`, with a weight of `[taps, inputs, outputs]`.
 Tensor time_major_convolution(const Tensor& self, const Tensor& weight, const Tensor& bias, int64_t padding) {
   const Tensor result =
       call<"aten::conv1d">(permute(self, {1, 2, 0}), permute(weight, {2, 1, 0}), bias, Dims{1}, Dims{padding}, Dims{1});

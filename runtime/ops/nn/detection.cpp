@@ -140,7 +140,7 @@ struct Bin {
   const Side* rows;
   const Side* columns;
 
-  /// Of the channels from `first` on, one for each of `results`, which start at zero.
+  /// Averages the channels from `first` on, one for each of `results`, which start at zero.
   void average(int64_t first, std::span<Real> results) const {
     for (const auto& [y, row_weight] : *rows) {
       for (const auto& [x, column_weight] : *columns) {

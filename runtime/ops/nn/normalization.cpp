@@ -11,7 +11,7 @@ struct Moments {
   Tensor variance;  ///< Biased.
 };
 
-/// In two passes: the mean of the squares less the square of the mean would cancel.
+/// It takes two passes, since the mean of the squares less the square of the mean would cancel.
 Moments moments(const Tensor& x, const Dims& dims) {
   const Tensor center = mean(x, dims);
   const Tensor centered = x - center;

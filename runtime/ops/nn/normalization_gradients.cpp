@@ -15,10 +15,10 @@ void check_gradient(const Tensor& gradient, const Tensor& tensor) {
 /// A call of `(input - center) * scale * weight + bias`, in which all broadcast together.
 struct Normalization {
   Tensor input;
-  Tensor center;  ///< Undefined if the input is only scaled.
+  Tensor center;  ///< It is undefined if the input is only scaled.
   Tensor scale;
   Tensor weight;  ///< May be undefined.
-  /// The dimensions over which the statistics were taken from the input. Nothing if they are constants.
+  /// The dimensions over which the statistics were taken from the input. It is absent if they are constants.
   std::optional<Dims> observed_dims;
   /// The dimensions along which the weight and the bias repeat.
   Dims shared_dims;

@@ -13,7 +13,7 @@ enum class Padding : uint8_t { Zeros, Border, Reflection };
 struct Tap {
   Tensor index;      ///< Always in range.
   Tensor is_inside;  ///< Where this is false, the tap reads zero.
-  Tensor weight;     ///< Undefined for 1.
+  Tensor weight;     ///< An undefined weight stands for 1.
 };
 
 using Taps = std::vector<Tap>;

@@ -23,7 +23,7 @@ struct Ragged {
           marked);
   }
 
-  /// As `[batch, steps, 1]`. The lookup fails on anything but a mark.
+  /// Returns a mask of `[batch, steps, 1]`. The lookup fails on anything but a mark.
   Tensor is_padding() const { return gather(iota(2) == 0, {cast(marks, DType::Long) - padding_mark}); }
 
   Tensor features;
@@ -65,7 +65,7 @@ Tensor fill_padding(const Tensor& marked, double fill, const std::optional<Dims>
 struct MultiHead {
   int64_t width;
   int64_t heads;
-  Tensor in_weight;  ///< For the queries, keys and values together.
+  Tensor in_weight;  ///< It projects the queries, keys and values together.
   Tensor in_bias;
   Tensor out_weight;
   Tensor out_bias;

@@ -24,7 +24,7 @@ T hankel_series(double order, T z) {
   return total;
 }
 
-/// `exp(-abs(x)) * I(x)`.
+/// Computes `exp(-abs(x)) * I(x)`.
 template <int Order>
 double scaled_i(double x) {
   if (x < 0) return Order == 0 ? scaled_i<Order>(-x) : -scaled_i<Order>(-x);
@@ -40,7 +40,7 @@ double bessel_i(double x) {
   return scaled_i<Order>(x) * std::exp(std::abs(x));
 }
 
-/// `exp(x) * K(x)`.
+/// Computes `exp(x) * K(x)`.
 double scaled_k_of_order(double order, double x) {
   if (!(x > 0)) return x == 0 ? infinity : not_a_number;
   if (x >= asymptotic) return hankel_series(order, x) * std::sqrt(pi / (2 * x));

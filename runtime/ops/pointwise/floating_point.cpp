@@ -13,7 +13,7 @@ namespace {
 using enum Promotion;
 
 struct FloatFormat {
-  int digits;        ///< Of the significand, in binary.
+  int digits;        ///< The binary digits of the significand.
   int max_exponent;  ///< That of the smallest normal number is one minus this.
 };
 

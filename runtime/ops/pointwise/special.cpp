@@ -26,7 +26,7 @@ double scaled_erfc(double x) {
   return inv_sqrtpi / denominator;
 }
 
-/// For `y` in (0, 1]. Newton's method on the logarithm, which is concave, converges from above.
+/// `y` must lie in (0, 1]. Newton's method on the logarithm, which is concave, converges from above.
 double inverse_erfc(double y) {
   double x = std::sqrt(-std::log(y));
   for (int round = 0; round < 8; ++round) {

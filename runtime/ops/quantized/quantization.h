@@ -34,7 +34,7 @@ inline bool has_channels_innermost(const Tensor& image) {
 
 /// The quantizer of `quantized`, which must be per tensor.
 const Quantizer& single_quantizer(const Tensor& quantized);
-/// For a result of the same type as `input`.
+/// Makes the quantizer of a result that has the type of `input`.
 inline Quantizer result_quantizer(const Tensor& input, double scale, int64_t zero_point) {
   return {quantizer_of(input).type, scale, zero_point};
 }

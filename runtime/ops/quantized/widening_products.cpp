@@ -33,7 +33,7 @@ IValue widened_convolution_shape(Args args) {
   });
 }
 
-/// In a type whose products are exact.
+/// Returns `operand` in a type whose products are exact.
 Tensor exact(const Tensor& operand) {
   return is_integral(operand.dtype()) ? cast(operand, DType::Double) : widen(cast(operand, DType::BFloat16));
 }

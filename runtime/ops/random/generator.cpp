@@ -85,7 +85,7 @@ class Generator {
     return high << 32 | word();
   }
 
-  /// From 0 up to 1, in steps that `Real` holds exactly.
+  /// Draws a number from 0 up to 1, in steps that `Real` holds exactly.
   template <class Real>
   Real uniform() {
     constexpr uint64_t steps = uint64_t{1} << std::numeric_limits<Real>::digits;

@@ -56,7 +56,7 @@ int64_t largest_exact(DType dtype) {
   }
 }
 
-/// From `from` up to `to`, or as far as the type goes.
+/// Draws integers from `from` up to `to`, or as far as the type goes.
 Tensor integers(const Geometry& layout, DType dtype, int64_t from, std::optional<int64_t> to) {
   check(!to || from < *to, "the range from {} to {} is empty", from, to.value_or(0));
   const int64_t highest = to ? *to - 1 : largest_exact(dtype);
@@ -147,7 +147,7 @@ void define_like(Library& library, std::string_view name, std::string_view argum
       .in_place();
 }
 
-/// For an operator whose in-place form is named differently.
+/// Defines an operator whose in-place form is named differently.
 template <class Function>
 void define_like(Library& library, std::string_view name, std::string_view in_place_name, std::string_view arguments,
                  Function function) {

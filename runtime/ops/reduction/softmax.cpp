@@ -19,7 +19,7 @@ Tensor softmax(const Tensor& self, int64_t dim, OptionalDType dtype) {
   return packed(cast(IsLog ? shifted - log(total) : weights * (1 / total), input.dtype()));
 }
 
-/// As `softmax`, but a row that is masked out entirely gives zeros instead of NaN.
+/// Computes `softmax`, but a row that is masked out entirely gives zeros instead of NaN.
 Tensor safe_softmax(const Tensor& self, int64_t dim, OptionalDType dtype) {
   const Tensor is_masked = call<"aten::all.dim">(self == -HUGE_VAL, dim, true);
   const Tensor scores = needs_gradient(self) ? where(is_masked, 0, self) : self;  // A NaN would reach the gradient.

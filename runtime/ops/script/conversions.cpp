@@ -30,7 +30,7 @@ bool truth(const IValue& value) {
   return number(value).to_bool();
 }
 
-/// For a tensor that stands where a number is expected.
+/// Converts a tensor that stands where a number is expected.
 Scalar implicit_number(const Tensor& a) {
   check(a.dim() == 0, "a tensor that stands for a number must have no dimensions");
   return item(a);

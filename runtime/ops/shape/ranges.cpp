@@ -46,7 +46,7 @@ DType spaced_type(const IValue& start, const IValue& end, OptionalDType dtype) {
   return dtype.value_or(DType::ComplexFloat);
 }
 
-/// In double precision, between ends that are first rounded to `dtype`.
+/// Computes in double precision, between ends that are first rounded to `dtype`.
 Tensor evenly_spaced(const IValue& start, const IValue& end, int64_t count, DType dtype) {
   check(count >= 0, "the number of steps must not be negative, but is {}", count);
   const auto rounded = [&](const IValue& value) {

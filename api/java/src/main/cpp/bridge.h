@@ -38,7 +38,7 @@ class Bytes {
  public:
   Bytes(JNIEnv* env, jbyteArray array);
 
-  /// Null for a null array. A zero follows the bytes.
+  /// Returns null for a null array. A zero follows the bytes.
   const char* data() const { return bytes_ ? bytes_->c_str() : nullptr; }
   size_t size() const { return bytes_ ? bytes_->size() : 0; }
 
@@ -47,7 +47,7 @@ class Bytes {
 };
 
 jbyteArray to_java(JNIEnv* env, std::string_view bytes);
-/// Null for null.
+/// Returns null for null.
 jbyteArray to_java(JNIEnv* env, const char* text);
 jlongArray to_java(JNIEnv* env, const std::vector<jlong>& numbers);
 
