@@ -2,14 +2,9 @@
 
 #include "backends/cpu/kernels/context.h"
 #include "runtime/dispatch/operator.h"
-#include "runtime/ops/quantized/widening_products.h"
 
-/// Contractions of bytes and of bfloat16. The kernels take four bytes or two bfloat16 along the depth as one *word*,
-/// and with that, tiles, panels and windows are those of floats.
+/// Lowers contractions of bytes and of bfloat16 to the forms that the kernels take.
 namespace relight::cpu {
-
-/// How many elements of `dtype` a tile takes at once.
-inline int64_t per_word(DType dtype) { return size_of(sum_type(dtype)) / size_of(dtype); }
 
 /// Whether `op` is one of the contractions in runtime/ops/quantized/widening_products.h.
 bool is_widening(const Operator& op);

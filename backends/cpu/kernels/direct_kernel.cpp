@@ -3,7 +3,7 @@
 #include "backends/cpu/kernels/convolution.h"
 #include "backends/cpu/kernels/packing.h"
 #include "backends/cpu/kernels/tiled_kernel.h"
-#include "backends/cpu/widening.h"
+#include "backends/cpu/kernels/words.h"
 #include "runtime/ops/functional.h"
 
 namespace relight::cpu {

@@ -1,7 +1,7 @@
 #include "backends/cpu/kernels/contractions.h"
 #include "backends/cpu/kernels/packing.h"
 #include "backends/cpu/kernels/tiled_kernel.h"
-#include "backends/cpu/widening.h"
+#include "backends/cpu/kernels/words.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/linalg/matmul.h"
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "backends/cpu/widening.h"
+#include "backends/cpu/kernels/words.h"
 #include "runtime/ops/functional.h"
 #include "runtime/plan/fused_kernel.h"
 #include "runtime/plan/thread_pool.h"

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "backends/codegen/element_code.h"
-#include "backends/cpu/widening.h"
+#include "backends/cpu/kernels/words.h"
 
 namespace relight::cpu {
 namespace {
