@@ -38,14 +38,15 @@ target_link_libraries(c_api_users PRIVATE relight_options JNI::JNI)
 
 find_program(file_check FileCheck HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH)
 if(NOT file_check)
-  message(FATAL_ERROR "The tests need FileCheck (Debian: llvm-22-tools). tools/install-deps installs all they need.")
+  message(FATAL_ERROR "The tests need FileCheck (Debian: llvm-22-tools). `tools/install-deps tests` installs it.")
 endif()
 file(GLOB_RECURSE checked_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/tests tests/*.ir tests/*.test)
 foreach(file ${checked_files})
   add_test(NAME ${file} COMMAND ${PROJECT_SOURCE_DIR}/tests/support/run-lines tests/${file}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_property(TEST ${file} PROPERTY ENVIRONMENT_MODIFICATION
-    PATH=path_list_prepend:${LLVM_TOOLS_BINARY_DIR} PATH=path_list_prepend:${package_folder})
+    PATH=path_list_prepend:${LLVM_TOOLS_BINARY_DIR} PATH=path_list_prepend:${package_folder}
+    PATH=path_list_prepend:${PROJECT_SOURCE_DIR}/tests/support)
 endforeach()
 
 if(RELIGHT_PYTHON)

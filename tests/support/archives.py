@@ -7,8 +7,6 @@ import textwrap
 import zipfile
 from dataclasses import dataclass, field
 
-import numpy as np
-
 STORAGES = {"float32": "Float", "float64": "Double", "int64": "Long", "int32": "Int", "bool": "Bool"}
 
 
@@ -33,11 +31,9 @@ def annotation(value):
     match value:
         case Module():
             return f"__torch__.{value.name}"
-        case np.ndarray():
-            return "Tensor"
         case list():
             return f"List[{annotation(value[0])}]"
-    return type(value).__name__
+    return "Tensor" if hasattr(value, "dtype") else type(value).__name__
 
 
 class Pickler:
