@@ -11,8 +11,26 @@ else()
 endif()
 
 install(FILES api/c/relight.h DESTINATION ${include_folder}/relight)
-install(DIRECTORY ir runtime api DESTINATION ${include_folder}/relight
-  FILES_MATCHING PATTERN "*.h" REGEX "/api/(c|java|python)$" EXCLUDE)
+
+# The headers of the manual's C++ APIs. They are installed with those that they include, and no others.
+set(pending
+  api/graph_model.h api/optimizer.h api/profile.h api/profile_report.h api/session.h api/value_files.h
+  ir/budget.h ir/match_schema.h ir/printer.h
+  runtime/autograd/backward.h runtime/autograd/pull_back.h runtime/extension.h runtime/ops/named_arguments.h
+  runtime/fallback/cursor.h runtime/fallback/overlap.h runtime/ops/random/random.h)
+set(public_headers)
+while(pending)
+  list(POP_FRONT pending header)
+  if(NOT header IN_LIST public_headers)
+    list(APPEND public_headers ${header})
+    cmake_path(GET header PARENT_PATH folder)
+    install(FILES ${header} DESTINATION ${include_folder}/relight/${folder})
+    file(STRINGS ${header} includes REGEX "^#include \"")
+    list(TRANSFORM includes REPLACE "^#include \"([^\"]+)\".*" "\\1")
+    list(APPEND pending ${includes})
+  endif()
+endwhile()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${public_headers})
 
 include(CMakePackageConfigHelpers)
 configure_package_config_file(cmake/relightConfig.cmake.in relightConfig.cmake
