@@ -1,6 +1,6 @@
 """Time a NequIP potential beside TorchScript, in turns, with another number of edges in each call.
 
-CASE is a folder of the conformance suite, such as wild-advanced/nequip-toluene. The edges repeat its own.
+CASE is a case as tests/conformance/cases.py describes it, of a deployed NequIP model. The edges repeat its own.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Time under PyTorch what `model.save` wrote beside `torch.jit.freeze` of the original, in turns.
 
-CASE is a folder of the conformance suite, such as zoo/resnet50.
+CASE is a case that tests/conformance/setup builds, such as zoo/resnet50.
 """
 
 import argparse

@@ -15,10 +15,9 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from programs import PROGRAMS
-
 import relight
 from archives import archive, members_of, zipped
+from programs import PROGRAMS
 
 MOST_SECONDS = 20
 MOST_BYTES = 4 << 30

@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from programs import PROGRAMS
 
 import relight
 from archives import Pickler, archive
 from commands import command
 from models import floats
+from programs import PROGRAMS
 
 
 def main(root):

@@ -11,18 +11,25 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
+from cases import CACHE
 from exported import Exported
 
-WILD = Path(__file__).parents[3] / "shared/conformance/wild"
-ZOO = Path(os.environ.get("RELIGHT_CASES", Path.home() / ".cache/relight-cases")) / "zoo"
+ZOO = CACHE / "zoo"
+# Other people's archives are not in the repository. Each lies in a folder of its own, as model.pt.
+PUBLISHED = Path(os.environ.get("RELIGHT_PUBLISHED", ""))
+
+
+def published(name, inputs):
+    is_absent = pytest.mark.skipif("RELIGHT_PUBLISHED" not in os.environ, reason=f"needs $RELIGHT_PUBLISHED/{name}")
+    return [pytest.param(PUBLISHED / name, inputs, target, marks=is_absent) for target in ["host", "aarch64"]]
 
 
 @pytest.mark.parametrize(
     ("case", "inputs", "target"),
     [
         *[(ZOO / "policy", ["1x48"], target) for target in ["host", "aarch64"]],
-        *[(WILD / "unitree-g1-lstm", ["1x47"], target) for target in ["host", "aarch64"]],
-        *[(WILD / "silero-vad-v6", ["1x512", "16000"], target) for target in ["host", "aarch64"]],
+        *published("unitree-g1-lstm", ["1x47"]),
+        *published("silero-vad-v6", ["1x512", "16000"]),
         *[(ZOO / "resnet50", ["1x3x224x224"], target) for target in ["host", "avx2"]],
     ],
     ids=lambda value: value.name if isinstance(value, Path) else None,

@@ -6,7 +6,7 @@ import itertools
 import pytest
 import torch
 from torch import Tensor  # noqa: F401  (TorchScript resolves it.)
-from torch.nn import functional as F  # noqa: F401, N812
+from torch.nn import functional as F  # noqa: F401
 
 import relight
 

@@ -1,16 +1,15 @@
 """NVIDIA's assembler takes the kernels of the conformance suite's timed models."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
 
+from cases import CACHE
 from ptxas import ARCHITECTURES, assemble
 
-ZOO = Path(os.environ.get("RELIGHT_CASES", Path.home() / ".cache/relight-cases")) / "zoo"
+ZOO = CACHE / "zoo"
 TIMED = """
     bert_base box_overlap convnext_tiny efficientnet_b0 llama_small lstm_tagger minilm mobilenet_v3 normed_recurrence
     policy resnet18_batch8 resnet50 unet vit_small whisper_encoder
