@@ -7,6 +7,7 @@
 #include "runtime/capture/single_calls.h"
 #include "runtime/dispatch/modes.h"
 #include "runtime/extension.h"
+#include "runtime/ops/shape/copies.h"
 #include "runtime/plan/observer.h"
 
 namespace relight::cuda {
@@ -50,8 +51,7 @@ Tensor allocate(int64_t bytes, Device device) {
 }
 
 void copy_bytes(const Tensor& to, const Tensor& from) {
-  const auto is_span = [](const Tensor& tensor) { return tensor.dtype() == DType::Byte && tensor.is_contiguous(); };
-  check(is_span(to) && is_span(from) && to.numel() == from.numel(), "cannot copy {} to {} as bytes", from, to);
+  check_byte_spans(to, from);
   gpu_of(std::array<IValue, 2>{to, from})
       .copy_bytes(*to.storage(), to.offset(), *from.storage(), from.offset(), to.numel());
 }

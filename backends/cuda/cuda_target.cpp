@@ -76,15 +76,12 @@ std::optional<IValue> lower_attention(const Operator& op, Args args) {
 
 /// Threads have no order, so the last slice for each place is found first. That is the one which the CPU would keep.
 Tensor replace_through_positions(const Tensor& self, const Tensors& indices, const Tensor& source, bool wraps) {
-  Dims index_sizes;
-  for (const Tensor& index : indices) index_sizes = broadcast_sizes(index_sizes, index.sizes());
+  const Dims index_sizes = broadcast_indices(indices);
   const Dims places(self.sizes().begin(), self.sizes().begin() + std::ssize(indices));
-  Dims selected = index_sizes;
-  selected.insert(selected.end(), self.sizes().begin() + std::ssize(indices), self.sizes().end());
 
   const Tensor positions = view(iota(numel(index_sizes)), index_sizes);
   const Tensor last = as_vector(scatter(full(places, -1, DType::Long), indices, positions, Combine::Max, wraps));
-  const Tensor slices = reshape(expand(source, selected), {numel(index_sizes), -1});
+  const Tensor slices = reshape(expand(source, selected_sizes(self, indices)), {numel(index_sizes), -1});
   const Tensor written = cast(index_select(slices, 0, call<"aten::clamp_min">(last, 0)), self.dtype());
   return view(packed(where(unsqueeze(last, 1) >= 0, written, reshape(self, {numel(places), -1}))), self.sizes());
 }

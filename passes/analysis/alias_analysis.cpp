@@ -8,6 +8,7 @@
 
 #include "ir/graph/verifier.h"
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/dispatch/schema_info.h"
 
 namespace relight {
 namespace {
@@ -16,8 +17,6 @@ using PointsTo = boost::adjacency_list<boost::vecS, boost::vecS, boost::bidirect
 using Vertices = std::vector<size_t>;
 
 bool may_be_tensor(const Type& type) { return type.may_contain(TypeKind::Tensor) || type.may_contain(TypeKind::Never); }
-
-bool may_be_container(const Type& type) { return type.may_contain(TypeKind::List) || type.may_contain(TypeKind::Dict); }
 
 bool is_call(const JitNode& node) { return node.is_a(prim::call_method) || node.is_a(prim::call_function); }
 

@@ -5,6 +5,7 @@
 #include "ir/graph/graph_builder.h"
 #include "ir/values/quantizer.h"
 #include "passes/analysis/alias_analysis.h"
+#include "passes/calls.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/interpreter/evaluate_instruction.h"
 #include "runtime/interpreter/memory_census.h"
@@ -78,8 +79,7 @@ class Folder {
 
  private:
   void replace(JitNode& node, const Values& results) {
-    for (Value* output : node.outputs()) output->replace_all_uses_with(results[output->index()]);
-    node.destroy();
+    replace_node(node, results);
     has_changed = true;
   }
 

@@ -7,6 +7,8 @@
 
 namespace relight {
 
+inline const Geometry& geometry_of(const Value* value) { return value->type()->geometry(); }
+
 /// Emits a copy of `value`, a tensor with sizes, that has the element type and dense layout of `type`.
 inline Value* emit_copy(const GraphBuilder& builder, Value* value, const TypePtr& type) {
   const Values inputs{value, builder.constant(type->dtype()), builder.constant(type->geometry().strides)};

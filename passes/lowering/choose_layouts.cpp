@@ -15,8 +15,6 @@ namespace {
 constexpr int64_t least_reuse = 16;
 constexpr int64_t short_dimension = 4;
 
-const Geometry& geometry_of(const Value* value) { return value->type()->geometry(); }
-
 /// The dimensions along which the address changes. Only their strides say something about the layout.
 Dims strided_dims(const Geometry& geometry) {
   Dims dims;

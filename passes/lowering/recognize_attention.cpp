@@ -21,8 +21,6 @@ const Symbol div_symbol("aten::div");
 const Symbol exp_symbol("aten::exp");
 const Symbol where_symbol("aten::where");
 
-const Geometry& geometry_of(const Value* value) { return value->type()->geometry(); }
-
 bool is_product(const JitNode& node) { return primitive_of(node) == Primitive::Matmul; }
 bool is_fill(const JitNode& node) { return primitive_of(node) == Primitive::MaskedFill; }
 

@@ -8,10 +8,8 @@ namespace {
 
 using Kind = SchemaArgument::Kind;
 
-bool is_container(const Type& type) { return type.may_contain(TypeKind::List) || type.may_contain(TypeKind::Dict); }
-
 bool has_memory(const Type& type) {
-  return type.may_contain(TypeKind::Tensor) || type.may_contain(TypeKind::Variable) || is_container(type);
+  return type.may_contain(TypeKind::Tensor) || type.may_contain(TypeKind::Variable) || may_be_container(type);
 }
 
 /// The alias sets that it, or its items, are in before or after the call.
@@ -120,7 +118,7 @@ bool SchemaInfo::may_alias(SchemaArgument a, SchemaArgument b) const {
   };
   const Type& x = *formal(a).type;
   const Type& y = *formal(b).type;
-  return (is_open(x) || is_open(y) || is_container(x) == is_container(y)) && may_contain_alias(a, b);
+  return (is_open(x) || is_open(y) || may_be_container(x) == may_be_container(y)) && may_contain_alias(a, b);
 }
 
 }  // namespace relight

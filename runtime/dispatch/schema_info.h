@@ -8,6 +8,11 @@
 
 namespace relight {
 
+/// Whether a value of `type` can be, or hold, a list or a dict.
+inline bool may_be_container(const Type& type) {
+  return type.may_contain(TypeKind::List) || type.may_contain(TypeKind::Dict);
+}
+
 /// An argument or a result of a schema, by its position.
 struct SchemaArgument {
   enum class Kind : uint8_t { Input, Output };

@@ -6,6 +6,11 @@
 /// The views of the primitives that read and write at indices that come from data.
 namespace relight {
 
+/// The sizes that `indices` broadcast to. Throws unless all are integers.
+Dims broadcast_indices(const Tensors& indices);
+/// The sizes of `self[indices]`.
+Dims selected_sizes(const Tensor& self, const Tensors& indices);
+
 /// `relight::gather`, which `gather` describes.
 struct GatherNode {
   static std::optional<GatherNode> of(CallReader<Value*> call) {

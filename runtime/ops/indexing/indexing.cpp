@@ -6,6 +6,7 @@
 #include "runtime/autograd/backward.h"
 #include "runtime/fallback/cursor.h"
 #include "runtime/ops/elements.h"
+#include "runtime/ops/indexing/index_primitives.h"
 
 namespace relight {
 namespace {
@@ -20,12 +21,8 @@ Geometry leading_part(const Tensor& source, size_t indexed) {
 
 Tensor gather_shape(const Tensor& source, const Tensors& indices) {
   check(std::ssize(indices) <= source.dim(), "there are more indices than the tensor's {} dimensions", source.dim());
-  Dims sizes = leading_part(source, indices.size()).sizes;
-  for (const Tensor& index : indices) {
-    check(category(index.dtype()) == Category::Integer, "indices must be integers, but are {}", index.dtype());
-    sizes = broadcast_sizes(sizes, index.sizes());
-  }
-  return Tensor::meta(source.dtype(), sizes);
+  return Tensor::meta(source.dtype(),
+                      broadcast_sizes(leading_part(source, indices.size()).sizes, broadcast_indices(indices)));
 }
 
 /// Passes the commonest width as a constant, with which a copy is one instruction.

@@ -2,6 +2,7 @@
 
 #include "runtime/fallback/overlap.h"
 #include "runtime/ops/indexing/indexing.h"
+#include "runtime/ops/shape/copies.h"
 
 // Each operator is written as its in-place form, which takes time only for the elements that it writes.
 namespace relight {
@@ -156,10 +157,6 @@ Tensor put(const Tensor& self, const Tensor& index, const Tensor& source, bool a
   check(index.numel() == source.numel(), "the index {} and the source {} must have as many elements", index, source);
   const Tensor result = scatter(as_vector(self), {as_vector(index)}, as_vector(source), add_if(accumulate), true);
   return in_layout_of_clone(self, view(result, self.sizes()));
-}
-
-Tensor contiguous_copy(const Tensor& self) {
-  return copy_as(self, self.dtype(), Geometry::contiguous(self.sizes()).strides);
 }
 
 /// Defines `aten::name_` as `write`, and `aten::name` as the same on a `copy` of `self`.

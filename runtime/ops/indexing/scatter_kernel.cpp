@@ -12,23 +12,6 @@
 namespace relight {
 namespace {
 
-Dims broadcast_indices(const Tensors& indices) {
-  Dims sizes;
-  for (const Tensor& index : indices) {
-    check(category(index.dtype()) == Category::Integer, "indices must be integers, but are {}", index.dtype());
-    sizes = broadcast_sizes(sizes, index.sizes());
-  }
-  return sizes;
-}
-
-/// The sizes of `self[indices]`.
-Dims selected_sizes(const Tensor& self, const Tensors& indices) {
-  check(std::ssize(indices) <= self.dim(), "there are more indices than the tensor's {} dimensions", self.dim());
-  Dims sizes = broadcast_indices(indices);
-  sizes.insert(sizes.end(), self.sizes().begin() + std::ssize(indices), self.sizes().end());
-  return sizes;
-}
-
 Tensor scatter_shape(const Tensor& self, const Tensors& indices, const Tensor& source) {
   check(self.dtype() == source.dtype(), "the destination is {}, but the source is {}", self.dtype(), source.dtype());
   const Dims sizes = selected_sizes(self, indices);
@@ -196,6 +179,22 @@ const Family family("scatter_kernel", [](Library& library) {
 });
 
 }  // namespace
+
+Dims broadcast_indices(const Tensors& indices) {
+  Dims sizes;
+  for (const Tensor& index : indices) {
+    check(category(index.dtype()) == Category::Integer, "indices must be integers, but are {}", index.dtype());
+    sizes = broadcast_sizes(sizes, index.sizes());
+  }
+  return sizes;
+}
+
+Dims selected_sizes(const Tensor& self, const Tensors& indices) {
+  check(std::ssize(indices) <= self.dim(), "there are more indices than the tensor's {} dimensions", self.dim());
+  Dims sizes = broadcast_indices(indices);
+  sizes.insert(sizes.end(), self.sizes().begin() + std::ssize(indices), self.sizes().end());
+  return sizes;
+}
 
 Tensor scatter(const Tensor& self, const Tensors& indices, const Tensor& source, Combine combine, bool wraps) {
   return call<"relight::scatter">(self, indices, source, static_cast<int64_t>(combine), wraps);

@@ -25,6 +25,9 @@ struct MatmulView {
 using MatmulCall = MatmulView<Tensor>;
 using MatmulNode = MatmulView<Value*>;
 
+/// `matrices` expanded to these sizes of the batch.
+Tensor with_batch(const Tensor& matrices, Dims batch);
+
 /// The result of `relight::matmul`, without data. Throws if the operands do not fit.
 Tensor product_shape(const Tensor& left, const Tensor& right);
 

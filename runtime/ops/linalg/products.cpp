@@ -62,11 +62,6 @@ Tensor product_derivative(const Backward& backward) {
   return matmul(transpose(backward.tensor(0), -1, -2), backward.gradient);
 }
 
-Dims with_batch(Dims batch, const Tensor& matrices) {
-  batch.insert(batch.end(), matrices.sizes().end() - 2, matrices.sizes().end());
-  return batch;
-}
-
 Dims batch_of(const Tensor& matrices) { return {matrices.sizes().begin(), matrices.sizes().end() - 2}; }
 
 template <int64_t Rank>
@@ -169,6 +164,11 @@ const Family family("products", [](Library& library) {
 
 }  // namespace
 
+Tensor with_batch(const Tensor& matrices, Dims batch) {
+  batch.insert(batch.end(), {matrices.size(-2), matrices.size(-1)});
+  return expand(matrices, batch);
+}
+
 Tensor product_shape(const Tensor& a, const Tensor& b) {
   check(a.dtype() == b.dtype(), "the operands must have the same dtype, but are {} and {}", a.dtype(), b.dtype());
   check(a.dtype() != DType::Bool, "bool matrices cannot be multiplied");
@@ -192,8 +192,8 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     return view(matmul(rows, b), sizes);
   }
   const Dims batch = broadcast_sizes(batch_of(a), batch_of(b));
-  const Tensor left = expand(a, with_batch(batch, a));
-  const Tensor right = expand(b, with_batch(batch, b));
+  const Tensor left = with_batch(a, batch);
+  const Tensor right = with_batch(b, batch);
   // Where there is nothing to multiply, PyTorch takes bools, and batches of two types.
   const bool has_odd_types = a.dtype() == b.dtype() ? a.dtype() == DType::Bool : !batch.empty();
   if (has_odd_types && (left.numel() == 0 || right.numel() == 0))

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "runtime/ops/functional.h"
+#include "runtime/ops/linalg/matrices.h"
 #include "runtime/ops/reduction/reductions.h"
 
 /// Products and distances that come down to `matmul`, or to a pointwise product and a sum.
@@ -12,8 +13,6 @@ void check_ranks(const Tensor& a, int64_t a_rank, const Tensor& b, int64_t b_ran
   check(a.dim() == a_rank && b.dim() == b_rank, "it needs tensors of {} and {} dimensions, but got {} and {}", a_rank,
         b_rank, a, b);
 }
-
-Tensor conjugated(const Tensor& self) { return is_complex(self.dtype()) ? call<"aten::conj_physical">(self) : self; }
 
 Tensor dot(const Tensor& a, const Tensor& b) {
   check_ranks(a, 1, b, 1);
@@ -33,8 +32,8 @@ Tensor outer(const Tensor& a, const Tensor& b) {
 Tensor vecdot(const Tensor& x, const Tensor& y, int64_t dim) {
   check_same_dtype({x, y});
   check(!is_integral(x.dtype()), "it needs floating point or complex tensors, not {}", x.dtype());
-  if (x.dim() == 1 && y.dim() == 1) return dot(conjugated(x), y);
-  const Tensor products = conjugated(widen(x)) * widen(y);
+  if (x.dim() == 1 && y.dim() == 1) return dot(matrices::conjugate(x), y);
+  const Tensor products = matrices::conjugate(widen(x)) * widen(y);
   return cast(squeeze(sum(products, {dim}), {dim}), x.dtype());
 }
 
@@ -167,7 +166,7 @@ Tensor pdist(const Tensor& self, double p) {
 const Family family("vector_products", [](Library& library) {
   library.composite("aten::dot(Tensor self, Tensor tensor) -> Tensor", dot).autocast(CastPolicy::Widen);
   library.composite("aten::vdot(Tensor self, Tensor other) -> Tensor",
-                    [](const Tensor& a, const Tensor& b) { return dot(conjugated(a), b); });
+                    [](const Tensor& a, const Tensor& b) { return dot(matrices::conjugate(a), b); });
   library.composite("aten::linalg_vecdot(Tensor x, Tensor y, *, int dim=-1) -> Tensor", vecdot);
   library.composite("aten::inner(Tensor self, Tensor other) -> Tensor", inner);
   library.composite("aten::outer(Tensor self, Tensor vec2) -> Tensor", outer).also("aten::ger");

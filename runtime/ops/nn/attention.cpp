@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime/autograd/backward.h"
+#include "runtime/ops/linalg/matmul.h"
 #include "runtime/ops/spatial.h"
 
 namespace relight {
@@ -42,11 +43,6 @@ Tensor attention_reference(const Tensor& query, const Tensor& key, const Tensor&
                            const Tensor& mask, double scale, double vacant) {
   attention_shape(query, key, value);
   return matmul(attention_weights(query, key, bias, mask, scale, vacant), value);
-}
-
-Tensor with_batch(const Tensor& matrices, Dims batch) {
-  batch.insert(batch.end(), {matrices.size(-2), matrices.size(-1)});
-  return expand(matrices, batch);
 }
 
 /// `matrices` with each head repeated, to give `count` of them.

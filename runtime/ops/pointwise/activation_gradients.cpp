@@ -10,8 +10,6 @@ namespace {
 
 using enum Promotion;
 
-Expr logistic(Expr x) { return 1 / (1 + exp(-x)); }
-
 Expr conjugate(Expr z) {
   return is_complex(z.dtype()) ? cast(complex_from(real_part(z), -imaginary_part(z)), z.dtype()) : z;
 }

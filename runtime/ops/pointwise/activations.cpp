@@ -3,14 +3,13 @@
 #include "runtime/autograd/backward.h"
 #include "runtime/fallback/number_ranges.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/pointwise/formulas.h"
 #include "runtime/ops/schemas.h"
 
 namespace relight {
 namespace {
 
 using enum Promotion;
-
-Expr logistic(Expr x) { return 1 / (1 + exp(-x)); }
 
 Expr clamp(Expr x, const Term& low, const Term& high) { return minimum(maximum(x, low), high); }
 

@@ -18,6 +18,8 @@ Expr complex_from(Expr real, Expr imaginary);
 /// `abs`, but of a real type even if `x` is complex.
 inline Expr magnitude(Expr x) { return is_complex(x.dtype()) ? real_part(abs(x)) : abs(x); }
 
+inline Expr logistic(Expr x) { return 1 / (1 + exp(-x)); }
+
 /// A formula that calls a C++ function of one real number.
 template <double (*Function)(double)>
 Expr calling(Expr x) {

@@ -1,3 +1,5 @@
+#include "runtime/ops/shape/copies.h"
+
 #include <algorithm>
 #include <cstring>
 
@@ -19,9 +21,7 @@ Tensor cast(const Tensor& self, DType dtype) {
   return self.dtype() == dtype ? self : copy_as(self, dtype, layout_for(self).strides);
 }
 
-Tensor contiguous(const Tensor& self) {
-  return self.is_contiguous() ? self : copy_as(self, self.dtype(), Geometry::contiguous(self.sizes()).strides);
-}
+Tensor contiguous(const Tensor& self) { return self.is_contiguous() ? self : contiguous_copy(self); }
 
 Tensor reshape(const Tensor& self, const Dims& sizes) {
   std::optional<Tensor> same_memory = try_view(self, sizes);
@@ -43,6 +43,11 @@ void copy_(const Tensor& self, const Tensor& source) { call<"relight::write">(se
 void fill_(const Tensor& self, const Scalar& value) {
   check_fill(value, self.dtype(), self.numel());
   copy_(without_repeats(self), Tensor::scalar(value, self.dtype()));
+}
+
+void check_byte_spans(const Tensor& to, const Tensor& from) {
+  const auto is_span = [](const Tensor& tensor) { return tensor.dtype() == DType::Byte && tensor.is_contiguous(); };
+  check(is_span(to) && is_span(from) && to.numel() == from.numel(), "cannot copy {} to {} as bytes", from, to);
 }
 
 void rebind(const Tensor& self, const Tensor& other) { call<"relight::rebind">(self, other); }
@@ -109,9 +114,7 @@ void write(const Tensor& self, const Tensor& source) {
 }
 
 void copy_bytes(const Tensor& self, const Tensor& source) {
-  const auto is_span = [](const Tensor& tensor) { return tensor.dtype() == DType::Byte && tensor.is_contiguous(); };
-  check(is_span(self) && is_span(source) && self.numel() == source.numel(), "cannot copy {} to {} as bytes", source,
-        self);
+  check_byte_spans(self, source);
   std::memmove(self.bytes(), source.bytes(), self.numel());
 }
 

@@ -2,6 +2,7 @@
 
 #include "ir/support/extents.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/shape/copies.h"
 
 /// Copies that repeat or reorder elements.
 namespace relight {
@@ -78,7 +79,7 @@ Tensor rot90(const Tensor& self, int64_t turns, const Dims& dims) {
     case 1: return transpose(flip(self, {dims[1]}), dims[0], dims[1]);
     case 2: return flip(self, dims);
     case 3: return transpose(flip(self, {dims[0]}), dims[0], dims[1]);
-    default: return copy_as(self, self.dtype(), Geometry::contiguous(self.sizes()).strides);
+    default: return contiguous_copy(self);
   }
 }
 

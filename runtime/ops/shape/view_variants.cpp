@@ -2,6 +2,7 @@
 
 #include "ir/support/extents.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/shape/copies.h"
 
 /// The operators that PyTorch derives from a view: `t_copy` copies it, `t_` makes the tensor become it, and
 /// `select_scatter` replaces its elements in a copy.
@@ -13,10 +14,6 @@ IValue call_view_behind(std::string_view variant, std::string_view suffix, Args 
   std::string name(variant.substr(0, variant.find('(')));
   name.erase(name.rfind(suffix, name.find('.')), suffix.size());
   return find_operator(name.c_str()).call(args);
-}
-
-Tensor contiguous_copy(const Tensor& self) {
-  return copy_as(self, self.dtype(), Geometry::contiguous(self.sizes()).strides);
 }
 
 Definition define_copy(Library& library, const char* schema) {
