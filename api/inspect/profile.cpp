@@ -51,7 +51,7 @@ class Profiler::Recorder : public Observer {
     profile.notes = counters_.notes();
   }
 
-  void enter(const Graph& /*graph*/, bool /*is_compiled*/) override {
+  void enter(const Graph& /*graph*/) override {
     if (frames_.empty()) profile.calls.push_back({now(), 0});
     Names stack = frames_.empty() ? Names() : with_scope(*frames_.back().stack, last_node_->location.scope.get());
     frames_.push_back({&*stacks_.insert(std::move(stack)).first});

@@ -17,7 +17,7 @@ constexpr int64_t most_recorded_bytes = int64_t{2} << 30;
 /// Sees the inputs of the nodes in the outermost graph. A pass changes no other.
 class TopObserver : public Observer {
  public:
-  void enter(const Graph& graph, bool /*is_compiled*/) override {
+  void enter(const Graph& graph) override {
     if (depth_++ == 0) top = &graph;
   }
   void leave() noexcept override { --depth_; }

@@ -50,7 +50,7 @@ bool may_fail(const JitNode& node) {
   const Operator* op = operator_of(node);
   if (!op) return false;
   if (op->formula) return divides_integers(node, *op->formula);
-  return op->traits.checks_values && !(op->kind == OperatorKind::Gather && has_valid_indices(node));
+  return op->traits.checks_values && (op->kind != OperatorKind::Gather || !has_valid_indices(node));
 }
 
 bool keep_checks(Graph& graph) {

@@ -117,7 +117,7 @@ Code::Code(const Graph& graph) {
 
 std::string CallSite::module() const {
   constexpr std::string_view self = "self";
-  const std::string caller = outer ? outer->module() : std::string(self);
+  std::string caller = outer ? outer->module() : std::string(self);
   if (!node.is_a(prim::call_method)) return caller;
   const std::string callee = attribute_path(*node.input());
   return caller.empty() || callee.empty() ? "" : caller + callee.substr(self.size());

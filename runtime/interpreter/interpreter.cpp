@@ -206,8 +206,8 @@ class Execution {
 /// Tells the observer of the start and the end of a call.
 class ObservedCall {
  public:
-  ObservedCall(const Graph& graph, bool is_compiled) {
-    if (observer_) observer_->enter(graph, is_compiled);
+  explicit ObservedCall(const Graph& graph) {
+    if (observer_) observer_->enter(graph);
   }
   ObservedCall(const ObservedCall&) = delete;
   ObservedCall& operator=(const ObservedCall&) = delete;
@@ -236,7 +236,7 @@ IValue Interpreter::run(Program& program, Args inputs, const CallSite* caller) {
   const Sequence& body = program.code.body;
   check(inputs.size() == body.inputs.size(), "expected {} inputs, but got {}", body.inputs.size(), inputs.size());
   checkpoint(static_cast<int64_t>(program.code.instruction_count));
-  const ObservedCall observed(program.graph, program.regions != nullptr);
+  const ObservedCall observed(program.graph);
   Frame frame(program.code, caller);
   Execution execution(frame, *this, program.regions.get(), census_schedule_);
   execution.write(body.inputs, inputs);

@@ -29,8 +29,8 @@ class Observer {
   static Observer* current();
 
   /// These surround the run of a graph, also if it fails. It is a model's method, or the callee of the node that began
-  /// last. `is_compiled` says that its regions will run as plans.
-  virtual void enter(const Graph& /*graph*/, bool /*is_compiled*/) {}
+  /// last.
+  virtual void enter(const Graph& /*graph*/) {}
   virtual void leave() noexcept {}
 
   /// These surround each node without blocks that the interpreter runs. `location` is the node's, with the module that

@@ -68,8 +68,8 @@ PanelLayout layout_of(const Tensor& matrices, const Tile& tile) {
 }
 
 /// Undoes `pack_panels`.
-Storage::Restorer unpacker(const Tensor& packed, const PanelLayout& layout, DType dtype) {
-  return [=](std::byte* first) {
+Storage::Restorer unpacker(const Tensor& packed, PanelLayout layout, DType dtype) {
+  return [packed, dtype, layout = std::move(layout)](std::byte* first) {
     with_bits_of(dtype, [&]<class T>(T) {
       const auto move = [to = reinterpret_cast<T*>(first), from = packed.data<T>()](int64_t plain, int64_t in_panels) {
         to[plain] = from[in_panels];
