@@ -71,6 +71,9 @@ Registry::Registry() {
   Family::define_all(library);
   define_key_fallbacks(library);
   install(std::move(library.batch_)).release();
+  for (const auto& [name, implementations] : implementations_) {
+    for (const auto* implementation : implementations) built_in_kernels_.insert(&implementation->kernel);
+  }
 }
 
 Registry& Registry::instance() {
@@ -237,8 +240,10 @@ const CppFunction& Registry::choose(const Operator& op, DispatchKey key) const {
   });
   if (removed_.contains(&op)) return *successor;
   if (op.kind == OperatorKind::Builtin) return *own_kernel(op, DispatchKey::CPU);
-  // Generated code follows from the definition, and so would pass by a kernel that covers it.
-  const bool is_covered = op.kind != OperatorKind::Opaque && registered_kernel(op, DispatchKey::CPU);
+  // Generated code follows from the definition, and so would pass by a kernel that covers it. One of
+  // Relight's own only does the same faster.
+  const CppFunction* on_cpu = registered_kernel(op, DispatchKey::CPU);
+  const bool is_covered = op.kind != OperatorKind::Opaque && on_cpu && !built_in_kernels_.contains(on_cpu);
   if (is_covered && (key == DispatchKey::Functionalize || key == DispatchKey::Meta)) return *ends_region;
 
   const auto [source, registered] = resolution(op, key);

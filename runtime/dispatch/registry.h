@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -116,6 +117,7 @@ class Registry {
   std::vector<Schemas> retired_;
   std::unordered_set<const Operator*> removed_;
   std::map<std::string, Implementations, std::less<>> implementations_;  ///< The key is `Implementation::name`.
+  std::set<const CppFunction*> built_in_kernels_;
   std::unordered_map<const Operator*, DispatchTable> tables_;
   std::atomic<int64_t> generation_ = 0;
 };

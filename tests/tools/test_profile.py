@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import relight
@@ -99,6 +100,22 @@ def test_what_ends_a_region_is_listed_with_its_reason_and_line(lines, operator, 
     )
     assert (name, source) == (operator, lines[line])
     assert reason in given
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "index_add(y, 0, index, x)",
+        "index_add_(y, 0, index, x)",
+        "scatter_add(y, 0, torch.expand(torch.unsqueeze(index, 1), [2, 4]), x)",
+        "index_put_(y, [index], x, True)",
+    ],
+)
+def test_adding_at_indices_is_compiled(call):
+    source = f"def forward(self, x: Tensor, index: Tensor) -> Tensor:\n  y = torch.neg(x)\n  return torch.{call}"
+    index = np.array([1, 1])
+    assert fallbacks_of(source, X, index) == []
+    np.testing.assert_allclose(relight.load(archive(source))(X, index), [-X[0], X[0]], rtol=1e-5)
 
 
 def test_a_counter_is_named_as_what_keeps_changing():
