@@ -10,8 +10,8 @@ namespace relight {
 namespace {
 
 void check_operands(const Tensor& query, const Tensor& key, const Tensor& value) {
-  check(is_floating(query.dtype()) && key.dtype() == query.dtype() && value.dtype() == query.dtype(),
-        "the query, key and value must have one floating-point dtype, but are {}, {} and {}", query, key, value);
+  check(key.dtype() == query.dtype() && value.dtype() == query.dtype(),
+        "the query, key and value must have one dtype, but are {}, {} and {}", query, key, value);
   check(query.dim() >= 2 && key.dim() >= 2 && value.dim() >= 2,
         "the query, key and value need at least 2 dimensions, but are {}, {} and {}", query, key, value);
 }
@@ -19,6 +19,7 @@ void check_operands(const Tensor& query, const Tensor& key, const Tensor& value)
 /// All have the same batch dimensions, and so have the bias and the mask.
 Tensor attention_shape(const Tensor& query, const Tensor& key, const Tensor& value) {
   check_operands(query, key, value);
+  check(is_floating(query.dtype()), "the query, key and value must be floating-point tensors, not {}", query.dtype());
   check(query.size(-1) == key.size(-1) && key.size(-2) == value.size(-2),
         "the key {} does not fit the query {} and the value {}", key, query, value);
   Dims sizes = query.sizes();
@@ -104,7 +105,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
         "the mask must be Bool, Float or of the query's type {}, but is {}", dtype, mask.defined() ? mask : query);
   if (const Dims sizes = with_last_sizes(query, 1, {value.size(-1)}); numel(sizes) == 0 || value.numel() == 0) {
     const auto total = [](const Tensor& tensor) { return call<"aten::sum">(tensor); };
-    return full(sizes, 0, dtype) + ((total(query) + total(key) + total(value)) * 0);  // As in PyTorch, NaN stays.
+    return cast(full(sizes, 0, dtype) + ((total(query) + total(key) + total(value)) * 0),
+                dtype);  // As in PyTorch, NaN stays.
   }
   attention_shape(query, key, value);
   const bool could_fuse = dropout == 0 && have_matching_heads(query, key, value, is_grouped);

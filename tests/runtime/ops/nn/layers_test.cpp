@@ -97,6 +97,12 @@ TEST(Attention, KeysAndValuesMayBeGroupedDifferently) {
   EXPECT_TRUE(is_close(attend(key), attend(expand(key, {2, 3, 2}))));
 }
 
+TEST(Attention, TakesIntegersOnlyIfThereIsNothingToCompute) {
+  const auto attend = [](const Tensor& x) { return call<"aten::scaled_dot_product_attention">(x, x, x); };
+  EXPECT_EQ(to_string(attend(full(Dims{0, 1}, 0, DType::Int))), "Int(0, 1)");
+  EXPECT_THROW(attend(full(Dims{1, 1}, 0, DType::Int)), Error);
+}
+
 Tensor encode(const Tensor& source) {
   const Tensor matrix = varied({4, 4});
   const Tensor vector = varied({4});
