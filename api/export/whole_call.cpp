@@ -90,8 +90,7 @@ class CallCapture {
     const bool fills_storage = tensor.storage()->bytes() == tensor.numel() * size_of(tensor.dtype());
     if (!fills_storage || tensor.is_conj() || tensor.is_neg())
       tensor = copy_as(tensor, tensor.dtype(), tensor.strides());
-    const Tensor contents = capture_.whole(functionalizer_.newest(tensor).storage(), tensor.dtype());
-    transition_.graph->block().add_output(capture_.value_of(contents));
+    transition_.graph->block().add_output(functionalizer_.contents_of(tensor));
     ports.push_back(port);
   }
 

@@ -125,8 +125,7 @@ class RegionCapture {
     const Tensor model = Tensor::meta(tensor.dtype(), tensor.geometry()).with_quantizer(tensor.quantizer());
     model.set_requires_grad(tensor.requires_grad());
     if (const auto input = input_of_storage_.find(storage); input != input_of_storage_.end()) {
-      if (references_[input->second].to_tensor().dtype() != tensor.dtype())
-        throw NeedsData("it views the memory of a tensor as another element type");
+      if (references_[input->second].to_tensor().dtype() != tensor.dtype()) throw NeedsData(viewed_as_another_type);
       if (tensor.lineage() != stand_ins_[input->second].to_tensor().lineage()) model.start_lineage();
       return {StepKind::ViewOfInput, model, {input->second}};
     }
@@ -137,10 +136,7 @@ class RegionCapture {
 
   void note_history(const Tensor& tensor) { leaves_history_ |= tape_ && tape_->has_history(tensor); }
 
-  void add_output(const Tensor& tensor) {
-    const Tensor contents = capture_.whole(functionalizer_.newest(tensor).storage(), tensor.dtype());
-    result_.graph->block().add_output(capture_.value_of(contents));
-  }
+  void add_output(const Tensor& tensor) { result_.graph->block().add_output(functionalizer_.contents_of(tensor)); }
 
   void describe_effects() {
     for (WriteBack::Index index = 0; index < stand_ins_.size(); ++index) {

@@ -61,7 +61,7 @@ void explain(Error& error, const Instruction& instruction, Args inputs, const Fr
 /// Returns null if capture may try the instruction.
 const char* why_uncapturable(const Instruction& instruction) {
   switch (instruction.opcode) {
-    case Opcode::Call: return instruction.op->traits.ends_region ? "it runs only in the interpreter" : nullptr;
+    case Opcode::Call: return instruction.op->traits.ends_region ? only_interpreted : nullptr;
     case Opcode::ContainerIndex: return "it chooses a submodule while the model runs";
     case Opcode::CallFunction:
     case Opcode::CallMethod: return "the call was not inlined, so its callee is compiled on its own";

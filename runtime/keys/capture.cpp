@@ -59,8 +59,7 @@ Value* Capture::value_of(const Tensor& tensor) {
   if (tensor.has_data()) return builder_.constant(tensor.view(tensor.geometry()));  // A handle that nothing rebinds.
   const auto root = roots_.find(tensor.storage().get());
   if (root == roots_.end()) throw NeedsData("it takes a tensor that has no elements");
-  if (root->second.value->type()->dtype() != tensor.dtype())
-    throw NeedsData("it views the memory of a tensor as another element type");
+  if (root->second.value->type()->dtype() != tensor.dtype()) throw NeedsData(viewed_as_another_type);
   Value* base = root->second.value;
   if (base->type()->geometry() == tensor.geometry()) return base;
   Value*& view = root->second.last_view;

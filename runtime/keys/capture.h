@@ -11,6 +11,10 @@ namespace relight {
 /// Thrown by the Capture key for a composite that cannot be one node, so that the key above runs its body instead.
 struct MustDecompose : std::exception {};
 
+/// The reasons for which several places end a region.
+inline constexpr const char* only_interpreted = "it runs only in the interpreter";
+inline constexpr const char* viewed_as_another_type = "it views the memory of a tensor as another element type";
+
 /// The Capture key: records pure operator calls as a graph whose tensors all have sizes and strides.
 ///
 /// A tensor without data stands for a value of the graph, or for a view of one. A tensor with data is *known*: it

@@ -36,8 +36,12 @@ Tensor Functionalizer::newest(const Tensor& tensor) const {
   return version == versions_.end() ? tensor : Tensor(version->second.newest, tensor.dtype(), tensor.geometry());
 }
 
+Value* Functionalizer::contents_of(const Tensor& tensor) const {
+  return capture_.value_of(capture_.whole(newest(tensor).storage(), tensor.dtype()));
+}
+
 IValue Functionalizer::dispatch(const Operator& op, Args args) {
-  if (op.traits.ends_region) throw NeedsData("it runs only in the interpreter");
+  if (op.traits.ends_region) throw NeedsData(only_interpreted);
   if (op.is(Primitive::Rebind) && pinned_.contains(args[0].identity()))
     throw NeedsData("it changes the sizes or strides of an argument or of state");
   if (op.kind == OperatorKind::View) return op.body(args);
@@ -102,7 +106,7 @@ void Functionalizer::write(const Tensor& target, const Tensor& source) {
     if (!serves_as_it_is) part = copy_as(part, target.dtype(), target.strides());
   } else {
     const Tensor base = capture_.whole(newest(target).storage(), target.dtype());
-    if (base.dtype() != target.dtype()) throw NeedsData("it views the memory of a tensor as another element type");
+    if (base.dtype() != target.dtype()) throw NeedsData(viewed_as_another_type);
     part = capture_.overwrite(base, cast(part, target.dtype()), target.geometry());
   }
   versions_[target.storage().get()] = {target.storage(), part.storage()};

@@ -35,6 +35,8 @@ class Functionalizer {
   bool is_written(const Tensor& tensor) const { return versions_.contains(tensor.storage().get()); }
   /// The same view of its storage's newest version.
   Tensor newest(const Tensor& tensor) const;
+  /// The value of the graph that holds the newest version of the whole storage of `tensor`.
+  Value* contents_of(const Tensor& tensor) const;
 
  private:
   struct Version {

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "runtime/keys/autograd/gradient_sum.h"
+#include "runtime/keys/capture.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {
@@ -116,8 +117,7 @@ IValue Tape::record(const Operator& op, DispatchKeySet keys, Args args) {
   if (!is_enabled || op.kind == OperatorKind::View) {
     results = run_unrecorded(op, keys, args);
   } else if (op.body && !op.derivative) {
-    if (op.traits.ends_region && keys.has(DispatchKey::Functionalize))
-      throw NeedsData("it runs only in the interpreter");
+    if (op.traits.ends_region && keys.has(DispatchKey::Functionalize)) throw NeedsData(only_interpreted);
     const Inner inner(*tape, op.writes(args) ? Args() : args);
     results = op.body(args);
   } else {
