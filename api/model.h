@@ -54,10 +54,12 @@ struct Metadata {
 
 /// What compiling has cost so far.
 struct CompileStatistics {
-  int64_t plans = 0;
+  int64_t plans = 0;    ///< There is one for each region and each set of sizes that it has met.
   int64_t kernels = 0;  ///< Distinct pieces of machine code, whether compiled or read from the cache.
   double planning_seconds = 0;
   double codegen_seconds = 0;
+  int64_t captures = 0;         ///< The templates of which the plans are instances.
+  double instance_seconds = 0;  ///< The part of `planning_seconds` that went into making plans from templates.
 };
 
 /// The attributes that lead from the root to a submodule, and then the name of a method or attribute.

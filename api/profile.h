@@ -41,7 +41,16 @@ struct Profile {
     int64_t count = 0;
   };
 
+  /// A call that needs the present value of a size, so that each other value costs a capture of its region.
+  struct Pin {
+    bool operator==(const Pin&) const = default;
+
+    std::string op;
+    std::string source;
+  };
+
   std::vector<Site> sites;
+  std::vector<Pin> pins;
   std::vector<Handover> handovers;
   std::vector<Sample> samples;
   std::vector<Span> calls;

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "api/differentiated.h"
+#include "api/size_samples.h"
 #include "ir/values/conform.h"
 #include "runtime/devices.h"
 #include "runtime/ops/functional.h"
@@ -224,9 +225,20 @@ void Session::prepare(const MemberPath& method, const Inputs& inputs) {
     for (auto& [name, value] : copies.keywords) value = deep_copy(value, with_same_strides);
     const int64_t plans = scratch.model_->statistics().plans;
     scratch.call(chosen, copies);
-    // A gradient's new shape may be planned only when it comes again.
     if (scratch.model_->statistics().plans == plans ? calls > 0 : !scratch.model_->has_state()) break;
   }
+}
+
+void Session::prepare(const MemberPath& method, const Inputs& inputs, std::span<const SizeRange> ranges) {
+  for_each_sample(inputs, ranges, [&](const Inputs& sample) {
+    try {
+      prepare(method, sample);
+    } catch (const Error& error) {
+      // The sample is made up, and may not suit the model. The given inputs must.
+      if (error.kind() != ErrorKind::Model) throw;
+    }
+  });
+  prepare(method, inputs);
 }
 
 std::vector<BoundCall> Session::bind(std::span<const Call> calls) {

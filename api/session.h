@@ -32,6 +32,14 @@ struct BoundCall {
 /// An argument's index or name, and then the indices and keys that lead to a tensor within it.
 using ArgumentPath = std::vector<IValue>;
 
+/// The sizes that one dimension of a tensor argument may have. Ranges with equal bounds are taken to vary together.
+struct SizeRange {
+  IValue argument;  ///< Its index or its name. In a list, a tuple or a dict, the range is for all tensors.
+  int64_t dim;
+  int64_t least;
+  int64_t most;
+};
+
 struct ValueAndGradient {
   IValue value;
   Tensor gradient;
@@ -66,6 +74,8 @@ class Session {
   ValueAndGradient value_and_grad(const MemberPath& method, const Inputs& inputs, const ArgumentPath& wrt = {0});
   /// Compiles what such calls will need, leaving the state and the arguments as they are.
   void prepare(const MemberPath& method, const Inputs& inputs);
+  /// The same for all sizes in `ranges`. It calls the model on `inputs` repeated or cut to several of those sizes.
+  void prepare(const MemberPath& method, const Inputs& inputs, std::span<const SizeRange> ranges);
   /// What each of `calls` would run now, for tools that run it in another way. All have the same model and state.
   std::vector<BoundCall> bind(std::span<const Call> calls);
 

@@ -22,8 +22,10 @@ class Backend {
 
   /// What the lowering passes must ask.
   virtual const Target& target() const = 0;
+  /// Whether its graphs may have variable sizes.
+  virtual bool takes_variable_sizes() const = 0;
   /// `graph` has been lowered for `target()`, and `written` is as for `Plan`.
-  virtual PlanOrReason make_plan(const Graph& graph, std::vector<size_t> written) = 0;
+  virtual TemplateOrReason make_template(const Graph& graph, std::vector<size_t> written) = 0;
 
   virtual CodeStatistics statistics() const = 0;
   /// The code so far, as LLVM IR or as assembly. The backend must have been asked to keep it.

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "ir/sizes/size.h"
 #include "ir/types/dtype.h"
 
 namespace llvm {
@@ -40,6 +41,7 @@ class Val {
   explicit Val(llvm::Value* value) : value_(value) {}
   template <std::integral T>
   Val(T number) : Val(from_integer(static_cast<int64_t>(number))) {}
+  Val(Size number) : Val(int64_t{number}) {}
   Val(double number);
 
   llvm::Value* get() const { return value_; }

@@ -5,27 +5,27 @@
 #include <optional>
 #include <string>
 
-#include "ir/support/error.h"
+#include "ir/sizes/size_values.h"
 
 namespace relight {
 
 /// Sizes, strides or dimension numbers.
-using Dims = boost::container::small_vector<int64_t, 6>;
+using Dims = boost::container::small_vector<Size, 6>;
 
 /// Spells the list as `[2, 3]`.
 std::string to_string(const Dims& dims);
 
 /// The product of `sizes`. Throws if one is negative or the product overflows.
-int64_t numel(const Dims& sizes);
+Size numel(const Dims& sizes);
 
-constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+/// The numbers in `dims` as an array, for interfaces in C. They must not come from a capture.
+std::span<const int64_t> as_integers(const Dims& dims);
 
 /// Where a tensor's elements lie in its storage, counted in elements.
 struct Geometry {
   Dims sizes;
   Dims strides;
-  int64_t offset = 0;
+  Size offset;
 
   /// Row-major.
   static Geometry contiguous(const Dims& sizes);
@@ -35,9 +35,9 @@ struct Geometry {
   static Geometry channels_last(const Dims& sizes);
 
   int64_t rank() const { return std::ssize(sizes); }
-  int64_t numel() const { return relight::numel(sizes); }
+  Size numel() const { return relight::numel(sizes); }
   /// The number of elements from the first to the last, gaps included.
-  int64_t span() const;
+  Size span() const;
 
   bool is_contiguous() const;
   /// Whether the elements fill their span, each once, in any order of dimensions.
@@ -52,8 +52,18 @@ struct Geometry {
   Geometry broadcast_to(const Dims& target) const;
   Geometry permuted(const Dims& order) const;
 
+  /// Whether any of its numbers is a variable `Size`.
+  bool is_variable() const;
+  /// The same with plain sizes: those in `values`, or else the present ones with no guard.
+  Geometry with(const SizeValues& values) const;
+  Geometry hint() const;
+
   bool operator==(const Geometry&) const = default;
 };
+
+/// As for single sizes, these leave no guards.
+bool is_same(const Dims& a, const Dims& b);
+bool is_same(const Geometry& a, const Geometry& b);
 
 /// Returns `0, 1, ..., rank - 1`.
 Dims identity_order(int64_t rank);

@@ -1,31 +1,21 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/capture/region_capture.h"
-#include "runtime/capture/shape_stream.h"
+#include "runtime/capture/plan_cache.h"
 
 namespace relight {
 
-/// Turns captured graphs into plans. The interpreter calls it, from any thread; `api` implements it.
-class RegionCompiler {
- public:
-  virtual ~RegionCompiler() = default;
-
-  /// May change `graph`. `written` is as for `Plan`. `capture_time` is for the statistics.
-  virtual PlanOrReason compile(Graph& graph, std::vector<size_t> written,
-                               std::chrono::duration<double> capture_time) = 0;
-};
-
 /// Finds the regions of one graph as it runs, and keeps their plans. Several threads may use it.
 ///
-/// A region starts as the whole rest of its sequence. It shrinks when capture meets an instruction that needs data,
+/// A region starts as the whole rest of its sequence, which is tried in growing windows if it is long and follows
+/// another region. It shrinks when capture meets an instruction that needs data,
 /// and when a value that enters it, such as a step counter, keeps changing while its tensors' sizes do not.
 class Regions {
  public:
@@ -48,31 +38,40 @@ class Regions {
   /// The state of the region that starts at one instruction.
   struct Site {
     std::shared_ptr<const Region> region;
-    /// For each hash of the sizes of the tensors that enter, it holds the number of captures and the inputs' last
+    /// For each hash of the sizes of the tensors that enter, it holds the number of plans and the inputs' last
     /// hashes.
-    std::unordered_map<size_t, std::pair<int, std::vector<size_t>>> captures;
-    ShapeStream shapes;
-    Fallback fallback;  ///< Why the region is always interpreted, if it is.
+    std::unordered_map<size_t, std::pair<int, std::vector<size_t>>> misses;
+    bool needs_plain_sizes = false;  ///< Whether a capture with variable sizes has failed where a plain one did not.
+    bool is_window = false;          ///< Whether the region is only a trial, and may reach further.
+    Fallback fallback;               ///< Why the region is always interpreted, if it is.
   };
-  struct Entry {
-    std::shared_ptr<const Plan> plan;
-    WriteBack write_back;
-  };
-  struct Cached {
-    std::shared_ptr<const Entry> entry;
-    uint64_t last_use;
+  /// One arrival at the start of a region.
+  struct Visit {
+    const Sequence& sequence;
+    size_t begin;
+    const Region& region;
+    const Frame& frame;
+    Recording recording;
+    int64_t generation;
   };
 
   // These need the lock.
   /// Makes the region end at `end` or before. If that leaves it empty, `obstacle` is why.
   void delimit(const Sequence& sequence, size_t begin, size_t end, Fallback obstacle = {});
+  /// Makes the region `length` instructions long, or the whole rest if that is not much more.
+  void open_window(const Sequence& sequence, size_t begin, size_t length);
   void mark_volatile(const Sequence& sequence, size_t begin, Register input, const char* reason);
   bool find_volatile_inputs(const Sequence& sequence, size_t begin, const Frame& frame);
-  void remember(const Snapshot::Key& key, std::shared_ptr<const Entry> entry);
 
-  /// Returns null if the site has changed, and must be looked at again. Throws what the model throws.
-  std::shared_ptr<const Entry> make_entry(const Sequence& sequence, size_t begin, const Region& region,
-                                          const Frame& frame, const Snapshot& snapshot, Recording recording);
+  /// Describes `visit` to `snapshot`. Returns an input that it cannot describe, if there is one.
+  static std::optional<Register> describe(const Visit& visit, Snapshot& snapshot);
+  /// These return nothing if the site has changed, and must be looked at again. They throw what the model throws.
+  std::shared_ptr<const RegionPlan> make_plan(const Visit& visit, const Snapshot& snapshot);
+  std::optional<TemplateMatch> make_template(const Visit& visit, const Snapshot& snapshot,
+                                             std::span<const int64_t> sizes);
+  /// Captures a window, and then ends its region where the capture stopped or else widens it.
+  void try_window(const Visit& visit, const Snapshot& snapshot);
+  bool may_unroll(const Instruction& instruction, int64_t count);
   void leave_to_interpreter(const Sequence& sequence, size_t begin, Fallback fallback);
   Outcome run_compiled(const Sequence& sequence, size_t begin, Frame& frame);
   Site& site_at(const Sequence& sequence, size_t begin) { return sites_[sequence.instructions[begin].number]; }
@@ -85,9 +84,9 @@ class Regions {
   std::vector<std::atomic<uint32_t>> interpreted_ends_;
   /// Why an instruction that reads each register is interpreted, or null.
   std::vector<const char*> volatile_reasons_;
-  std::unordered_map<Snapshot::Key, Cached, Snapshot::KeyHash> plans_;
-  int64_t plan_bytes_ = 0;
-  uint64_t clock_ = 0;
+  /// The counts for which each instruction has been unrolled, by its number.
+  std::map<size_t, std::set<int64_t>> unrolled_counts_;
+  PlanCache plans_;
   int64_t generation_ = 0;  ///< The dispatcher's, when the plans were made.
 };
 

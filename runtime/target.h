@@ -24,10 +24,10 @@ struct KernelCall {
 
   KernelFunction function = nullptr;
   std::vector<Operand> operands;
-  std::vector<int64_t> parameters;
-  int64_t tasks = 1;          ///< Pieces of work that can run on different threads.
-  int64_t cycles = 0;         ///< A rough cost on one thread, to decide whether others should help.
-  int64_t scratch_bytes = 0;  ///< Each thread gets this much.
+  VariableWords parameters;
+  Size tasks = 1;      ///< Pieces of work that can run on different threads.
+  Size cycles;         ///< A rough cost on one thread, to decide whether others should help.
+  Size scratch_bytes;  ///< Each thread gets this much.
 };
 
 /// What the lowering passes ask of a backend.

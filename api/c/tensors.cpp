@@ -37,8 +37,8 @@ Tensor tensor_over(const relight_tensor& description) {
   const DType dtype = dtype_from_code(description.dtype);
   Geometry geometry = geometry_of(description);
   int64_t bytes = 0;
-  check(!__builtin_mul_overflow(geometry.span(), size_of(dtype), &bytes), "the sizes {} and strides {} overflow",
-        geometry.sizes, geometry.strides);
+  check(!__builtin_mul_overflow(int64_t{geometry.span()}, size_of(dtype), &bytes),
+        "the sizes {} and strides {} overflow", geometry.sizes, geometry.strides);
   const int64_t alignment = size_of(real_type(dtype));
   check(reinterpret_cast<uintptr_t>(description.data) % alignment == 0, "'data' is not aligned to {} bytes", alignment);
   check(!description.requires_grad || !is_integral(dtype), "a tensor of {} cannot require a gradient",
@@ -112,8 +112,8 @@ relight_tensor describe(const Tensor& tensor) {
   return {.data = tensor.bytes(),
           .dtype = static_cast<relight_dtype>(tensor.dtype()),
           .rank = tensor.sizes().size(),
-          .sizes = tensor.sizes().data(),
-          .strides = tensor.strides().data(),
+          .sizes = as_integers(tensor.sizes()).data(),
+          .strides = as_integers(tensor.strides()).data(),
           .requires_grad = tensor.requires_grad()};
 }
 

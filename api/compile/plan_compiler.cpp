@@ -3,6 +3,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/cuda_backend.h"
 #include "backends/cuda/cuda_key.h"
+#include "ir/sizes/size_tape.h"
 #include "passes/lowering/lower_region.h"
 
 namespace relight {
@@ -24,25 +25,33 @@ std::unique_ptr<RegionCompiler> make_gpu_compiler(Device gpu, bool allows_tf32) 
 PlanCompiler::PlanCompiler(const Options& options)
     : workspace_(options.threads), backend_(backend_for(options, workspace_)) {}
 
-PlanOrReason PlanCompiler::compile(Graph& graph, std::vector<size_t> written,
-                                   std::chrono::duration<double> capture_time) {
+TemplateOrReason PlanCompiler::compile(Graph& graph, std::vector<size_t> written,
+                                       std::chrono::duration<double> capture_time) {
   const auto start = std::chrono::steady_clock::now();
   try {
     lower_region(graph, backend_->target());
   } catch (const NeedsData&) {
     return {.reason = "an operator in its region cannot be decomposed without the elements of a tensor"};
   }
-  PlanOrReason made = backend_->make_plan(graph, std::move(written));
+  if (graph.size_tape) graph.size_tape->location = {};  // What the backend pins is not due to the last call.
+  TemplateOrReason made = backend_->make_template(graph, std::move(written));
   const std::scoped_lock lock(mutex_);
-  plans_ += made.plan ? 1 : 0;
+  templates_ += made.plans ? 1 : 0;
   time_ += capture_time + (std::chrono::steady_clock::now() - start);
   return made;
+}
+
+void PlanCompiler::count_instance(std::chrono::duration<double> time) {
+  const std::scoped_lock lock(mutex_);
+  ++plans_;
+  instance_time_ += time;
 }
 
 CompileStatistics PlanCompiler::statistics() const {
   const CodeStatistics code = backend_->statistics();
   const std::scoped_lock lock(mutex_);
-  return {plans_, code.routines, (time_ - code.time).count(), code.time.count()};
+  return {plans_,     code.routines,         (time_ - code.time + instance_time_).count(), code.time.count(),
+          templates_, instance_time_.count()};
 }
 
 Device open_gpu(Device device) { return cuda::activate(device, make_gpu_compiler); }

@@ -4,8 +4,8 @@
 
 #include "api/model.h"
 #include "backends/backend.h"
+#include "runtime/capture/region_compiler.h"
 #include "runtime/plan/workspace.h"
-#include "runtime/regions.h"
 
 namespace relight {
 
@@ -15,7 +15,10 @@ class PlanCompiler final : public RegionCompiler {
   /// The backend is the one for the device or the instruction set of `options`.
   explicit PlanCompiler(const Options& options);
 
-  PlanOrReason compile(Graph& graph, std::vector<size_t> written, std::chrono::duration<double> capture_time) override;
+  bool takes_variable_sizes() const override { return backend_->takes_variable_sizes(); }
+  TemplateOrReason compile(Graph& graph, std::vector<size_t> written,
+                           std::chrono::duration<double> capture_time) override;
+  void count_instance(std::chrono::duration<double> time) override;
 
   const Backend& backend() const { return *backend_; }
   CompileStatistics statistics() const;
@@ -24,7 +27,9 @@ class PlanCompiler final : public RegionCompiler {
   Workspace workspace_;
   std::unique_ptr<Backend> backend_;
   mutable std::mutex mutex_;
+  int64_t templates_ = 0;
   int64_t plans_ = 0;
+  std::chrono::duration<double> instance_time_{};
   std::chrono::duration<double> time_{};  ///< It includes that of generating code.
 };
 

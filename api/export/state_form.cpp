@@ -79,7 +79,7 @@ IValue StateForm::instantiate(const std::vector<Tensor>& contents) const {
   return deep_copy(self_, [&](const Tensor& tensor) {
     if (tensor.storage()->is_frozen) return tensor;
     const Buffer* buffer = buffer_of(tensor);
-    const Geometry view{tensor.sizes(), tensor.strides(), buffer ? tensor.offset() - buffer->source.offset() : 0};
+    const Geometry view{tensor.sizes(), tensor.strides(), buffer ? tensor.offset() - buffer->source.offset() : Size()};
     Tensor copy = buffer ? contents[buffer - buffers_.data()].view(view) : Tensor::empty(tensor.dtype(), view);
     copy.set_requires_grad(tensor.requires_grad());
     return copy;

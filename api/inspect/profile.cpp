@@ -76,6 +76,11 @@ class Profiler::Recorder : public Observer {
 
   void leave_fallback() override { frames_.back().handovers.pop_back(); }
 
+  void on_pin(const Location& location) override {
+    const Profile::Pin pin{location.scope ? location.scope->function : "a kernel", location.range.place()};
+    if (std::ranges::count(profile.pins, pin) == 0) profile.pins.push_back(pin);
+  }
+
   void before_node(const JitNode& node, Args /*inputs*/) override {
     last_node_ = &node;
     if (node.schema()) start();

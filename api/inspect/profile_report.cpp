@@ -135,6 +135,9 @@ std::string profile_tables(const Profile& profile, size_t most_rows, bool is_col
                       row.reason.empty() ? "" : ": ", row.reason);
     }
   }
+  if (!profile.pins.empty()) text += "\nThese pin a size, so each other value of it costs a capture:\n";
+  for (const auto& [op, source] : profile.pins)
+    text += fmt::format("  {}\n", with_valid_characters(source.empty() ? op : fmt::format("{} at {}", op, source)));
   return text;
 }
 
@@ -142,7 +145,9 @@ std::string profile_json(const Profile& profile) {
   Json report{{"calls", profile.calls.size()},
               {"call_ms", 1e3 * call_seconds(profile)},
               {"kernel_ms", 1e3 * kernel_seconds(profile)},
-              {"notes", profile.notes}};
+              {"notes", profile.notes},
+              {"pins", Json::array()}};
+  for (const auto& [op, source] : profile.pins) report["pins"].push_back({{"name", op}, {"source", source}});
   for (const Table& table : tables) {
     Json& list = report[table.key] = Json::array();
     for (const Row& row : rows_of(profile, table)) {

@@ -90,7 +90,11 @@ bool writes_container(const FunctionSchema& schema) {
 
 nb::object expose(const IValue& value) {
   if (value.is_tensor()) {
-    const Tensor& tensor = value.to_tensor();  // A plan lends its arena only for the call.
+    const Tensor& tensor = value.to_tensor();
+    // Python may keep the tensor beyond a capture, so its sizes are made plain. That would cost a leaf its lineage.
+    if ((!tensor.has_data() || tensor.is_variable()) && !tensor.requires_grad())
+      tensor.rebind(tensor.view(tensor.geometry().with({})));
+    // A plan lends its arena only for the call.
     return nb::cast(tensor.storage()->is_borrowed() ? private_copy(tensor, layout_for(tensor)) : tensor,
                     nb::rv_policy::copy);
   }

@@ -92,9 +92,10 @@ nb::object export_as(const Tensor& tensor, std::shared_ptr<void> memory) {
   const nb::capsule owner(new Owner(std::move(memory)), [](void* held) noexcept { delete static_cast<Owner*>(held); });
   const boost::container::small_vector<size_t, 6> sizes(tensor.sizes().begin(), tensor.sizes().end());
   const bool is_on_gpu = tensor.storage()->is_on_gpu();
-  return nb::ndarray<Traits...>(
-             tensor.address(), sizes.size(), sizes.data(), owner, tensor.strides().data(), dlpack_dtype(tensor.dtype()),
-             is_on_gpu ? nb::device::cuda::value : nb::device::cpu::value, is_on_gpu ? tensor.device().index : 0)
+  return nb::ndarray<Traits...>(tensor.address(), sizes.size(), sizes.data(), owner,
+                                as_integers(tensor.strides()).data(), dlpack_dtype(tensor.dtype()),
+                                is_on_gpu ? nb::device::cuda::value : nb::device::cpu::value,
+                                is_on_gpu ? tensor.device().index : 0)
       .cast(nb::rv_policy::reference);
 }
 

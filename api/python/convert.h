@@ -2,7 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include <boost/container/flat_map.hpp>
+#include <map>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -34,7 +34,7 @@ class Converter {
   bool has_seen_torch_ = false;
   int depth_ = 0;
   /// An object that is passed twice is one tensor. Each is held, so that no other can take its address.
-  boost::container::small_flat_map<PyObject*, std::pair<nb::object, Tensor>, 4> imported_;
+  std::map<PyObject*, std::pair<nb::object, Tensor>> imported_;
   std::vector<std::pair<nb::object, nb::object>> copies_;  ///< An argument, and the array that stood for it.
 };
 

@@ -5,6 +5,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "api/compile/plan_compiler.h"
 #include "api/python/budgets.h"
 #include "api/python/convert.h"
@@ -36,6 +38,28 @@ Inputs convert_inputs(Converter& converter, const nb::args& args, const nb::kwar
   return inputs;
 }
 
+/// Removes `sizes={(argument, dimension): (least, most)}`. A model's own argument of that name stays, since no dict of
+/// TorchScript has tuples for keys.
+std::vector<SizeRange> take_ranges(const nb::kwargs& kwargs) {
+  std::vector<SizeRange> ranges;
+  if (!kwargs.contains("sizes") || !nb::isinstance<nb::dict>(kwargs["sizes"])) return ranges;
+  for (const auto [key, value] : nb::borrow<nb::dict>(kwargs["sizes"])) {
+    if (!nb::isinstance<nb::tuple>(key)) return {};
+    const IValue place = Converter().from_python(key);
+    const IValue bounds = Converter().from_python(value);
+    const auto is_int = [](const IValue& item) { return item.is(IValue::Kind::Int); };
+    const bool is_sequence = bounds.is(IValue::Kind::Tuple) || bounds.is(IValue::Kind::List);
+    if (place.items().size() != 2 || !is_int(place.items()[1]) || !is_sequence || bounds.items().size() != 2 ||
+        !std::ranges::all_of(bounds.items(), is_int))
+      fail(ErrorKind::Usage, "'sizes' must map (argument, dimension) to (least, most), but maps {} to {}", place,
+           bounds);
+    ranges.push_back(
+        {place.items()[0], place.items()[1].to_int(), bounds.items()[0].to_int(), bounds.items()[1].to_int()});
+  }
+  if (!ranges.empty()) kwargs.attr("pop")("sizes");
+  return ranges;
+}
+
 /// A method, bound to a session.
 struct Method {
   nb::object call(const nb::args& args, const nb::kwargs& kwargs) const {
@@ -58,9 +82,10 @@ struct Method {
   }
 
   void prepare(const nb::args& args, const nb::kwargs& kwargs) const {
+    const std::vector<SizeRange> ranges = take_ranges(kwargs);
     Converter converter;
     const Inputs inputs = convert_inputs(converter, args, kwargs);
-    interruptibly([&] { session->prepare(path, inputs); });
+    interruptibly([&] { ranges.empty() ? session->prepare(path, inputs) : session->prepare(path, inputs, ranges); });
   }
 
   std::string describe() const { return signature(session->method(path)); }
@@ -104,8 +129,10 @@ nb::dict statistics(const Session& session) {
   const CompileStatistics so_far = without_gil([&] { return session.model()->statistics(); });
   const nb::dict figures;
   figures["plans"] = so_far.plans;
+  figures["captures"] = so_far.captures;
   figures["kernels"] = so_far.kernels;
   figures["planning_seconds"] = so_far.planning_seconds;
+  figures["instance_seconds"] = so_far.instance_seconds;
   figures["codegen_seconds"] = so_far.codegen_seconds;
   return figures;
 }

@@ -71,7 +71,7 @@ std::optional<Tensor> view_of_array(nb::handle object) {
 
 nb::object array_over(const Elements& elements, std::shared_ptr<void> memory) {
   import_numpy();
-  Dims strides(elements.strides.begin(), elements.strides.end());
+  boost::container::small_vector<int64_t, 6> strides(elements.strides.begin(), elements.strides.end());
   for (int64_t& stride : strides) stride *= size_of(elements.dtype);
   const int type = std::ranges::find(element_types, elements.dtype, &ElementType::dtype)->number;
   nb::object array = nb::steal(PyArray_New(&PyArray_Type, static_cast<int>(strides.size()), elements.sizes.data(), type,
@@ -86,11 +86,7 @@ nb::object array_over(const Elements& elements, std::shared_ptr<void> memory) {
 }
 
 nb::object array_over(const Tensor& tensor) {
-  const size_t rank = tensor.dim();
-  return array_over({tensor.bytes(),
-                     tensor.dtype(),
-                     {tensor.sizes().data(), rank},
-                     {tensor.strides().data(), rank},
+  return array_over({tensor.bytes(), tensor.dtype(), as_integers(tensor.sizes()), as_integers(tensor.strides()),
                      !tensor.storage()->is_frozen},
                     tensor.storage());
 }

@@ -8,7 +8,7 @@
 #include "passes/lowering/captured_nodes.h"
 #include "passes/lowering/plan_memory.h"
 #include "runtime/ops/random/random.h"
-#include "runtime/plan/host_plan.h"
+#include "runtime/plan/host_template.h"
 #include "runtime/plan/region_reference.h"
 
 namespace relight {
@@ -94,7 +94,9 @@ class Checker {
     for (const Tensor& input : inputs_) addresses.push_back(&input);
     Plan::Results results;
     manual_seed(0);
-    return !HostPlan(part, {}, target_, workspace_).run(addresses, results) ||
+    return !std::make_shared<const HostTemplate>(part, std::vector<size_t>(), target_, workspace_)
+                ->instance({})
+                ->run(addresses, results) ||
            differs({results[0], value.type()->dtype(), value.type()->geometry()}, lowered[&value]);
   }
 

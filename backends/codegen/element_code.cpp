@@ -79,6 +79,13 @@ Val emit_unary(ExprOp op, Val a) {
   }
 }
 
+/// The bits of the first operand as an element of the type that the second names.
+Scalar bits_as(std::span<const Scalar> operands) {
+  int64_t bits = 0;
+  operands[0].store(reinterpret_cast<std::byte*>(&bits), static_cast<DType>(operands[1].to_int()));
+  return bits;
+}
+
 bool is_defined_for(ExprOp op, DType operand) {
   if (op <= ExprOp::Select || (op >= ExprOp::Equal && op <= ExprOp::LessEqual)) return true;
   if (operand == DType::Bool) return op >= ExprOp::And && op <= ExprOp::Not;
@@ -143,10 +150,14 @@ ElementCode::ElementCode(const LoopForm& form, KernelDescription& kernel)
                       int64_t{node.operands[2] + 1} << 40);
     if (node.op != ExprOp::Constant) continue;
     const Scalar& value = form.exprs.constants[node.index];
-    int64_t bits = 0;
-    value.store(reinterpret_cast<std::byte*>(&bits), compute_type(node.dtype));
-    constants_[id] = bits == 0 || bits == float_one ? kernel.fixed(bits) : kernel.variable(bits);
-    may_be_nan_[id] = kernel.structural(std::isnan(value.to_double()));
+    const Scalar bits = Scalar::computed(bits_as, {value, static_cast<int64_t>(compute_type(node.dtype))});
+    if (bits.is_variable()) {
+      constants_[id] = kernel.variable(bits.to_size());
+    } else {
+      constants_[id] =
+          bits == 0 || bits == float_one ? kernel.fixed(bits.to_int()) : kernel.variable_bits(bits.to_int());
+    }
+    may_be_nan_[id] = kernel.structural(value.is_variable() || std::isnan(value.to_double()));
   }
   kernel.structural(form.result);
   for (const LoopForm::Source& source : form.sources) {

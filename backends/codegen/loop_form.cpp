@@ -16,7 +16,7 @@ using Source = LoopForm::Source;
 
 /// Sorts `dims` so that `access` runs through memory in order.
 void sort_by_stride(Dims& dims, const LoopForm::Access& access) {
-  std::ranges::sort(dims, {}, [&](int64_t dim) { return std::pair(-access.strides[dim], dim); });
+  std::ranges::sort(dims, {}, [&](int64_t dim) { return std::pair(-access.strides[dim].hint(), dim); });
 }
 
 class Translator {
@@ -121,9 +121,9 @@ const JitNode* contraction_of(const JitNode& kernel) {
 }
 
 LoopForm::LoopForm(const JitNode& kernel, Product product)
-    : sizes(dims_attribute(kernel, attr::sizes)),
-      accesses{{kernel.output(), dims_attribute(kernel, attr::strides)}},
-      store_offset(kernel.i(attr::offset)),
+    : sizes(kernel.sizes(attr::sizes)),
+      accesses{{kernel.output(), kernel.sizes(attr::strides)}},
+      store_offset(kernel.size(attr::offset)),
       kernel(&kernel) {
   result = Translator(*this, kernel, product).translate(*kernel.g(attr::body)->outputs()[0]).id();
   if (product == Product::Whole) return;
@@ -174,7 +174,7 @@ int64_t LoopForm::merge(int64_t begin, int64_t end) {
   for (int64_t inner = end - 1; inner > begin; --inner) {
     const int64_t outer = inner - 1;
     const auto is_contiguous = [&](const Access& access) {
-      return access.strides[outer] == access.strides[inner] * sizes[inner];
+      return is_same(access.strides[outer], access.strides[inner] * sizes[inner]);
     };
     if (sizes[outer] != 1 && sizes[inner] != 1 && !std::ranges::all_of(accesses, is_contiguous)) continue;
     const int64_t dropped = sizes[inner] == 1 ? inner : outer;

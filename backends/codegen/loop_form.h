@@ -10,7 +10,7 @@ namespace relight {
 
 /// A `prim::Kernel` node as a scalar expression that is stored at each point of a space. No target is implied:
 /// a backend chooses the order of the loops, and which of them become lanes or threads.
-struct LoopForm {  // NOLINT(bugprone-exception-escape): as for `ExprGraph`.
+struct LoopForm {
   /// What becomes of a matrix product: a source of its own, or a sum over one more dimension of the space.
   enum class Product : uint8_t { Whole, AsSum };
 
@@ -62,7 +62,7 @@ struct LoopForm {  // NOLINT(bugprone-exception-escape): as for `ExprGraph`.
   Dims sizes;
   Dims reduced;                  ///< The reduced dimensions, numbered as they were at first.
   std::vector<Access> accesses;  ///< The first is the store.
-  int64_t store_offset;
+  Size store_offset;
   std::vector<Source> sources;
   ExprGraph exprs;
   int32_t result = 0;

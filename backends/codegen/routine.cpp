@@ -39,16 +39,22 @@ void KernelCode::emit(llvm::Module& module) const {
   function.finish();
 }
 
-Extent KernelDescription::variable(int64_t value) {
+Extent KernelDescription::variable(Size value) {
   add_to_key(variable_mark);
-  parameters_.push_back(value);
+  parameters_.add(value);
   return {value, static_cast<int>(parameters_.size() - 1)};
 }
 
-int KernelDescription::add_parameters(const std::vector<int64_t>& values) {
+Extent KernelDescription::variable_bits(int64_t bits) {
+  add_to_key(variable_mark);
+  parameters_.add_bits(bits);
+  return {0, static_cast<int>(parameters_.size() - 1)};
+}
+
+int KernelDescription::add_parameters(const std::vector<Size>& values) {
   const auto first = static_cast<int>(parameters_.size());
   structural(values.size());
-  parameters_.insert(parameters_.end(), values.begin(), values.end());
+  for (const Size value : values) parameters_.add(value);
   return first;
 }
 
@@ -57,7 +63,7 @@ int KernelCode::add_operand(KernelCall::Operand operand) {
   return structural(static_cast<int>(call_.operands.size() - 1));
 }
 
-Extent KernelCode::add_scratch(int64_t bytes) {
+Extent KernelCode::add_scratch(Size bytes) {
   return variable(std::exchange(call_.scratch_bytes, call_.scratch_bytes + round_up(bytes, Storage::alignment)));
 }
 

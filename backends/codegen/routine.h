@@ -32,7 +32,7 @@ class Extent {
   bool is(int64_t value) const { return parameter_ < 0 && value_ == value; }
   bool is_fixed() const { return parameter_ < 0; }
   /// Code may depend on this only if `is_fixed`.
-  int64_t value() const { return value_; }
+  Size value() const { return value_; }
 
   /// Emits it as a 64-bit integer in the open function.
   operator emit::Val() const;
@@ -40,9 +40,9 @@ class Extent {
  private:
   friend class KernelDescription;
   friend class KernelCode;
-  Extent(int64_t value, int parameter) : value_(value), parameter_(parameter) {}
+  Extent(Size value, int parameter) : value_(value), parameter_(parameter) {}
 
-  int64_t value_ = 0;
+  Size value_;
   int parameter_ = -1;
 };
 
@@ -55,7 +55,7 @@ class KernelDescription : public Routine {
  public:
   const std::string& key() const final { return key_; }
   std::string name() const final;
-  const std::vector<int64_t>& parameters() const { return parameters_; }
+  const VariableWords& parameters() const { return parameters_; }
 
   /// Makes a choice about the code's structure part of the key.
   template <class T>
@@ -64,9 +64,11 @@ class KernelDescription : public Routine {
     return choice;
   }
   Extent fixed(int64_t value) { return {structural(value), -1}; }
-  Extent variable(int64_t value);
+  Extent variable(Size value);
+  /// The same for the bits of a number, which need not be a size. The result has no `value`.
+  Extent variable_bits(int64_t bits);
   /// Fixed if it is 0 or 1, which allow better code.
-  Extent stride(int64_t value) { return value == 0 || value == 1 ? fixed(value) : variable(value); }
+  Extent stride(Size value) { return value == 0 || value == 1 ? fixed(value) : variable(value); }
 
   /// Emits the address of an operand in the open function.
   static emit::Val operand_pointer(int operand);
@@ -75,14 +77,14 @@ class KernelDescription : public Routine {
   explicit KernelDescription(std::string kind);
 
   /// Appends numbers whose count is structural. Returns the position of the first.
-  int add_parameters(const std::vector<int64_t>& values);
+  int add_parameters(const std::vector<Size>& values);
 
  private:
   void add_to_key(int64_t word) { key_.append(reinterpret_cast<const char*>(&word), sizeof word); }
 
   std::string kind_;
   std::string key_;
-  std::vector<int64_t> parameters_;
+  VariableWords parameters_;
 };
 
 /// A kernel that is a `KernelFunction`.
@@ -94,11 +96,11 @@ class KernelCode : public KernelDescription {
   KernelCall& call() { return call_; }
 
   /// Numbers that the code indexes. Their count is structural. Returns the first.
-  Extent table(const std::vector<int64_t>& values) { return {0, add_parameters(values)}; }
+  Extent table(const std::vector<Size>& values) { return {0, add_parameters(values)}; }
   /// Returns a number for `operand_pointer`.
   int add_operand(KernelCall::Operand operand);
   /// Reserves memory that belongs to the running thread. Returns its offset, for `scratch_pointer`.
-  Extent add_scratch(int64_t bytes);
+  Extent add_scratch(Size bytes);
 
   // In the open function.
   static emit::Val table_pointer(Extent table);

@@ -2,7 +2,7 @@
 
 #include "backends/codegen/executable_memory.h"
 #include "backends/cpu/cpu_target.h"
-#include "runtime/plan/host_plan.h"
+#include "runtime/plan/host_template.h"
 
 namespace relight {
 namespace {
@@ -14,10 +14,12 @@ class CpuBackend final : public Backend {
 
   const Target& target() const override { return target_; }
 
-  PlanOrReason make_plan(const Graph& graph, std::vector<size_t> written) override {
+  bool takes_variable_sizes() const override { return true; }
+
+  TemplateOrReason make_template(const Graph& graph, std::vector<size_t> written) override {
     // A process can give up that right after it has loaded a model.
     if (!may_execute_generated_code()) return {.reason = "this process may not make memory executable"};
-    return {std::make_shared<const HostPlan>(graph, std::move(written), target_, workspace_)};
+    return {std::make_shared<const HostTemplate>(graph, std::move(written), target_, workspace_)};
   }
 
   CodeStatistics statistics() const override { return target_.jit().statistics(); }

@@ -48,8 +48,10 @@ std::optional<IValue> lower_product(const MatmulCall& product) {
   constexpr int64_t tiny = 9;
   const auto& [primitive, a, b] = product;
   std::array sides{a.size(-2), a.size(-1), b.size(-1)};
-  std::ranges::sort(sides);
-  if (sides[1] > tiny || a.numel() / (a.size(-2) * a.size(-1)) < least_batch) return std::nullopt;
+  std::ranges::sort(sides, {}, &Size::hint);
+  const int64_t batch = a.numel().hint() / (a.size(-2).hint() * a.size(-1).hint());
+  if (batch < least_batch || !assume_below(sides[1], tiny + 1) || !assume_below(sides[0], tiny + 1))
+    return std::nullopt;
   return squeeze(sum(unsqueeze(a, -1) * unsqueeze(b, -3), {-2}), {-2});
 }
 

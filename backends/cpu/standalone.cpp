@@ -128,14 +128,16 @@ class StandaloneBuilder {
     for (const std::unique_ptr<KernelCode>& code : target_.describe(kernels)) {
       include(*code);
       const KernelCall& kernel = code->call();
-      block_bytes_ = std::max(block_bytes_, scratch_offset + round_up(kernel.scratch_bytes, Storage::alignment));
+      block_bytes_ =
+          std::max<int64_t>(block_bytes_, scratch_offset + round_up(kernel.scratch_bytes, Storage::alignment));
       if (kernel.operands.size() > operands.getAllocatedType()->getArrayNumElements())
         operands.setAllocatedType(llvm::ArrayType::get(ir_.getPtrTy(), kernel.operands.size()));
       for (size_t i = 0; const auto& [value, tensor] : kernel.operands) {
         llvm::Value* pointer = value ? pointer_to(layout.place_of(*value), transition) : weights(tensor);
         ir_.CreateStore(pointer, ir_.CreateConstGEP1_64(ir_.getPtrTy(), &operands, i++));
       }
-      const auto parameters = std::as_bytes(std::span(code->parameters()));
+      const std::vector<int64_t> words = code->parameters().with({});
+      const auto parameters = std::as_bytes(std::span(words));
       llvm::Value* outcome = call(code->name(), ir_.getInt32Ty(),
                                   {&operands, data(parameters.data(), std::ssize(parameters)), ir_.getInt64(0),
                                    ir_.getInt64(kernel.tasks), advanced(block(), scratch_offset)});

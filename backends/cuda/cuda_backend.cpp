@@ -15,8 +15,6 @@ class FailingPlan final : public Plan {
 
   bool run(Inputs /*inputs*/, Results& /*results*/) const override { return false; }
   int64_t bytes() const override { return 0; }
-  int64_t step_count() const override { return 0; }
-  int64_t cycles() const override { return 0; }
 };
 
 class CudaBackend final : public Backend {
@@ -33,7 +31,9 @@ class CudaBackend final : public Backend {
 
   const Target& target() const override { return target_; }
 
-  PlanOrReason make_plan(const Graph& graph, std::vector<size_t> written) override {
+  bool takes_variable_sizes() const override { return false; }
+
+  TemplateOrReason make_template(const Graph& graph, std::vector<size_t> written) override {
     cuda::GpuPlan::Parts parts;
     std::vector<const Routine*> routines;
     for (const JitNode* node : graph.block().nodes()) {
@@ -44,8 +44,9 @@ class CudaBackend final : public Backend {
     const auto start = std::chrono::steady_clock::now();
     if (gpu_) parts.functions = gpu_->load(routines, cache_, workspace_.threads());
     note(routines, std::chrono::steady_clock::now() - start);
-    if (!gpu_) return {std::make_shared<const FailingPlan>()};
-    return {std::make_shared<const cuda::GpuPlan>(graph, std::move(written), parts, *gpu_, workspace_)};
+    if (!gpu_) return {PlanTemplate::of(std::make_shared<const FailingPlan>())};
+    return {
+        PlanTemplate::of(std::make_shared<const cuda::GpuPlan>(graph, std::move(written), parts, *gpu_, workspace_))};
   }
 
   CodeStatistics statistics() const override {

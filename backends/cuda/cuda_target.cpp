@@ -30,7 +30,8 @@ bool is_better_as_sum(const JitNode& product) {
   constexpr int64_t thin = 4;
   const Dims& result = product.output()->type()->geometry().sizes;
   const int64_t depth = product.input()->type()->geometry().sizes.back();
-  return !is_floating(product.output()->type()->dtype()) || std::min({result.back(), result.end()[-2], depth}) <= thin;
+  return !is_floating(product.output()->type()->dtype()) ||
+         std::min<int64_t>({result.back(), result.end()[-2], depth}) <= thin;
 }
 
 /// Each filter reads one channel, so the convolution is a weighted sum over a window.

@@ -48,7 +48,7 @@ bool GpuPlan::run_stage(const HostCall& call, const Bases& bases) const {
   Observer* const observer = Observer::current();
   if (observer) observer->before_step();
   if (observer) observer->on_host_call(*call.step.op);
-  if (!call.step.run(bases, gpu_.device())) return false;
+  if (!call.step.run(bases, {}, gpu_.device())) return false;
   if (observer) observer->after_step(call.summary);
   return true;
 }
@@ -68,7 +68,7 @@ bool GpuPlan::run(Inputs inputs, Results& results) const {
   }
   for (size_t i = 0; i < written().size(); ++i) {
     const Tensor& input = *inputs[written()[i]];
-    copy_elements(gpu_, input, Slot{input, memory_.new_contents[i]}.resolve(bases, gpu_.device()));
+    copy_elements(gpu_, input, Slot{input, memory_.new_contents[i]}.resolve(bases, {}, gpu_.device()));
   }
   return true;
 }

@@ -29,9 +29,6 @@ class GpuPlan final : public Plan {
 
   bool run(Inputs inputs, Results& results) const override;
   int64_t bytes() const override { return bytes_ + memory_.own_bytes; }
-  int64_t step_count() const override { return step_count_; }
-  /// Planning costs the host more than the kernels do.
-  int64_t cycles() const override { return 0; }
 
  private:
   friend class GpuPlanBuilder;

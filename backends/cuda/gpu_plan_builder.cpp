@@ -73,7 +73,7 @@ class GpuPlanBuilder {
 
   void add_step(const JitNode& node, const Launches& launches) {
     GpuPlan::Stretch& stretch = open_stretch();
-    GpuPlan::Step step{.summary = std::make_shared<const StepSummary>(node)};
+    GpuPlan::Step step{.summary = std::make_shared<const StepSummary>(StepOutline(node))};
     for (const std::unique_ptr<Launch>& launch : launches.all) {
       auto& [bound, addresses] = step.launches.emplace_back(bind(*launch), std::vector<Address>());
       for (const Operand& operand : launch->operands()) addresses.push_back(address_of(operand));
@@ -86,7 +86,7 @@ class GpuPlanBuilder {
 
   void add_host_call(const JitNode& node) {
     plan_.stages_.emplace_back(
-        GpuPlan::HostCall{builder_.dispatch_step(node), std::make_shared<const StepSummary>(node)});
+        GpuPlan::HostCall{builder_.dispatch_step(node), std::make_shared<const StepSummary>(StepOutline(node))});
     ++plan_.step_count_;
   }
 

@@ -20,6 +20,12 @@ void require_same_type(Expr a, Expr b) {
   if (a.dtype() != b.dtype()) internal_error("a formula mixes {} and {}", a.dtype(), b.dtype());
 }
 
+/// It leaves no guard on a variable constant.
+bool is_always_one(Expr a) {
+  const ExprNode& node = a.graph().nodes[a.id()];
+  return node.op == ExprOp::Constant && !a.graph().constants[node.index].is_variable() && a.is_constant(1);
+}
+
 Expr call(const ScalarFunction& function, Expr a, Expr b) {
   require_same_type(a, b);
   ExprGraph& graph = a.graph();
@@ -37,9 +43,7 @@ Expr ExprGraph::add(const ExprNode& node) {
 Expr ExprGraph::input(int32_t index, DType dtype) { return add({.op = ExprOp::Input, .dtype = dtype, .index = index}); }
 
 Expr ExprGraph::constant(const Scalar& value, DType dtype) {
-  alignas(Complex) std::array<std::byte, sizeof(Complex)> element{};
-  value.store(element.data(), dtype);
-  constants.push_back(Scalar::load(element.data(), dtype));
+  constants.push_back(value.converted(dtype));
   return add({.op = ExprOp::Constant, .dtype = dtype, .index = static_cast<int32_t>(constants.size() - 1)});
 }
 
@@ -64,8 +68,8 @@ Expr apply(ExprOp op, const Term& a, const Term& b) {
   const Expr left = a.beside(b);
   const Expr right = b.beside(a);
   require_same_type(left, right);
-  if ((op == ExprOp::Mul || op == ExprOp::Div) && right.is_constant(1)) return left;
-  if (op == ExprOp::Mul && left.is_constant(1)) return right;
+  if ((op == ExprOp::Mul || op == ExprOp::Div) && is_always_one(right)) return left;
+  if (op == ExprOp::Mul && is_always_one(left)) return right;
   if (left.dtype() == DType::Bool) op = on_bools(op);
   return left.graph().add({op, compares(op) ? DType::Bool : left.dtype(), {left.id(), right.id(), -1}});
 }

@@ -77,7 +77,7 @@ class Expr;
 /// Scalar computations as a list in which each node follows its operands.
 ///
 /// Arithmetic is done in the types that `compute_type` gives. Other types occur only in inputs and casts.
-struct ExprGraph {  // NOLINT(bugprone-exception-escape): moving a small vector never allocates.
+struct ExprGraph {
   Expr input(int32_t index, DType dtype);
   Expr constant(const Scalar& value, DType dtype);
   Expr add(const ExprNode& node);
@@ -100,7 +100,7 @@ class Expr {
   DType dtype() const { return graph_->nodes[id_].dtype; }
   /// `value` as a constant of this type.
   Expr like(const Scalar& value) const { return graph_->constant(value, dtype()); }
-  /// Whether this is the constant `value`.
+  /// Whether this is the constant `value` in all calls.
   bool is_constant(const Scalar& value) const;
 
  private:
@@ -113,7 +113,7 @@ class Term {
   Term(Expr expr) : expr_(expr) {}
   Term(const Scalar& number) : number_(number) {}
   template <class Number>
-    requires std::is_arithmetic_v<Number>
+    requires std::is_arithmetic_v<Number> || std::same_as<Number, Size>
   Term(Number number) : number_(number) {}
 
   /// This term as an `Expr`, typed like `other` if it is a number.

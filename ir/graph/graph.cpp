@@ -120,6 +120,21 @@ JitNode* JitNode::set_attribute(Symbol name,
   return this;
 }
 
+Size JitNode::size(Symbol name) const {
+  return attribute_kind(name) == AttributeKind::IValue ? ival(name).to_size() : Size(i(name));
+}
+
+Dims JitNode::sizes(Symbol name) const {
+  return attribute_kind(name) == AttributeKind::IValue ? ival(name).to_dims() : Dims(is(name).begin(), is(name).end());
+}
+
+JitNode* JitNode::size_(Symbol name, Size value) { return value.is_variable() ? ival_(name, value) : i_(name, value); }
+
+JitNode* JitNode::sizes_(Symbol name, const Dims& values) {
+  return std::ranges::any_of(values, &Size::is_variable) ? ival_(name, values)
+                                                         : is_(name, {values.begin(), values.end()});
+}
+
 void JitNode::remove_attribute(Symbol name) {
   std::erase_if(attributes_, [&](const auto& entry) { return entry.first == name; });
 }
@@ -197,6 +212,7 @@ struct Copier {
 
 std::shared_ptr<Graph> Graph::clone() const {
   auto copy = std::make_shared<Graph>();
+  copy->size_tape = size_tape;
   Copier{.adjust = nullptr}.copy_block(block(), copy->block());
   return copy;
 }

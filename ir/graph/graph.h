@@ -152,6 +152,12 @@ class JitNode {
   JitNode* ty_(Symbol name, TypePtr value) { return set<TypePtr>(name, std::move(value)); }
   JitNode* ival_(Symbol name, IValue value) { return set<IValue>(name, std::move(value)); }
 
+  // A variable size, or a list that holds one, is kept as an `IValue`, and a plain one as `i_` or `is_` keeps it.
+  Size size(Symbol name) const;
+  Dims sizes(Symbol name) const;
+  JitNode* size_(Symbol name, Size value);
+  JitNode* sizes_(Symbol name, const Dims& values);
+
   Location location;
 
  private:
@@ -227,6 +233,9 @@ class Graph {
   /// A node that is in no block yet.
   JitNode* create(Symbol kind);
   std::shared_ptr<Graph> clone() const;
+
+  /// The tape of its variable sizes, if it is a captured region that has any.
+  std::shared_ptr<SizeTape> size_tape;
 
  private:
   friend class Block;

@@ -44,6 +44,7 @@ const std::unordered_map<Symbol, Form>& forms() {
       {prim::empty, {0, 1}},
       {prim::check, {1, 0}},
       {prim::kernel, {any, 1, 0, {offset, {attr::body, AttributeKind::Graph}}}},
+      {prim::recurrence, {any, any, 0, {{attr::body, AttributeKind::Graph}}}},
   };
   return all;
 }
@@ -115,7 +116,9 @@ class Verifier {
         require(form.outputs == any || form.outputs == std::ssize(node.outputs()), "wrong number of outputs") &&
         require(form.blocks == std::ssize(node.blocks()), "wrong number of blocks");
     for (const auto& [name, kind] : form.attributes) {
-      if (!node.has_attribute(name) || node.attribute_kind(name) != kind) {
+      const bool is_variable = node.graph().size_tape && node.has_attribute(name) &&
+                               node.attribute_kind(name) == AttributeKind::IValue;  // See `JitNode::size_`.
+      if (!is_variable && (!node.has_attribute(name) || node.attribute_kind(name) != kind)) {
         is_whole = require(false, fmt::format("the attribute '{}' is missing or of the wrong kind", name.name()));
       }
     }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <ranges>
 
@@ -12,21 +13,34 @@ namespace {
 /// The dimensions of a row-major tensor, from the innermost on, as the next two functions take them.
 auto inside_out(int64_t rank) { return std::views::reverse(std::views::iota(int64_t{0}, rank)); }
 
+Size unless_overflown(std::optional<Size> result, const Dims& sizes) {
+  if (!result) fail("the sizes {} overflow", sizes);
+  return *result;
+}
+
 template <class Order>
 Geometry dense_in(const Dims& sizes, const Order& dims) {
   Geometry result{.sizes = sizes, .strides = sizes};
-  int64_t stride = 1;
+  Size stride = 1;
   for (const int64_t dim : dims) {
     result.strides[dim] = stride;
-    check(!__builtin_mul_overflow(stride, std::max<int64_t>(sizes[dim], 1), &stride), "the sizes {} overflow", sizes);
+    stride = unless_overflown(checked_product(stride, std::max<Size>(sizes[dim], 1)), sizes);
   }
   return result;
+}
+
+template <class Read>
+Geometry with_plain_sizes(Geometry geometry, const Read& read) {
+  for (Size& size : geometry.sizes) size = read(size);
+  for (Size& stride : geometry.strides) stride = read(stride);
+  geometry.offset = read(geometry.offset);
+  return geometry;
 }
 
 template <class Order>
 bool fills_span(const Geometry& geometry, const Order& dims) {
   if (std::ranges::find(geometry.sizes, 0) != geometry.sizes.end()) return true;
-  int64_t expected = 1;
+  Size expected = 1;
   for (const int64_t dim : dims) {
     if (geometry.sizes[dim] != 1 && geometry.strides[dim] != expected) return false;
     expected *= geometry.sizes[dim];
@@ -38,14 +52,35 @@ bool fills_span(const Geometry& geometry, const Order& dims) {
 
 std::string to_string(const Dims& dims) { return fmt::format("[{}]", fmt::join(dims, ", ")); }
 
-int64_t numel(const Dims& sizes) {
-  int64_t count = 1;
-  for (const int64_t size : sizes) {
+Size numel(const Dims& sizes) {
+  Size count = 1;
+  for (const Size size : sizes) {
     check(size >= 0, "the sizes {} have a negative dimension", sizes);
-    check(!__builtin_mul_overflow(count, size, &count), "the sizes {} overflow", sizes);
+    count = unless_overflown(checked_product(count, size), sizes);
   }
   return count;
 }
+
+std::span<const int64_t> as_integers(const Dims& dims) {
+  static_assert(std::is_standard_layout_v<Size> && sizeof(Size) == sizeof(int64_t));
+  if (std::ranges::any_of(dims, &Size::tape)) internal_error("variable sizes are read as an array");
+  return {reinterpret_cast<const int64_t*>(dims.data()), dims.size()};
+}
+
+bool is_same(const Dims& a, const Dims& b) { return std::ranges::equal(a, b, {}, &Size::identity, &Size::identity); }
+
+bool is_same(const Geometry& a, const Geometry& b) {
+  return is_same(a.sizes, b.sizes) && is_same(a.strides, b.strides) && is_same(a.offset, b.offset);
+}
+
+bool Geometry::is_variable() const {
+  return offset.is_variable() || std::ranges::any_of(sizes, &Size::is_variable) ||
+         std::ranges::any_of(strides, &Size::is_variable);
+}
+
+Geometry Geometry::with(const SizeValues& values) const { return with_plain_sizes(*this, values); }
+
+Geometry Geometry::hint() const { return with_plain_sizes(*this, std::mem_fn(&Size::hint)); }
 
 Dims identity_order(int64_t rank) {
   Dims order(rank);
@@ -65,16 +100,16 @@ Geometry Geometry::channels_last(const Dims& sizes) { return dense(sizes, channe
 
 Geometry Geometry::dense(const Dims& sizes, const Dims& order) { return dense_in(sizes, std::views::reverse(order)); }
 
-int64_t Geometry::span() const {
-  int64_t last = 0;
+Size Geometry::span() const {
+  Size count = 1;
   for (int64_t dim = 0; dim < rank(); ++dim) {
     if (sizes[dim] == 0) return 0;
-    int64_t reach = 0;
-    check(!__builtin_mul_overflow(sizes[dim] - 1, strides[dim], &reach) &&
-              !__builtin_add_overflow(last, reach, &last) && last < INT64_MAX,
-          "the sizes {} and strides {} overflow", sizes, strides);
+    const std::optional<Size> reach = checked_product(sizes[dim] - 1, strides[dim]);
+    const std::optional<Size> sum = reach ? checked_sum(count, *reach) : std::nullopt;
+    if (!sum) fail("the sizes {} and strides {} overflow", sizes, strides);
+    count = *sum;
   }
-  return last + 1;
+  return count;
 }
 
 bool Geometry::is_dense_in(const Dims& order) const { return fills_span(*this, std::views::reverse(order)); }
@@ -129,7 +164,7 @@ Dims broadcast_sizes(const Dims& a, const Dims& b) {
   const Dims& shorter = a_is_longer ? b : a;
   const size_t added = result.size() - shorter.size();
   for (size_t dim = 0; dim < shorter.size(); ++dim) {
-    int64_t& size = result[added + dim];
+    Size& size = result[added + dim];
     if (size == 1) size = shorter[dim];
     check(shorter[dim] == size || shorter[dim] == 1,
           "the sizes {} and {} do not broadcast: they differ in dimension {}", a, b, added + dim);
@@ -141,11 +176,11 @@ namespace {
 
 /// Dimensions that are adjacent in both layouts, taken as one digit of an element's position.
 struct Digit {
-  int64_t size;
-  int64_t from_stride;
-  int64_t to_stride;
-  int64_t lowest = 0;  ///< The range of this digit over the view.
-  int64_t highest = 0;
+  Size size;
+  Size from_stride;
+  Size to_stride;
+  Size lowest;  ///< The range of this digit over the view.
+  Size highest;
 };
 
 using Digits = boost::container::small_vector<Digit, 6>;
@@ -153,7 +188,7 @@ using Digits = boost::container::small_vector<Digit, 6>;
 Digits digits_of(const Geometry& from, const Geometry& to) {
   Digits digits;
   for (const int64_t dim : from.order()) {
-    const int64_t size = from.sizes[dim];
+    const Size size = from.sizes[dim];
     if (size == 1) continue;
     Digit digit{.size = size, .from_stride = from.strides[dim], .to_stride = to.strides[dim]};
     if (!digits.empty() && digits.back().to_stride == digit.to_stride * size) {
@@ -173,7 +208,7 @@ std::optional<Geometry> remap(const Geometry& view, const Geometry& from, const 
 
   // Write the offset and each stride in `from`'s digits. The view carries over if no digit ever overflows.
   Digits digits = digits_of(from, to);
-  int64_t start = view.offset - from.offset;
+  Size start = view.offset - from.offset;
   for (Digit& digit : digits) {
     digit.lowest = digit.highest = start / digit.from_stride;
     start %= digit.from_stride;
@@ -181,9 +216,9 @@ std::optional<Geometry> remap(const Geometry& view, const Geometry& from, const 
   }
   for (int64_t dim = 0; dim < view.rank(); ++dim) {
     if (view.sizes[dim] == 1) continue;
-    int64_t stride = view.strides[dim];
+    Size stride = view.strides[dim];
     for (Digit& digit : digits) {
-      const int64_t step = stride / digit.from_stride;
+      const Size step = stride / digit.from_stride;
       stride %= digit.from_stride;
       (step < 0 ? digit.lowest : digit.highest) += step * (view.sizes[dim] - 1);
       result.strides[dim] += step * digit.to_stride;

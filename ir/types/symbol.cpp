@@ -52,6 +52,7 @@ const Symbol prim::overwrite("prim::Overwrite");
 const Symbol prim::check("prim::Check");
 const Symbol prim::empty("prim::Empty");
 const Symbol prim::kernel("prim::Kernel");
+const Symbol prim::recurrence("prim::Recurrence");
 
 const Symbol attr::arena_offsets("attr::arena_offsets");
 const Symbol attr::body("attr::body");

@@ -52,11 +52,12 @@ extern const Symbol unchecked_cast;
 extern const Symbol isinstance;  ///< `[type](value)`.
 
 // Only in captured regions, where every tensor's type has sizes and strides.
-extern const Symbol view;       ///< `[offset](base)`: the memory of `base`, under the output's sizes and strides.
-extern const Symbol overwrite;  ///< `[strides, offset](base, part)`: a copy of `base` with `part` in that window.
-extern const Symbol empty;      ///< A tensor whose elements will all be overwritten.
-extern const Symbol check;      ///< `(result)`: keeps a call whose result is unused, because it may fail.
-extern const Symbol kernel;     ///< `[body](operands...)`: see runtime/plan/fused_kernel.h.
+extern const Symbol view;        ///< `[offset](base)`: the memory of `base`, under the output's sizes and strides.
+extern const Symbol overwrite;   ///< `[strides, offset](base, part)`: a copy of `base` with `part` in that window.
+extern const Symbol empty;       ///< A tensor whose elements will all be overwritten.
+extern const Symbol check;       ///< `(result)`: keeps a call whose result is unused, because it may fail.
+extern const Symbol kernel;      ///< `[body](operands...)`: see runtime/plan/fused_kernel.h.
+extern const Symbol recurrence;  ///< See runtime/plan/recurrence_node.h.
 }  // namespace prim
 
 namespace attr {

@@ -92,8 +92,14 @@ IValue::IValue(Tensor value) noexcept : kind_(Kind::Tensor), tensor_(std::move(v
 IValue::IValue(const Scalar& value) : IValue() {
   switch (value.category()) {
     case Category::Bool: *this = value.to_bool(); break;
-    case Category::Integer: *this = value.to_int(); break;
-    case Category::Floating: *this = value.to_double(); break;
+    case Category::Integer:
+      kind_ = Kind::Int;
+      immediate_ = {{.integer = value.integer_}, value.bits_};
+      break;
+    case Category::Floating:
+      kind_ = Kind::Float;
+      immediate_ = {{.real = value.number_.real()}, value.bits_};
+      break;
     case Category::Complex: *this = value.to_complex(); break;
   }
 }
@@ -114,19 +120,36 @@ void IValue::fail_kind(Kind wanted) const {
 }
 
 Scalar IValue::to_scalar() const {
-  switch (kind()) {
-    case Kind::Bool: return to_bool();
-    case Kind::Int: return to_int();
-    case Kind::Complex: return shared<Complex>(Kind::Complex);
-    default: return to_double();
-  }
+  if (is(Kind::Bool)) return to_bool();
+  if (is(Kind::Complex)) return shared<Complex>(Kind::Complex);
+  Scalar number = is(Kind::Int) ? Scalar(immediate_.value.integer) : Scalar(as(Kind::Float).immediate_.value.real);
+  number.bits_ = immediate_.bits;
+  return number;
+}
+
+bool IValue::is_variable() const {
+  if (is_immediate()) return immediate_.bits.is_variable();
+  if (is_tensor()) return tensor_.is_variable();
+  if (!is(Kind::List) && !is(Kind::Tuple)) return false;
+  const Nested nested;
+  return std::ranges::any_of(items(), &IValue::is_variable);
+}
+
+IValue IValue::with(const SizeValues& values) const {
+  if (is(Kind::Int) || is(Kind::Float)) return to_scalar().with(values);
+  if (!is_variable()) return *this;
+  if (is_tensor()) return tensor_.with(values);
+  std::vector<IValue> plain;
+  for (const IValue& item : items()) plain.push_back(item.with(values));
+  if (is(Kind::List)) return list(to_list().element_type, std::move(plain));
+  return std::make_shared<const Tuple>(Tuple{std::move(plain), to_tuple().named_type});
 }
 
 const std::vector<IValue>& IValue::items() const { return is(Kind::Tuple) ? to_tuple().items : to_list().items; }
 
 Dims IValue::to_dims() const {
   Dims dims;
-  for (const IValue& item : items()) dims.push_back(item.to_int());
+  for (const IValue& item : items()) dims.push_back(item.to_size());
   return dims;
 }
 
@@ -166,6 +189,8 @@ TypePtr IValue::type() const {
 bool identical(const IValue& a, const IValue& b) {
   using Bits = std::array<uint64_t, 2>;
   if (a.kind() != b.kind()) return false;
+  if (a.is_number() && (a.is_variable() || b.is_variable()))
+    return a.to_scalar().identity() == b.to_scalar().identity();
   switch (a.kind()) {
     case Kind::None: return true;
     case Kind::Bool:
@@ -217,6 +242,14 @@ size_t hash(const IValue& value) {
     }
     default: return 0;
   }
+}
+
+size_t hash_of_identical(const IValue& value) {
+  if (value.is_tensor() || !value.is_variable()) return hash(value);
+  if (value.is_number()) return std::hash<int64_t>()(value.to_scalar().identity());
+  size_t seed = 0;
+  for (const IValue& item : value.items()) boost::hash_combine(seed, hash_of_identical(item));
+  return seed;
 }
 
 std::optional<size_t> Dict::position(const IValue& key) const {

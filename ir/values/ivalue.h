@@ -45,16 +45,18 @@ class IValue {
 
   IValue() noexcept : immediate_{} {}
   IValue(std::nullopt_t) noexcept : IValue() {}
-  IValue(bool value) noexcept : kind_(Kind::Bool), immediate_{.integer = value} {}
-  IValue(int64_t value) noexcept : kind_(Kind::Int), immediate_{.integer = value} {}
+  IValue(bool value) noexcept : kind_(Kind::Bool), immediate_{{.integer = value}} {}
+  IValue(int64_t value) noexcept : kind_(Kind::Int), immediate_{{.integer = value}} {}
   IValue(int value) noexcept : IValue(int64_t{value}) {}
+  IValue(Size value) noexcept
+      : kind_(Kind::Int), immediate_{{.integer = value.hint()}, value.tape() ? value : Size()} {}
   IValue(DType dtype) noexcept : IValue(static_cast<int64_t>(dtype)) {}
-  IValue(double value) noexcept : kind_(Kind::Float), immediate_{.real = value} {}
+  IValue(double value) noexcept : kind_(Kind::Float), immediate_{{.real = value}} {}
   IValue(Complex value);
   IValue(const Scalar& value);
   IValue(std::string value);
   IValue(const char* value) : IValue(std::string(value)) {}
-  IValue(Device value) noexcept : kind_(Kind::Device), immediate_{.device = value} {}
+  IValue(Device value) noexcept : kind_(Kind::Device), immediate_{{.device = value}} {}
   /// None if the tensor is undefined.
   IValue(Tensor value) noexcept;
   IValue(std::shared_ptr<List> value) noexcept;
@@ -100,12 +102,16 @@ class IValue {
   bool is_number() const { return kind() >= Kind::Bool && kind() <= Kind::Complex; }
 
   // Each throws an `Error` if the value is of another kind.
-  bool to_bool() const { return as(Kind::Bool).immediate_.integer != 0; }
-  int64_t to_int() const { return as(Kind::Int).immediate_.integer; }
-  double to_double() const { return as(Kind::Float).immediate_.real; }
+  bool to_bool() const { return as(Kind::Bool).immediate_.value.integer != 0; }
+  int64_t to_int() const { return as(Kind::Int).immediate_.pinned().integer; }
+  double to_double() const { return as(Kind::Float).immediate_.pinned().real; }
+  /// Unlike the two above, these and `to_dims` leave a variable number variable.
+  Size to_size() const {
+    return as(Kind::Int).immediate_.bits.tape() ? immediate_.bits : Size(immediate_.value.integer);
+  }
   Scalar to_scalar() const;
   const std::string& to_str() const { return shared<std::string>(Kind::String); }
-  Device to_device() const { return as(Kind::Device).immediate_.device; }
+  Device to_device() const { return as(Kind::Device).immediate_.value.device; }
   const Tensor& to_tensor() const { return as(Kind::Tensor).tensor_; }
   List& to_list() const { return shared<List>(Kind::List); }
   const Tuple& to_tuple() const { return shared<Tuple>(Kind::Tuple); }
@@ -116,15 +122,30 @@ class IValue {
   const std::vector<IValue>& items() const;
   Dims to_dims() const;
 
+  /// Whether it is a variable number, a variable tensor, or a list or a tuple that holds one.
+  bool is_variable() const;
+  /// The same with plain sizes, which `values` gives. Lists and tuples are copied if they hold any others.
+  IValue with(const SizeValues& values) const;
+
   /// The address of a tensor, list, dict or object; null for values that have no identity.
   const void* identity() const;
   TypePtr type() const;
 
  private:
-  union Immediate {
-    int64_t integer = 0;
-    double real;
-    Device device;
+  struct Immediate {
+    union Value {
+      int64_t integer = 0;
+      double real;
+      Device device;
+    };
+
+    const Value& pinned() const {
+      static_cast<void>(static_cast<int64_t>(bits));
+      return value;
+    }
+
+    Value value;
+    Size bits;  ///< As in a `Scalar`.
   };
 
   bool is_immediate() const { return kind_ <= Kind::Float || kind_ == Kind::Device; }
@@ -175,12 +196,14 @@ using Args = std::span<const IValue>;
 inline Args as_args(const IValue& value) { return {&value, 1}; }
 
 /// Whether one value can stand for the other: immutable values of equal kinds and bits, and otherwise the same
-/// object. So `0.0` differs from `-0.0`, and NaN is identical to itself.
+/// object. So `0.0` differs from `-0.0`, and NaN is identical to itself. It leaves no guards.
 bool identical(const IValue& a, const IValue& b);
 /// Python's `==`, with tensors compared by identity.
 bool equal(const IValue& a, const IValue& b);
 /// Agrees with both `identical` and `equal` for values of one kind.
 size_t hash(const IValue& value);
+/// Agrees with `identical` alone, and pins nothing.
+size_t hash_of_identical(const IValue& value);
 
 struct List {
   TypePtr element_type;

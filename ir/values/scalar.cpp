@@ -1,5 +1,9 @@
 #include "ir/values/scalar.h"
 
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <boost/container/small_vector.hpp>
 #include <cmath>
 #include <cstring>
 
@@ -77,7 +81,68 @@ DType Scalar::default_dtype() const {
   return category_ == Category::Floating ? DType::Float : DType::ComplexFloat;
 }
 
-int64_t Scalar::to_int() const { return is_integral() ? integer_ : truncate(number_.real()); }
+int64_t Scalar::to_int() const {
+  pin();
+  return is_integral() ? integer_ : truncate(number_.real());
+}
+
+Size Scalar::to_size() const {
+  if (!is_variable()) return to_int();
+  return is_integral() ? bits_ : converted(DType::Long).to_size();
+}
+
+bool Scalar::operator==(const Scalar& other) const {
+  if (!is_integral() || !other.is_integral()) return to_complex() == other.to_complex();
+  return is_variable() || other.is_variable() ? to_size() == other.to_size() : integer_ == other.integer_;
+}
+
+Scalar Scalar::from_bits(Category category, int64_t bits) {
+  if (category == Category::Bool) return bits != 0;
+  return category == Category::Integer ? Scalar(bits) : Scalar(std::bit_cast<double>(bits));
+}
+
+int64_t Scalar::present_bits() const { return is_integral() ? integer_ : std::bit_cast<int64_t>(number_.real()); }
+
+Scalar Scalar::with(const SizeValues& values) const {
+  return bits_.tape() ? from_bits(category_, values(bits_)) : *this;
+}
+
+Scalar Scalar::computed(Function function, std::initializer_list<Scalar> operands) {
+  using Numbers = boost::container::small_vector<Scalar, 8>;
+  const auto is_complex = [](const Scalar& number) { return number.category_ == Category::Complex; };
+  if (std::ranges::none_of(operands, &Scalar::is_variable) || std::ranges::any_of(operands, is_complex))
+    return function(operands);
+
+  Numbers present;
+  boost::container::small_vector<Size, 16> words{reinterpret_cast<intptr_t>(function)};
+  for (const Scalar& operand : operands) {
+    present.push_back(from_bits(operand.category_, operand.present_bits()));
+    words.push_back(static_cast<int64_t>(operand.category_));
+    words.push_back(operand.is_variable() ? operand.bits_ : Size(operand.present_bits()));
+  }
+  Scalar result = function({present.data(), present.size()});
+  if (is_complex(result)) return function(operands);
+
+  const SizeFunction call_again = [](std::span<const int64_t> given, std::span<int64_t> results) {
+    Numbers numbers;
+    for (size_t i = 1; i < given.size(); i += 2)
+      numbers.push_back(from_bits(static_cast<Category>(given[i]), given[i + 1]));
+    results[0] = std::bit_cast<Function>(given[0])({numbers.data(), numbers.size()}).present_bits();
+  };
+  compute_sizes(call_again, {words.data(), words.size()}, {&result.bits_, 1});
+  return result;
+}
+
+Scalar Scalar::converted(DType dtype) const {
+  if (dtype == exact_dtype()) return *this;
+  const Function convert = [](std::span<const Scalar> operands) {
+    const auto type = static_cast<DType>(operands[1].to_int());
+    alignas(Complex) std::array<std::byte, sizeof(Complex)> element{};
+    operands[0].store(element.data(), type);
+    return load(element.data(), type);
+  };
+  return computed(convert, {*this, static_cast<int64_t>(dtype)});
+}
 
 std::string to_string(const Scalar& scalar) {
   switch (scalar.category()) {

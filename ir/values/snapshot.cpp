@@ -16,6 +16,7 @@ using Kind = IValue::Kind;
 constexpr size_t longest_key = 8192;
 constexpr int64_t seen_before = -1;
 constexpr int64_t quantized_tensor = -2;
+constexpr int64_t variable_number = -3;
 
 int64_t word_of(const void* address) { return reinterpret_cast<intptr_t>(address); }
 
@@ -35,7 +36,25 @@ bool Snapshot::add_all(const std::vector<IValue>& values) {
   return key_.size() <= longest_key && std::ranges::all_of(values, [&](const IValue& value) { return add(value); });
 }
 
+bool Snapshot::may_vary(const IValue& value) {
+  constexpr int64_t limit = int64_t{1} << 40;
+  return value.is(Kind::Int) && value.to_int() > -limit && value.to_int() < limit;
+}
+
+void Snapshot::add_sizes(const Dims& sizes) {
+  for (const Size size : sizes) sizes_ ? sizes_->push_back(size) : add_word(size.identity());
+}
+
 bool Snapshot::add(const IValue& value) {
+  if (sizes_ && may_vary(value)) {
+    add_word(variable_number);
+    sizes_->push_back(value.to_int());
+    return true;
+  }
+  if (value.is_number() && value.is_variable()) {
+    key_.insert(key_.end(), {variable_number, static_cast<int64_t>(value.kind()), value.to_scalar().identity()});
+    return true;
+  }
   add_word(static_cast<int64_t>(value.kind()));
   switch (value.kind()) {
     case Kind::None: break;
@@ -73,8 +92,8 @@ bool Snapshot::add_reference(const IValue& value) {
   if (value.is_tensor()) {
     const Tensor& tensor = value.to_tensor();
     key_.insert(key_.end(), {static_cast<int64_t>(tensor.dtype()), int64_t{tensor.requires_grad()}, tensor.dim()});
-    key_.insert(key_.end(), tensor.sizes().begin(), tensor.sizes().end());
-    key_.insert(key_.end(), tensor.strides().begin(), tensor.strides().end());
+    add_sizes(tensor.sizes());
+    add_sizes(tensor.strides());
     if (const Quantizer* quantizer = tensor.quantizer().get()) {
       key_.insert(key_.end(), {quantized_tensor, static_cast<int64_t>(quantizer->type), quantizer->zero_point,
                                std::bit_cast<int64_t>(quantizer->scale)});

@@ -25,8 +25,13 @@ class Snapshot {
     size_t operator()(const Key& key) const;
   };
 
-  /// Without `touched`, it cannot describe objects.
-  explicit Snapshot(const TouchedSlots* touched = nullptr) : touched_(touched) {}
+  /// Without `touched`, it cannot describe objects. With `sizes`, the key tells only the *structure*: each tensor's
+  /// sizes and then its strides, and each integer that `may_vary`, are appended there in the order of their meeting.
+  explicit Snapshot(const TouchedSlots* touched = nullptr, std::vector<int64_t>* sizes = nullptr)
+      : touched_(touched), sizes_(sizes) {}
+
+  /// Whether `value` is an integer that could be a size.
+  static bool may_vary(const IValue& value);
 
   /// Returns false if `value` holds too much to be described.
   bool add(const IValue& value);
@@ -40,10 +45,12 @@ class Snapshot {
   static std::span<const size_t> touched_slots(const TouchedSlots& touched, const Object& object);
 
  private:
+  void add_sizes(const Dims& sizes);
   bool add_reference(const IValue& value);
   bool add_all(const std::vector<IValue>& values);
 
   const TouchedSlots* touched_;
+  std::vector<int64_t>* sizes_;
   Key key_;
   boost::container::small_vector<IValue, 12> references_;
   boost::container::small_vector<const void*, 12> identities_;  ///< The identity of each of `references_`.

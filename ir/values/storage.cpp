@@ -8,6 +8,7 @@
 
 #include "ir/budget.h"
 #include "ir/geometry.h"
+#include "ir/sizes/size_tape.h"
 #include "ir/support/os.h"
 
 namespace relight {
@@ -67,6 +68,19 @@ class Storage::Stowage {
   std::map<std::pair<int64_t, int64_t>, Restorer> parts_;
 };
 
+/// A variable number, which is written to memory when someone first needs it there.
+struct Storage::Number {
+  std::byte* pin() {
+    if (value) value->store(element.data(), dtype);
+    value.reset();
+    return element.data();
+  }
+
+  std::optional<Scalar> value;
+  DType dtype;
+  alignas(Complex) std::array<std::byte, sizeof(Complex)> element{};
+};
+
 std::shared_ptr<Storage> Storage::allocate(int64_t bytes) { return allocate(bytes, BudgetScope::charge_memory(bytes)); }
 
 std::shared_ptr<Storage> Storage::allocate(int64_t bytes, std::shared_ptr<void> charge) {
@@ -86,10 +100,30 @@ std::shared_ptr<Storage> Storage::allocate(int64_t bytes, std::shared_ptr<void> 
   return std::make_shared<Storage>(data, bytes, std::shared_ptr<void>(memory, release));
 }
 
-std::shared_ptr<Storage> Storage::without_data(int64_t bytes) {
-  auto storage = std::make_shared<Storage>(nullptr, bytes, nullptr);
+std::shared_ptr<Storage> Storage::without_data(Size bytes) {
+  // A plug-in may keep a tensor that it was shown under capture, and its sizes must not dangle then.
+  auto storage = std::make_shared<Storage>(nullptr, 0, bytes.tape() ? bytes.tape()->shared_from_this() : nullptr);
+  storage->bytes_ = bytes;
   storage->has_data_ = false;
   return storage;
+}
+
+std::shared_ptr<Storage> Storage::holding(const Scalar& number, DType dtype) {
+  if (!number.is_variable()) {
+    std::shared_ptr<Storage> storage = allocate(size_of(dtype));
+    number.store(storage->data(), dtype);
+    return storage;
+  }
+  const auto held = std::make_shared<Number>(Number{number.converted(dtype), dtype});
+  auto storage = std::make_shared<Storage>(nullptr, size_of(dtype), held);
+  storage->number_ = held;
+  return storage;
+}
+
+const Scalar* Storage::variable_number(DType dtype) const {
+  if (!number_ || number_->dtype != dtype) return nullptr;
+  const std::optional<Scalar>& value = number_->value;
+  return value && value->is_variable() ? &*value : nullptr;
 }
 
 void Storage::refuse_host_access() const {
@@ -104,6 +138,7 @@ std::shared_ptr<Storage> Storage::stowable(std::shared_ptr<Storage> contents) {
 
 std::byte* Storage::find_address() const {
   if (!has_data_) throw NeedsData("its C++ code reads the elements of a tensor");
+  if (number_) return number_->pin();
   return stowage_ ? stowage_->hold() : nullptr;
 }
 

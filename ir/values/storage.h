@@ -7,6 +7,7 @@
 #include <string>
 
 #include "ir/types/device.h"
+#include "ir/values/scalar.h"
 
 namespace relight {
 
@@ -30,7 +31,9 @@ class Storage {
   static constexpr size_t alignment = 64;
 
   static std::shared_ptr<Storage> allocate(int64_t bytes);
-  static std::shared_ptr<Storage> without_data(int64_t bytes);
+  static std::shared_ptr<Storage> without_data(Size bytes);
+  /// One element of `dtype`. If `number` is variable, it stays so until the address is asked for.
+  static std::shared_ptr<Storage> holding(const Scalar& number, DType dtype);
   /// A stowable storage that takes over `contents`, which lies on the host and must not be used any more.
   static std::shared_ptr<Storage> stowable(std::shared_ptr<Storage> contents);
 
@@ -42,7 +45,9 @@ class Storage {
   bool has_data() const { return has_data_; }
   /// Whether the data has no owner, and so is valid only during the call that it was passed to.
   bool is_borrowed() const { return has_data_ && !owner_ && !stowage_; }
-  int64_t bytes() const { return bytes_; }
+  Size bytes() const { return bytes_; }
+  /// The variable number that it holds as an element of `dtype`, or null.
+  const Scalar* variable_number(DType dtype) const;
   Device device() const { return device_; }
   bool is_on_gpu() const { return device_.type == DeviceType::CUDA; }
   /// Where the data lies, which may be on a GPU.
@@ -69,6 +74,7 @@ class Storage {
 
  private:
   class Stowage;
+  struct Number;
 
   /// `charge` lives as long as the memory does.
   static std::shared_ptr<Storage> allocate(int64_t bytes, std::shared_ptr<void> charge);
@@ -76,9 +82,10 @@ class Storage {
   [[noreturn]] void refuse_host_access() const;
 
   std::byte* data_;
-  int64_t bytes_;
+  Size bytes_;
   std::shared_ptr<void> owner_;
   std::shared_ptr<Stowage> stowage_;
+  std::shared_ptr<Number> number_;
   Device device_;
   bool has_data_ = true;
 };

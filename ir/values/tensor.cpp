@@ -6,7 +6,7 @@
 #include <atomic>
 
 #include "ir/budget.h"
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "ir/values/quantizer.h"
 
 namespace relight {
@@ -22,26 +22,25 @@ DispatchKeySet dense_keys(const Storage& storage, Device device) {
   return device.type == DeviceType::PrivateUse1 ? private_use : host;
 }
 
-int64_t bytes_needed(DType dtype, const Geometry& geometry) {
+Size bytes_needed(DType dtype, const Geometry& geometry) {
   if (geometry.numel() == 0) return 0;
-  int64_t bytes = 0;
-  check(!__builtin_add_overflow(geometry.offset, geometry.span(), &bytes) &&
-            !__builtin_mul_overflow(bytes, size_of(dtype), &bytes),
-        "the sizes {} overflow", geometry.sizes);
-  return bytes;
+  const std::optional<Size> end = checked_sum(geometry.offset, geometry.span());
+  const std::optional<Size> bytes = end ? checked_product(*end, size_of(dtype)) : std::nullopt;
+  if (!bytes) fail("the sizes {} overflow", geometry.sizes);
+  return *bytes;
 }
 
 /// Whether arithmetic on `geometry` has room to spare, in elements and in bytes. Its storage does not see to that where
 /// a size is 0 or 1, or a stride is 0.
 bool is_bounded(DType dtype, const Geometry& geometry) {
   const int64_t most = largest_extent >> (size_of(dtype) / 8);
-  int64_t count = 1;
+  Size count = 1;
   for (int64_t dim = 0; dim < geometry.rank(); ++dim) {
-    const int64_t size = std::max<int64_t>(geometry.sizes[dim], 1);
-    int64_t reach = 0;
-    if (__builtin_mul_overflow(count, size, &count) || __builtin_mul_overflow(size, geometry.strides[dim], &reach) ||
-        reach > most)
-      return false;
+    const Size size = std::max<Size>(geometry.sizes[dim], 1);
+    const std::optional<Size> product = checked_product(count, size);
+    const std::optional<Size> reach = checked_product(size, geometry.strides[dim]);
+    if (!product || !reach || *reach > most) return false;
+    count = *product;
   }
   return count <= most && geometry.offset <= most;
 }
@@ -61,7 +60,7 @@ void Tensor::adopt(std::shared_ptr<Storage> storage, DType dtype, Geometry&& geo
   check(geometry.sizes.size() == geometry.strides.size(), "the sizes {} and strides {} differ in length",
         geometry.sizes, geometry.strides);
   const bool goes_forward =
-      geometry.offset >= 0 && std::ranges::all_of(geometry.strides, [](int64_t s) { return s >= 0; });
+      geometry.offset >= 0 && std::ranges::all_of(geometry.strides, [](Size s) { return s >= 0; });
   check(goes_forward && bytes_needed(dtype, geometry) <= storage->bytes(),
         "the sizes {}, strides {} and offset {} reach outside a storage of {} bytes", geometry.sizes, geometry.strides,
         geometry.offset, storage->bytes());
@@ -73,6 +72,7 @@ void Tensor::adopt(std::shared_ptr<Storage> storage, DType dtype, Geometry&& geo
 }
 
 Tensor Tensor::empty(DType dtype, Geometry geometry) {
+  geometry = geometry.with({});
   std::shared_ptr<Storage> storage = Storage::allocate(bytes_needed(dtype, geometry));
   Tensor tensor;
   tensor.adopt(std::move(storage), dtype, std::move(geometry), {});
@@ -93,15 +93,11 @@ Tensor Tensor::fake(DType dtype, Geometry geometry, Device device) {
   return tensor;
 }
 
-Tensor Tensor::scalar(const Scalar& value, DType dtype) {
-  Tensor tensor = empty(dtype, Geometry{});
-  value.store(tensor.bytes(), dtype);
-  return tensor;
-}
+Tensor Tensor::scalar(const Scalar& value, DType dtype) { return {Storage::holding(value, dtype), dtype, Geometry{}}; }
 
-int64_t Tensor::size(int64_t dim) const { return sizes()[checked_dim(*this, dim)]; }
+Size Tensor::size(int64_t dim) const { return sizes()[checked_dim(*this, dim)]; }
 
-int64_t Tensor::stride(int64_t dim) const { return strides()[checked_dim(*this, dim)]; }
+Size Tensor::stride(int64_t dim) const { return strides()[checked_dim(*this, dim)]; }
 
 Tensor Tensor::view(Geometry geometry) const {
   if (is_quantized() && quantizer()->is_per_channel() && geometry != this->geometry())
@@ -124,6 +120,14 @@ Tensor Tensor::with_quantizer(std::shared_ptr<const Quantizer> quantizer) const 
   constexpr DispatchKeySet quantized{DispatchKey::Quantized};
   Tensor result = with_keys(quantizer ? keys() | quantized : keys() - quantized);
   result.impl_->quantizer = std::move(quantizer);
+  return result;
+}
+
+Tensor Tensor::with(const SizeValues& values) const {
+  Tensor result;
+  result.impl_ = std::make_shared<Impl>(*impl_);
+  result.impl_->geometry = geometry().with(values);
+  if (!has_data()) result.impl_->storage = Storage::without_data(values(storage()->bytes()));
   return result;
 }
 
@@ -170,14 +174,17 @@ bool spans_overlap(const Tensor& a, const Tensor& b) {
 void for_each_element(const Tensor& tensor, const std::function<void(std::byte*)>& visit) {
   constexpr int64_t elements_per_step = 256;
   const int64_t element_size = size_of(tensor.dtype());
-  Dims index(tensor.sizes().size(), 0);
+  const Geometry geometry = tensor.geometry().with({});
+  const std::span<const int64_t> sizes = as_integers(geometry.sizes);
+  const std::span<const int64_t> strides = as_integers(geometry.strides);
+  boost::container::small_vector<int64_t, 6> index(sizes.size(), 0);
   std::byte* element = tensor.bytes();
-  for (int64_t left = tensor.numel(); left > 0; --left) {
+  for (int64_t left = geometry.numel(); left > 0; --left) {
     if (left % elements_per_step == 0) checkpoint();
     visit(element);
-    for (int64_t dim = tensor.dim() - 1; dim >= 0; --dim) {
-      const int64_t step = tensor.strides()[dim] * element_size;
-      if (++index[dim] < tensor.sizes()[dim]) {
+    for (int64_t dim = geometry.rank() - 1; dim >= 0; --dim) {
+      const int64_t step = strides[dim] * element_size;
+      if (++index[dim] < sizes[dim]) {
         element += step;
         break;
       }

@@ -63,18 +63,18 @@ class Tensor {
   const Geometry& geometry() const { return impl_->geometry; }
   const Dims& sizes() const { return geometry().sizes; }
   const Dims& strides() const { return geometry().strides; }
-  int64_t offset() const { return geometry().offset; }
+  Size offset() const { return geometry().offset; }
   int64_t dim() const { return geometry().rank(); }
-  int64_t numel() const { return geometry().numel(); }
+  Size numel() const { return geometry().numel(); }
   /// `dim` may count from the end, and is checked.
-  int64_t size(int64_t dim) const;
-  int64_t stride(int64_t dim) const;
+  Size size(int64_t dim) const;
+  Size stride(int64_t dim) const;
   bool is_contiguous() const { return geometry().is_contiguous(); }
 
   /// The first element. Throws `NeedsData` if the tensor has none.
-  std::byte* bytes() const { return impl_->storage->data() + offset() * size_of(dtype()); }
+  std::byte* bytes() const { return impl_->storage->data() + byte_offset(); }
   /// The same, but it may lie on a GPU.
-  std::byte* address() const { return impl_->storage->address() + offset() * size_of(dtype()); }
+  std::byte* address() const { return impl_->storage->address() + byte_offset(); }
   template <class T>
   T* data() const {
     return reinterpret_cast<T*>(bytes());
@@ -86,6 +86,11 @@ class Tensor {
   Tensor with_keys(DispatchKeySet keys) const;
   /// The same integers under another quantizer, or under none.
   Tensor with_quantizer(std::shared_ptr<const Quantizer> quantizer) const;
+
+  /// Whether its geometry or its one element differs from call to call, as they may under capture.
+  bool is_variable() const { return geometry().is_variable() || storage()->variable_number(dtype()); }
+  /// The same with plain sizes, which `values` gives. If it has no data, it gets a storage of its own.
+  Tensor with(const SizeValues& values) const;
 
   /// The same tensor over `peek` of its storage: for reading a weight without making it stay in memory.
   Tensor peeked() const;
@@ -114,6 +119,8 @@ class Tensor {
 
   /// Unlike the constructor, it moves `geometry` only once, which shows in the time of planning.
   void adopt(std::shared_ptr<Storage> storage, DType dtype, Geometry&& geometry, Device device);
+
+  int64_t byte_offset() const { return int64_t{offset()} * size_of(dtype()); }
 
   template <DispatchKey Functionality>
   bool has() const {

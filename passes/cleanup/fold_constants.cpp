@@ -44,7 +44,9 @@ bool can_evaluate(const JitNode& node) {
 }
 
 /// Whether a tensor repeats its storage so often that reading it is much more work than loading it was.
-bool is_vast(const Tensor& tensor) { return tensor.numel() > std::max(most_new_bytes, 4 * tensor.storage()->bytes()); }
+bool is_vast(const Tensor& tensor) {
+  return tensor.numel() > std::max<Size>(most_new_bytes, 4 * tensor.storage()->bytes());
+}
 
 bool would_grow(const JitNode& node, Args inputs) {
   const Operator* op = operator_of(node);

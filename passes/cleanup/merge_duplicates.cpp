@@ -13,7 +13,7 @@ bool same_constant(const IValue& a, const IValue& b) {
   if (a.is_tensor() && b.is_tensor()) {
     const Tensor& x = a.to_tensor();
     const Tensor& y = b.to_tensor();
-    return x.storage() == y.storage() && x.dtype() == y.dtype() && x.geometry() == y.geometry() &&
+    return x.storage() == y.storage() && x.dtype() == y.dtype() && is_same(x.geometry(), y.geometry()) &&
            x.requires_grad() == y.requires_grad() && x.quantizer() == y.quantizer();
   }
   const bool are_lists = a.is(IValue::Kind::List) && b.is(IValue::Kind::List);
@@ -23,17 +23,17 @@ bool same_constant(const IValue& a, const IValue& b) {
 bool same_output(const Value* a, const Value* b) {
   const Type& x = *a->type();
   const Type& y = *b->type();
-  return same_type(x, y) && x.geometry() == y.geometry();
+  return same_type(x, y) && is_same(x.geometry(), y.geometry());
 }
 
 struct NodeHash {
   size_t operator()(const JitNode* node) const {
     size_t seed = std::hash<Symbol>()(node->kind());
     for (const Value* input : node->inputs()) boost::hash_combine(seed, input->id());
-    if (node->is_a(prim::view)) boost::hash_combine(seed, node->i(attr::offset));
+    if (node->is_a(prim::view)) boost::hash_combine(seed, node->size(attr::offset).identity());
     if (const IValue* value = node->is_a(prim::constant) ? constant_of(node->output()) : nullptr) {
-      boost::hash_combine(seed,
-                          value->is_tensor() ? std::hash<void*>()(value->to_tensor().storage().get()) : hash(*value));
+      boost::hash_combine(seed, value->is_tensor() ? std::hash<void*>()(value->to_tensor().storage().get())
+                                                   : hash_of_identical(*value));
     }
     return seed;
   }
@@ -46,7 +46,7 @@ struct NodeEqual {
       return false;
     }
     if (a->is_a(prim::constant)) return same_constant(*constant_of(a->output()), *constant_of(b->output()));
-    return !a->is_a(prim::view) || a->i(attr::offset) == b->i(attr::offset);
+    return !a->is_a(prim::view) || is_same(a->size(attr::offset), b->size(attr::offset));
   }
 };
 

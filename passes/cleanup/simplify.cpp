@@ -17,7 +17,7 @@ bool keeps_type(const Bindings& match) {
   const Type& before = *match[x]->type();
   const Type& after = *match.result->type();
   return before.is_shaped() && after.is_shaped() && before.dtype() == after.dtype() &&
-         before.geometry() == after.geometry();
+         is_same(before.geometry(), after.geometry());
 }
 
 /// In floats, -0.0 + 0 is +0.0.

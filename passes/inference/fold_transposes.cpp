@@ -40,7 +40,7 @@ bool join_with_previous(JitNode& second, const AliasAnalysis& aliases) {
   const std::optional<Dims> inner = rank ? permutation_of(first, *rank) : std::nullopt;
   std::optional<Dims> order = inner ? permutation_of(second, *rank) : std::nullopt;
   if (!order || aliases.may_be_written(second.output())) return false;
-  for (int64_t& dim : *order) dim = (*inner)[dim];
+  for (Size& dim : *order) dim = (*inner)[dim];
   const GraphBuilder builder(&second);
   // Even the identity stays a call, which checks the rank and gives a tensor of its own.
   replace_node(second, {emit_operator(builder, "aten::permute", {{first.input(), builder.constant(*order)}})});

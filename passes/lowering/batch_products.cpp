@@ -12,15 +12,15 @@ namespace {
 /// Taller products already use their weights well.
 constexpr int64_t most_rows = 32;
 
-int64_t start_of(const JitNode* product) { return placement_of(product->input()).geometry.offset; }
+Size start_of(const JitNode* product) { return placement_of(product->input()).geometry.offset; }
 
 /// The rows of all the products' left operands as one matrix, if strides can say that.
 std::optional<Geometry> stacked_rows(const std::vector<JitNode*>& products) {
   const Geometry first = placement_of(products[0]->input()).geometry;
-  const int64_t step = start_of(products[1]) - first.offset;
+  const Size step = start_of(products[1]) - first.offset;
   const auto count = std::ssize(products);
   for (int64_t i = 0; i < count; ++i) {
-    if (placement_of(products[i]->input()).geometry != Geometry{first.sizes, first.strides, first.offset + (i * step)})
+    if (!is_same(placement_of(products[i]->input()).geometry, {first.sizes, first.strides, first.offset + (i * step)}))
       return std::nullopt;
   }
   const Geometry stack{
@@ -33,7 +33,7 @@ std::optional<Geometry> stacked_rows(const std::vector<JitNode*>& products) {
 bool merge(std::vector<JitNode*> products) {
   const JitNode& earliest = *products[0];
   const GraphBuilder builder(products[0]);
-  std::ranges::sort(products, {}, start_of);
+  std::ranges::sort(products, {}, [](const JitNode* product) { return start_of(product).hint(); });
   const std::optional<Geometry> rows = stacked_rows(products);
   if (!rows) return false;
 
@@ -63,7 +63,7 @@ bool batch_products(Graph& graph) {
     const IValue* weights = product && product->is_plain() ? constant_of(product->right) : nullptr;
     if (!weights || !weights->to_tensor().has_data()) continue;
     const Placement left = placement_of(product->left);
-    if (left.geometry.rank() != 2 || left.geometry.sizes[0] > most_rows) continue;
+    if (left.geometry.rank() != 2 || left.geometry.sizes[0].hint() > most_rows) continue;
     const Tensor& matrix = weights->to_tensor();
     const auto [entry, is_new] = positions.try_emplace(
         {left.base->id(), matrix.storage().get(), matrix.offset(), matrix.sizes(), matrix.strides()}, groups.size());

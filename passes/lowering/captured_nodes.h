@@ -20,8 +20,8 @@ inline Value* emit_copy(const GraphBuilder& builder, Value* value, const TypePtr
 
 /// Emits a view, unless that would be `base` itself.
 inline Value* emit_view(const GraphBuilder& builder, Value* base, const Geometry& geometry) {
-  if (base->type()->geometry() == geometry) return base;
-  JitNode* view = builder.node(prim::view, {base})->i_(attr::offset, geometry.offset);
+  if (is_same(base->type()->geometry(), geometry)) return base;
+  JitNode* view = builder.node(prim::view, {base})->size_(attr::offset, geometry.offset);
   return view->add_output(Type::tensor(base->type()->dtype(), geometry));
 }
 

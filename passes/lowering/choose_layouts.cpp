@@ -5,8 +5,10 @@
 
 #include "passes/lowering/captured_nodes.h"
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/keys/captured_graph.h"
 #include "runtime/ops/indexing/index_primitives.h"
 #include "runtime/ops/nn/attention.h"
+#include "runtime/ops/recurrence.h"
 
 namespace relight {
 namespace {
@@ -28,9 +30,9 @@ Dims strided_dims(const Geometry& geometry) {
 Dims following(Dims order, const Geometry& leader) {
   const Dims strided = strided_dims(leader);
   Dims sorted = strided;
-  std::ranges::sort(sorted, {}, [&](int64_t dim) { return std::pair(-leader.strides[dim], dim); });
+  std::ranges::sort(sorted, {}, [&](int64_t dim) { return std::pair(-leader.strides[dim].hint(), dim); });
   auto next = sorted.begin();
-  for (int64_t& dim : order) {
+  for (Size& dim : order) {
     if (std::ranges::count(strided, dim) > 0) dim = *next++;
   }
   return order;
@@ -38,15 +40,15 @@ Dims following(Dims order, const Geometry& leader) {
 
 /// A gather's result is best laid out like its source, with each index's dimensions where the indexed one was.
 Geometry gather_leader(const JitNode& gather) {
-  const Geometry& source = geometry_of(gather.input(0));
+  const Geometry source = geometry_of(gather.input(0)).hint();
   const Values indices = GatherNode::of(gather)->indices;
   const size_t leading = source.sizes.size() - indices.size();
-  const Dims& sizes = geometry_of(gather.output()).sizes;
+  const Dims sizes = geometry_of(gather.output()).hint().sizes;
   Geometry leader = Geometry{{source.sizes.begin(), source.sizes.begin() + leading},
                              {source.strides.begin(), source.strides.begin() + leading}}
                         .broadcast_to(sizes);
   for (size_t i = 0; i < indices.size(); ++i) {
-    for (const int64_t dim : strided_dims(geometry_of(indices[i]).broadcast_to(sizes))) {
+    for (const int64_t dim : strided_dims(geometry_of(indices[i]).hint().broadcast_to(sizes))) {
       leader.strides[dim] = std::max(leader.strides[dim], source.strides[leading + i]);
     }
   }
@@ -56,13 +58,14 @@ Geometry gather_leader(const JitNode& gather) {
 /// A dense layout for a tensor that lies as `actual`, in which `view` of its `logical` layout can be expressed.
 /// Where the view merges dimensions, as upsampling does, the merged ones keep their places in memory.
 Geometry layout_for_view(const Geometry& view, const Geometry& logical, const Geometry& actual) {
-  if (view.numel() != logical.numel() || !view.is_dense()) return logical;
-  Geometry leader{view.sizes, Dims(view.sizes.size(), 0)};
+  if (!assume_equal(view.numel(), logical.numel()) || !view.is_dense()) return logical;
+  const Geometry present = view.hint();
+  Geometry leader{present.sizes, Dims(present.sizes.size(), 0)};
   for (const int64_t part : strided_dims(actual)) {
-    for (const int64_t dim : strided_dims(view)) {
-      const bool is_within =
-          logical.strides[part] >= view.strides[dim] && logical.strides[part] < view.strides[dim] * view.sizes[dim];
-      if (is_within) leader.strides[dim] = std::max(leader.strides[dim], actual.strides[part]);
+    const int64_t stride = logical.strides[part].hint();
+    for (const int64_t dim : strided_dims(present)) {
+      if (stride >= present.strides[dim] && stride < present.strides[dim] * present.sizes[dim])
+        leader.strides[dim] = std::max<Size>(leader.strides[dim], actual.strides[part].hint());
     }
   }
   const std::optional<Geometry> layout =
@@ -93,15 +96,17 @@ class LayoutChooser {
     if (node.is_a(prim::view)) visit_view(node);
     if (node.is_a(prim::empty)) visit_empty(node);
     if (node.is_a(prim::overwrite)) visit_overwrite(node);
+    if (op && op->is(Primitive::Recurrence)) visit_recurrence(node);
     if (!op || op->kind == OperatorKind::Opaque) return;
 
     const Type& result = *node.output()->type();
     if (result.geometry().numel() == 0) {
       replace(node, GraphBuilder(&node).value(prim::empty, {}, node.output()->type()));
     } else if (is_mere_copy(node, *op)) {
-      replace(
-          node,
-          GraphBuilder(&node).node(prim::view, {node.input()})->i_(attr::offset, 0)->add_output(node.input()->type()));
+      replace(node, GraphBuilder(&node)
+                        .node(prim::view, {node.input()})
+                        ->size_(attr::offset, 0)
+                        ->add_output(node.input()->type()));
     } else if (op->kind == OperatorKind::Contraction || op->kind == OperatorKind::Scatter) {
       visit_contraction(node);
     } else if (op->kind == OperatorKind::Pointwise) {
@@ -131,7 +136,7 @@ class LayoutChooser {
   static void lay_out(Value& value, const Geometry& leader) {
     const Geometry& current = geometry_of(&value);
     const Geometry chosen = Geometry::dense(current.sizes, following(current.order(), leader));
-    if (chosen != current) value.set_type(Type::tensor(value.type()->dtype(), chosen));
+    if (!is_same(chosen, current)) value.set_type(Type::tensor(value.type()->dtype(), chosen));
   }
 
   /// `view`, which was recorded against the logical layout of input 0 of `node`, in that input's real layout.
@@ -147,10 +152,11 @@ class LayoutChooser {
   }
 
   void visit_view(JitNode& node) const {
-    const Geometry& old = geometry_of(node.output());
-    const Geometry view = carry_over(node, {old.sizes, old.strides, node.i(attr::offset)});
-    node.i_(attr::offset, view.offset);
-    if (view.strides != old.strides) node.output()->set_type(Type::tensor(node.output()->type()->dtype(), view));
+    const Geometry old = view_geometry(node);
+    const Geometry view = carry_over(node, old);
+    node.size_(attr::offset, view.offset);
+    if (!is_same(view.strides, old.strides))
+      node.output()->set_type(Type::tensor(node.output()->type()->dtype(), view));
   }
 
   /// Takes the layout of the largest part that is written into it.
@@ -160,7 +166,7 @@ class LayoutChooser {
       const JitNode& write = *link->uses()[0].user;
       const Geometry& part = geometry_of(write.input(1));
       const bool is_comparable = part.rank() == geometry_of(link).rank() && !strided_dims(part).empty();
-      if (is_comparable && (!largest || part.numel() > largest->numel())) largest = &part;
+      if (is_comparable && (!largest || part.numel().hint() > largest->numel().hint())) largest = &part;
       link = write.output();
     }
     if (largest) lay_out(*node.output(), *largest);
@@ -171,9 +177,20 @@ class LayoutChooser {
       node.replace_input(0, emit_copy(GraphBuilder(&node), node.input(), logical(node.input())));
     } else {
       const Geometry window = carry_over(node, window_of(node));
-      set_dims_attribute(*node.i_(attr::offset, window.offset), attr::strides, window.strides);
+      node.size_(attr::offset, window.offset)->sizes_(attr::strides, window.strides);
     }
     node.output()->set_type(node.input()->type());
+  }
+
+  /// The body reads the first state as it reads the later ones, which are contiguous.
+  static void visit_recurrence(const JitNode& node) {
+    JitNode& state = *RecurrenceView<Value*>::state_list(node);
+    for (size_t i = 0; i < state.inputs().size(); ++i) {
+      const Type& part = *state.input(i)->type();
+      if (part.geometry().is_contiguous()) continue;
+      const TypePtr contiguous = Type::tensor(part.dtype(), Geometry::contiguous(part.geometry().sizes));
+      state.replace_input(i, emit_copy(GraphBuilder(&state), state.input(i), contiguous));
+    }
   }
 
   void visit_contraction(JitNode& node) const {
@@ -203,7 +220,7 @@ class LayoutChooser {
   /// Transposes a small operand, such as a column of boxes that meets every other box, if its long dimension is
   /// strided.
   static void ease_reuse(JitNode& node, size_t input) {
-    const Geometry& operand = geometry_of(node.input(input));
+    const Geometry operand = geometry_of(node.input(input)).hint();
     int64_t distinct = 1;
     Dims long_dims;
     for (const int64_t dim : strided_dims(operand)) {
@@ -211,7 +228,7 @@ class LayoutChooser {
       if (operand.sizes[dim] > short_dimension) long_dims.push_back(dim);
     }
     if (long_dims.size() != 1 || operand.strides[long_dims[0]] == 1 ||
-        distinct * least_reuse > geometry_of(node.output()).numel())
+        distinct * least_reuse > geometry_of(node.output()).numel().hint())
       return;
     Dims order = identity_order(operand.rank());
     std::swap(order[long_dims[0]], order.back());
@@ -236,7 +253,8 @@ class LayoutChooser {
       Value* output = returned.input(i);
       const Placement placement = placement_of(output);
       const Geometry& base = geometry_of(placement.base);
-      const bool is_whole_base = is_computed(*placement.base) && base.numel() == placement.geometry.numel() &&
+      const bool is_whole_base = is_computed(*placement.base) &&
+                                 assume_equal(base.numel(), placement.geometry.numel()) &&
                                  placement.geometry.is_equivalent(logical(output)->geometry());
       const bool serves = is_whole_base && taken.insert(placement.base).second;
       returned.replace_input(i, serves ? placement.base : emit_copy(GraphBuilder(&returned), output, logical(output)));

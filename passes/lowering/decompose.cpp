@@ -46,7 +46,7 @@ class Replay {
   void define(const Value& value, const Tensor& result) {
     const Geometry& geometry = value.type()->geometry();
     Tensor& tensor = tensors_[value.id()] = result;
-    if (result.geometry() == geometry) return;
+    if (is_same(result.geometry(), geometry)) return;
     tensor = result.geometry().is_equivalent(geometry) ? result.view(geometry)
                                                        : copy_as(result, result.dtype(), geometry.strides);
   }

@@ -30,9 +30,9 @@ class Outliner {
   Value* run() {
     body_->block().add_output(element(0));
     JitNode& kernel = *outside_.node(prim::kernel, operands_);
-    set_dims_attribute(kernel, attr::sizes, group_.store.sizes);
-    set_dims_attribute(kernel, attr::strides, group_.store.strides);
-    kernel.i_(attr::offset, group_.store.offset)->g_(attr::body, body_);
+    kernel.sizes_(attr::sizes, group_.store.sizes);
+    kernel.sizes_(attr::strides, group_.store.strides);
+    kernel.size_(attr::offset, group_.store.offset)->g_(attr::body, body_);
     if (group_.root->is_a(prim::overwrite)) kernel.i_(attr::in_place, 1)->add_input(group_.root->input());
     return kernel.add_output(group_.root->output()->type());
   }
@@ -116,7 +116,7 @@ class Outliner {
     return copy ? copy : copy = inside_.constant(*constant_of(constant), constant->type());
   }
 
-  bool is_folded(const Value* value) const { return value->type()->geometry().sizes != group_.store.sizes; }
+  bool is_folded(const Value* value) const { return !is_same(value->type()->geometry().sizes, group_.store.sizes); }
 
   const TypePtr& type_for(DType dtype, bool is_folded) {
     TypePtr& type = types_[{dtype, is_folded}];

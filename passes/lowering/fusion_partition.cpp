@@ -50,11 +50,13 @@ Dims repeating_dims(const Geometry& access) {
   return dims;
 }
 
-int64_t points_without(const Geometry& access, const Dims& dims) {
-  int64_t count = access.numel();
-  for (const int64_t dim : dims) count /= access.sizes[dim];
-  return count;
+Size points_without(const Geometry& access, const Dims& dims) {
+  Dims sizes = access.sizes;
+  for (const int64_t dim : dims) sizes[dim] = 1;
+  return numel(sizes);
 }
+
+bool have_same_count(const Geometry& a, const Geometry& b) { return is_same(a.numel(), b.numel()); }
 
 /// Whether an access leaves no gaps, and reads no element twice but by repeating a dimension.
 bool is_dense_but_for_repeats(Geometry access) {
@@ -63,7 +65,7 @@ bool is_dense_but_for_repeats(Geometry access) {
 }
 
 bool reads_each_once(const Geometry& access, const JitNode& producer) {
-  return access.numel() == result_of(producer).numel() && access.is_dense();
+  return have_same_count(access, result_of(producer)) && access.is_dense();
 }
 
 /// Where a node's input lies for each element of its result. For a reduction, that is the first element that it folds.
@@ -138,7 +140,7 @@ class Partitioner {
       const bool is_read_whole = (role == Role::Gather || role == Role::Overwrite) && input == node.input(0);
       if (role == Role::Unfused || role == Role::Contraction || is_read_whole) pin(input);
       const bool is_alike = role == Role::Pointwise && producer->role != Role::Unfused &&
-                            result_of(*producer->node).numel() == result_of(node).numel();
+                            have_same_count(result_of(*producer->node), result_of(node));
       if (is_alike && (producer->role == Role::Reduction || producer->follows_reduction))
         vertices_.back().follows_reduction = true;
     }
@@ -152,7 +154,7 @@ class Partitioner {
                                  const Vertex& producer = vertices_[source];
                                  return boost::out_degree(source, dataflow_) == 1 && !producer.is_pinned &&
                                         (producer.role == Role::Contraction || could_be_epilogue(source)) &&
-                                        result_of(*producer.node).numel() == result_of(*vertices_[vertex].node).numel();
+                                        have_same_count(result_of(*producer.node), result_of(*vertices_[vertex].node));
                                });
   }
 
@@ -177,7 +179,7 @@ class Partitioner {
   FusionGroup& start_overwrite(JitNode& overwrite) {
     const Placement part = placement_of(overwrite.input(1));
     const Geometry& whole = part.base->type()->geometry();
-    const bool is_reshaped = whole.is_dense() && part.geometry.is_dense() && whole.numel() == part.geometry.numel();
+    const bool is_reshaped = have_same_count(whole, part.geometry) && whole.is_dense() && part.geometry.is_dense();
     const std::optional<Geometry> store =
         is_reshaped ? remap(whole, part.geometry, window_of(overwrite)) : std::nullopt;
     return store ? start_group(overwrite, *store, {part.base, whole})
@@ -190,7 +192,7 @@ class Partitioner {
     if (group.member_count + vertex.demands.size() > most_members || group.accesses.size() > most_accesses)
       return false;
     if (vertex.role == Role::Reduction && vertex.demands.size() > 1) return false;
-    int64_t evaluations = 0;
+    Size evaluations;
     for (const auto [consumer, index] : vertex.demands) {
       if (consumer != &group) return false;
       // What does not vary within a reduction's loops is computed outside them.
@@ -202,9 +204,9 @@ class Partitioner {
     const bool ends_epilogue = !group.reduced.empty() || group.has_gather || vertex.demands.size() > 1 ||
                                !reads_each_once(group.accesses[vertex.demands[0].access].geometry, *vertex.node);
     // Several demands may overlap, and so miss some elements.
-    const bool computes_all = vertex.demands.size() == 1 && evaluations == result_of(*vertex.node).numel() &&
+    const bool computes_all = vertex.demands.size() == 1 && is_same(evaluations, result_of(*vertex.node).numel()) &&
                               is_dense_but_for_repeats(group.accesses[vertex.demands[0].access].geometry);
-    return evaluations <= result_of(*vertex.node).numel() && (computes_all || !may_fail(*vertex.node)) &&
+    return evaluations.hint() <= result_of(*vertex.node).numel().hint() && (computes_all || !may_fail(*vertex.node)) &&
            !(ends_epilogue && could_be_epilogue(vertex_of_[vertex.node->id()]));
   }
 
@@ -257,7 +259,7 @@ class Partitioner {
       }
     } else {
       const auto has_same_size = [&](int64_t ours, int64_t theirs) {
-        return group.store.sizes[ours] == input.sizes[theirs];
+        return is_same(group.store.sizes[ours], input.sizes[theirs]);
       };
       if ((!group.reduced.empty() && dims != group.reduced) || !std::ranges::equal(dims, folded, has_same_size))
         return false;
@@ -269,7 +271,7 @@ class Partitioner {
 
   size_t add_access(FusionGroup& group, const Placement& operand) {
     const auto known = std::ranges::find_if(group.accesses, [&](const FusionGroup::Access& access) {
-      return access.base == operand.base && access.geometry == operand.geometry;
+      return access.base == operand.base && is_same(access.geometry, operand.geometry);
     });
     if (known != group.accesses.end()) return known - group.accesses.begin();
     group.accesses.push_back({operand.base, operand.geometry});

@@ -7,6 +7,7 @@
 #include "passes/lowering/decompose.h"
 #include "passes/lowering/fuse_kernels.h"
 #include "passes/lowering/keep_checks.h"
+#include "passes/lowering/outline_recurrences.h"
 #include "passes/lowering/overlap_chains.h"
 #include "passes/lowering/plan_memory.h"
 #include "passes/lowering/recognize_attention.h"
@@ -26,6 +27,7 @@ Pipeline lowering_pipeline(const Target& target) {
       {"merge_duplicates", merge_duplicates},  // After layouts, which make a copy for each reader that needs one.
       {"keep_checks", keep_checks},            // A dead reader would keep a tensor from being fused away.
       {"fuse_kernels", for_target(fuse_kernels)},
+      {"outline_recurrences", for_target(outline_recurrences)},
       {"overlap_chains", overlap_chains},
       {"plan_memory", plan_memory},  // Last, because fusion decides which tensors exist.
   };

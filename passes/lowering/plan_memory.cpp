@@ -4,6 +4,7 @@
 #include <map>
 
 #include "passes/lowering/captured_nodes.h"
+#include "runtime/plan/plan_layout.h"
 
 namespace relight {
 namespace {
@@ -46,6 +47,8 @@ class Arena {
     lane_start_ = end_;
   }
 
+  int64_t end() const { return end_; }
+
   void leave_lanes() {
     lane_start_ = 0;
     for (const auto& [offset, bytes] : std::exchange(withheld_, {})) release(offset, bytes);
@@ -64,57 +67,112 @@ class Arena {
   std::vector<std::pair<int64_t, int64_t>> withheld_;
 };
 
-int64_t bytes_of(const Value& value) {
-  return round_up(std::max<int64_t>(value.type()->geometry().span(), 1) * size_of(value.type()->dtype()),
-                  Storage::alignment);
+/// Memory that is in use from one position among the nodes to another.
+struct Buffer {
+  /// If it is null, the buffer has no bytes, and only keeps the memory of a lane above all that came before.
+  const Value* value;
+  size_t first;
+  size_t last;
+  Size offset;
+};
+
+int64_t present_bytes(const Value& value) {
+  return round_up(std::max<int64_t>(span_bytes(value).hint(), 1), Storage::alignment);
+}
+
+/// The position of the last node that needs the memory of each value, if the value has memory of its own.
+std::vector<std::optional<size_t>> find_last_readers(const Graph& graph) {
+  const std::vector<JitNode*> nodes = graph.block().nodes();
+  // Each value lies in the memory of its owner: itself, the base of a view, or what a kernel updated in place.
+  std::vector<const Value*> owner(graph.value_count());
+  std::vector<std::optional<size_t>> last_reader(graph.value_count());
+  const auto read = [&](const JitNode& reader, size_t position) {
+    for (const Value* input : tensor_inputs(reader)) {
+      if (const Value* memory = owner[input->id()]) last_reader[memory->id()] = position;
+    }
+  };
+  for (size_t position = 0; position < nodes.size(); ++position) {
+    const JitNode& node = *nodes[position];
+    read(node, position);
+    const Value* shared = node.is_a(prim::view) ? node.input() : updated_by(node);
+    for (const Value* output : node.outputs()) {
+      if (shared) {
+        owner[output->id()] = owner[shared->id()];
+      } else if (output->type()->is_shaped() && is_computed(*output)) {
+        owner[output->id()] = output;
+        last_reader[output->id()] = position;
+      }
+    }
+  }
+  read(*graph.block().return_node(), nodes.size());
+  return last_reader;
+}
+
+/// Packs the intermediates for their present sizes.
+std::vector<Buffer> pack(const Graph& graph) {
+  const std::vector<JitNode*> nodes = graph.block().nodes();
+  const std::vector<std::optional<size_t>> last_readers = find_last_readers(graph);
+  Arena arena;
+  std::vector<Buffer> buffers;
+  std::multimap<size_t, std::pair<int64_t, int64_t>> releases;
+  int64_t lane = -1;
+  size_t lane_floor = 0;
+  for (size_t position = 0; position < nodes.size(); ++position) {
+    const JitNode& node = *nodes[position];
+    const bool is_step = node.has_attribute(attr::body) || node.is_a(prim::overwrite) || node.schema();
+    if (is_step && lane != lane_of(node)) {
+      lane = lane_of(node);
+      lane < 0 ? arena.leave_lanes() : arena.enter_lane();
+      lane_floor = buffers.size();
+      if (lane >= 0) buffers.push_back({nullptr, 0, position, arena.end()});
+    }
+    if (lane >= 0) buffers[lane_floor].last = position;
+    for (const Value* output : node.outputs()) {
+      const size_t last = last_readers[output->id()].value_or(nodes.size());
+      if (last == nodes.size()) continue;
+      const int64_t offset = arena.allocate(present_bytes(*output));
+      buffers.push_back({output, position, last, offset});
+      releases.emplace(last, std::pair(offset, present_bytes(*output)));
+    }
+    for (auto [release, end] = releases.equal_range(position); release != end; ++release)
+      arena.release(release->second.first, release->second.second);
+  }
+  return buffers;
+}
+
+/// Makes the offsets hold for all sizes: from the bottom up, each buffer comes to rest on those that are in use with
+/// it.
+void stack_up(std::vector<Buffer>& buffers) {
+  std::ranges::sort(buffers, {}, [](const Buffer& buffer) {
+    return std::tuple(buffer.offset.hint(), buffer.value != nullptr, buffer.last);
+  });
+  std::map<size_t, Size> tops{{0, 0}};  // Where the buffers so far end, from each position up to the next one here.
+  const auto split_at = [&](size_t position) {
+    return tops.try_emplace(position, std::prev(tops.upper_bound(position))->second).first;
+  };
+  for (auto& [value, first, last, offset] : buffers) {
+    const auto begin = split_at(first);
+    const auto end = split_at(last + 1);
+    offset = begin->second;
+    for (auto top = begin; top != end; ++top) offset = larger(offset, top->second);
+    begin->second = value ? extend_past(0, offset, span_bytes(*value)) : offset;
+    tops.erase(std::next(begin), end);
+  }
 }
 
 }  // namespace
 
 bool plan_memory(Graph& graph) {
-  const std::vector<JitNode*> nodes = graph.block().nodes();
-  // Each value lies in the memory of its owner: itself, the base of a view, or what a kernel updated in place.
-  std::vector<const Value*> owner(graph.value_count());
-  std::vector<const JitNode*> last_reader(graph.value_count());
-  const auto read = [&](const JitNode& reader) {
-    for (const Value* input : tensor_inputs(reader)) {
-      if (const Value* memory = owner[input->id()]) last_reader[memory->id()] = &reader;
-    }
-  };
-  for (const JitNode* node : nodes) {
-    read(*node);
-    const Value* shared = node->is_a(prim::view) ? node->input() : updated_by(*node);
-    for (const Value* output : node->outputs()) {
-      if (shared) {
-        owner[output->id()] = owner[shared->id()];
-      } else if (output->type()->is_shaped() && is_computed(*output)) {
-        owner[output->id()] = output;
-        last_reader[output->id()] = node;
-      }
-    }
-  }
-  read(*graph.block().return_node());
-
-  Arena arena;
-  std::multimap<const JitNode*, std::pair<int64_t, int64_t>> releases;
-  std::vector<int64_t> offsets;
-  int64_t lane = -1;
-  for (JitNode* node : nodes) {
-    const bool is_step = node->is_a(prim::kernel) || node->is_a(prim::overwrite) || node->schema();
-    if (is_step && lane != lane_of(*node)) {
-      lane = lane_of(*node);
-      lane < 0 ? arena.leave_lanes() : arena.enter_lane();
-    }
-    offsets.clear();
-    for (const Value* output : node->outputs()) {
-      const JitNode* last = last_reader[output->id()];
-      offsets.push_back(last && !last->is_a(prim::return_) ? arena.allocate(bytes_of(*output)) : -1);
-      if (offsets.back() >= 0) releases.emplace(last, std::pair(offsets.back(), bytes_of(*output)));
-    }
-    if (std::ranges::any_of(offsets, [](int64_t offset) { return offset >= 0; }))
-      node->is_(attr::arena_offsets, offsets);
-    for (auto [release, end] = releases.equal_range(node); release != end; ++release)
-      arena.release(release->second.first, release->second.second);
+  std::vector<Buffer> buffers = pack(graph);
+  const auto is_variable = [](const Buffer& buffer) { return buffer.value && span_bytes(*buffer.value).is_variable(); };
+  if (std::ranges::any_of(buffers, is_variable)) stack_up(buffers);
+  for (const auto& [value, first, last, offset] : buffers) {
+    if (!value) continue;
+    JitNode& node = *value->node();
+    Dims offsets =
+        node.has_attribute(attr::arena_offsets) ? node.sizes(attr::arena_offsets) : Dims(node.outputs().size(), -1);
+    offsets[value->index()] = offset;
+    node.sizes_(attr::arena_offsets, offsets);
   }
   return true;
 }

@@ -27,7 +27,8 @@ bool is_fill(const JitNode& node) { return primitive_of(node) == Primitive::Mask
 /// The real number that `value` is, or is a constant tensor of.
 std::optional<double> number_of(const Value* value) {
   const IValue* constant = constant_of(value);
-  if (!constant || (constant->is_tensor() && constant->to_tensor().numel() != 1)) return std::nullopt;
+  if (!constant || constant->is_variable() || (constant->is_tensor() && constant->to_tensor().numel() != 1))
+    return std::nullopt;
   return (constant->is_tensor() ? item(constant->to_tensor()) : constant->to_scalar()).to_double();
 }
 
@@ -45,9 +46,9 @@ bool is_reshape(const Value* value) {
   const Type& source = *value->node()->input()->type();
   const Geometry& from = source.geometry();
   const Geometry& to = geometry_of(value);
-  return source.dtype() == value->type()->dtype() && from.rank() >= 2 && from.numel() == to.numel() &&
+  return source.dtype() == value->type()->dtype() && from.rank() >= 2 && is_same(from.numel(), to.numel()) &&
          from.is_contiguous() && to.is_contiguous() &&
-         std::equal(to.sizes.end() - 2, to.sizes.end(), from.sizes.end() - 2);
+         std::equal(to.sizes.end() - 2, to.sizes.end(), from.sizes.end() - 2, assume_equal);
 }
 
 /// What `value` is a reshape of, as far back as nothing else reads it.

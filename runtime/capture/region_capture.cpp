@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/sizes/size_tape.h"
 #include "ir/support/limits.h"
-#include "runtime/interpreter/interpreter.h"
 #include "runtime/keys/autograd/tape.h"
 #include "runtime/keys/functionalize.h"
 
@@ -14,22 +14,39 @@ namespace {
 using Kind = IValue::Kind;
 using StepKind = WriteBack::Step::Kind;
 
+std::shared_ptr<Graph> graph_on(std::shared_ptr<SizeTape> size_tape) {
+  auto graph = std::make_shared<Graph>();
+  graph->size_tape = std::move(size_tape);
+  return graph;
+}
+
+/// Takes the strides of a dense tensor to follow from its sizes, as they will in the calls to come.
+void assume_dense(const Geometry& geometry) {
+  const Geometry present = geometry.hint();
+  if (!present.is_dense()) return;
+  const Geometry dense =
+      Geometry::dense(geometry.sizes, present.is_contiguous() ? identity_order(present.rank()) : present.order());
+  for (int64_t dim = 0; dim < geometry.rank(); ++dim) assume_equal(geometry.strides[dim], dense.strides[dim]);
+}
+
 class RegionCapture {
  public:
-  RegionCapture(const Code& code, const Snapshot& snapshot, Recording recording)
-      : code_(code), references_(snapshot.references()), recording_(recording) {
-    if (recording != Recording::None) tape_.emplace();
-    for (WriteBack::Index index = 0; index < references_.size(); ++index) add_stand_in(index);
-    for (WriteBack::Index index = 0; index < references_.size(); ++index) fill_stand_in(index);
+  RegionCapture(const RegionCall& call, std::shared_ptr<SizeTape> size_tape)
+      : code_(call.frame.code()),
+        references_(call.references),
+        recording_(call.recording),
+        result_{graph_on(std::move(size_tape))} {
+    if (recording_ != Recording::None) tape_.emplace();
   }
   RegionCapture(const RegionCapture&) = delete;
   RegionCapture& operator=(const RegionCapture&) = delete;
   ~RegionCapture() { Modes::current() = modes_before_; }
 
-  std::variant<CapturedRegion, RegionEnd> run(const Region& region, const Frame& real) {
-    Frame frame(code_, real.caller());
-    CapturedExecution execution(frame, capture_);
-    for (const Register input : region.inputs) frame.write(input, stand_in(real.read(input)));
+  std::variant<CapturedRegion, RegionEnd> run(const RegionCall& call) {
+    const Region& region = call.region;
+    Frame frame(code_, call.frame.caller());
+    CapturedExecution execution(frame, capture_, call.may_unroll);
+    for (const Register input : region.inputs) frame.write(input, stand_in(call.frame.read(input)));
     size_t position = 0;
     size_t first_recorded = 0;
     try {
@@ -58,43 +75,70 @@ class RegionCapture {
   }
 
  private:
-  void add_stand_in(WriteBack::Index index) {
-    const IValue& real = references_[index];
-    if (real.is_tensor()) {
-      const Tensor tensor =
-          capture_.bind(result_.graph->block().add_input(real.type())).with_quantizer(real.to_tensor().quantizer());
-      tensor.set_requires_grad(real.to_tensor().requires_grad());
-      functionalizer_.pin(tensor);
-      input_of_storage_[tensor.storage().get()] = index;
-      stand_ins_.emplace_back(tensor);
-    } else {
-      stand_ins_.push_back(container_like(real, {}));
-    }
-    index_of_real_[real.identity()] = index;
-    described_[stand_ins_.back().identity()] = index;
+  /// The next input of the tape, if there is one. Its inputs come in the order in which `stand_in` meets them.
+  Size variable_for(int64_t value) {
+    const SizeTape* tape = result_.graph->size_tape.get();
+    const Size size = tape ? tape->input(next_size_++) : Size(value);
+    if (size.hint() != value) internal_error("capture and its snapshot meet sizes in different orders");
+    return size;
   }
 
-  void fill_stand_in(WriteBack::Index index) {
-    const IValue& real = references_[index];
-    const IValue& copy = stand_ins_[index];
+  /// So much turns on whether a size or a stride is 0 or 1 that those are never variable.
+  Dims variables_for(Dims sizes) {
+    for (Size& size : sizes) {
+      const Size variable = variable_for(size);
+      if (variable < 2) assume_equal(variable, size);
+      if (size >= 2) size = variable;
+    }
+    return sizes;
+  }
+
+  Tensor tensor_for(const Tensor& real) {
+    const Geometry geometry{variables_for(real.sizes()), variables_for(real.strides())};
+    assume_dense(geometry);
+    const Tensor tensor = capture_.bind(result_.graph->block().add_input(Type::tensor(real.dtype(), geometry)))
+                              .with_quantizer(real.quantizer());
+    tensor.set_requires_grad(real.requires_grad());
+    functionalizer_.pin(tensor);
+    input_of_storage_[tensor.storage().get()] = stand_ins_.size();
+    return tensor;
+  }
+
+  void fill(const IValue& copy, const IValue& real) {
     if (real.is(Kind::List)) {
       for (const IValue& item : real.items()) copy.to_list().items.push_back(stand_in(item));
     } else if (real.is(Kind::Dict)) {
-      for (const auto& [key, value] : real.to_dict().entries()) copy.to_dict().set(stand_in(key), stand_in(value));
-    } else if (real.is(Kind::Object)) {
-      for (const size_t slot : Snapshot::touched_slots(code_.touched_slots, *real.to_object())) {
-        copy.to_object()->slots[slot] = stand_in(real.to_object()->slots[slot]);
+      for (const auto& [key, value] : real.to_dict().entries()) {
+        const IValue own_key = stand_in(key);
+        copy.to_dict().set(own_key, stand_in(value));
       }
+    } else {
+      for (const size_t slot : Snapshot::touched_slots(code_.touched_slots, *real.to_object()))
+        copy.to_object()->slots[slot] = stand_in(real.to_object()->slots[slot]);
     }
-    parts_before_.push_back(real.is_tensor() ? std::vector<IValue>() : parts_of(copy));
   }
 
-  IValue stand_in(const IValue& real) const {
-    if (real.identity()) return stand_ins_[index_of_real_.at(real.identity())];
-    if (!real.is(Kind::Tuple)) return real;
-    std::vector<IValue> items;
-    for (const IValue& item : real.items()) items.push_back(stand_in(item));
-    return container_like(real, std::move(items));
+  /// It walks values as `Snapshot` does, so the stand-ins are numbered as its references are.
+  IValue stand_in(const IValue& real) {
+    if (Snapshot::may_vary(real)) return variable_for(real.to_int());
+    if (real.is(Kind::Tuple)) {
+      std::vector<IValue> items;
+      for (const IValue& item : real.items()) items.push_back(stand_in(item));
+      return container_like(real, std::move(items));
+    }
+    if (!real.identity()) return real;
+    const auto [known, is_new] = index_of_real_.try_emplace(real.identity(), stand_ins_.size());
+    const WriteBack::Index index = known->second;
+    if (!is_new) return stand_ins_[index];
+
+    const IValue copy = real.is_tensor() ? tensor_for(real.to_tensor()) : container_like(real, {});
+    stand_ins_.push_back(copy);
+    parts_before_.emplace_back();
+    described_[copy.identity()] = index;
+    if (real.is_tensor()) return copy;
+    fill(copy, real);
+    parts_before_[index] = parts_of(copy);
+    return copy;
   }
 
   WriteBack::Index describe(const IValue& value) {
@@ -179,7 +223,8 @@ class RegionCapture {
   Recording recording_;
   bool leaves_history_ = false;
   Modes modes_before_ = Modes::current();
-  CapturedRegion result_{std::make_shared<Graph>()};
+  size_t next_size_ = 0;
+  CapturedRegion result_;
   Capture capture_{result_.graph->block()};
   Functionalizer functionalizer_{capture_};
   std::optional<Tape> tape_;
@@ -210,9 +255,8 @@ Region::Region(const Sequence& sequence, size_t begin, size_t end)
   std::ranges::copy_if(inputs, std::back_inserter(releases), is_released);
 }
 
-std::variant<CapturedRegion, RegionEnd> capture_region(const Region& region, const Frame& frame,
-                                                       const Snapshot& snapshot, Recording recording) {
-  return RegionCapture(frame.code(), snapshot, recording).run(region, frame);
+std::variant<CapturedRegion, RegionEnd> capture_region(const RegionCall& call, std::shared_ptr<SizeTape> tape) {
+  return RegionCapture(call, std::move(tape)).run(call);
 }
 
 }  // namespace relight

@@ -6,6 +6,7 @@
 
 #include "ir/values/snapshot.h"
 #include "runtime/capture/write_back.h"
+#include "runtime/interpreter/interpreter.h"
 #include "runtime/plan/observer.h"
 
 namespace relight {
@@ -44,9 +45,18 @@ struct RegionEnd {
   Fallback fallback;
 };
 
-/// Runs `region` on stand-ins for the values in `frame`, of which `snapshot` was taken, and changes nothing.
-/// Throws what the model throws.
-std::variant<CapturedRegion, RegionEnd> capture_region(const Region& region, const Frame& frame,
-                                                       const Snapshot& snapshot, Recording recording);
+/// A region, as one call has reached it.
+struct RegionCall {
+  const Region& region;
+  const Frame& frame;
+  Args references;  ///< Those of the snapshot of the region's inputs.
+  Recording recording;
+  CapturedExecution::Unrolling may_unroll;
+};
+
+/// Runs a region on stand-ins for the values in the frame, and changes nothing. Throws what the model throws.
+/// With a `tape`, whose inputs are the snapshot's sizes, those are variable.
+std::variant<CapturedRegion, RegionEnd> capture_region(const RegionCall& call,
+                                                       std::shared_ptr<SizeTape> tape = nullptr);
 
 }  // namespace relight

@@ -4,6 +4,7 @@
 #include <boost/container_hash/hash.hpp>
 #include <set>
 
+#include "ir/sizes/size_tape.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/keys/autograd/tape.h"
 #include "runtime/plan/observer.h"
@@ -11,14 +12,14 @@
 namespace relight {
 namespace {
 
-constexpr int64_t most_plan_bytes = int64_t{32} << 20;
-/// How often a region may be captured for the same sizes before the inputs that differ are left to the interpreter.
-constexpr int most_captures_per_shape = 12;
+/// How many plans a region may need for the same sizes before the inputs that differ are left to the interpreter.
+constexpr int most_plans_per_shape = 12;
 constexpr size_t most_shapes_remembered = 1024;
-
-int64_t bytes_of(const Snapshot::Key& key, const Plan& plan) {
-  return plan.bytes() + static_cast<int64_t>(sizeof(int64_t) * key.size());
-}
+/// A loop or a split whose count follows from sizes is unrolled for this many counts, and then interpreted.
+constexpr size_t most_unrolled_counts = 4;
+/// Without windows, each of a method's many branches on data would cost as much as all the code after it.
+constexpr size_t first_window = 32;
+constexpr size_t window_growth = 8;
 
 int64_t word_of(const Modes& modes) {
   return int64_t{modes.is_grad_enabled} | int64_t{modes.is_autocast_enabled} << 1 |
@@ -33,13 +34,6 @@ size_t hash_of_shapes(const Snapshot& snapshot) {
     if (reference.is_tensor() && one.add(reference)) hashes.insert(Snapshot::KeyHash()(one.key()));
   }
   return boost::hash_range(hashes.begin(), hashes.end());
-}
-
-double elements_in(const Snapshot& snapshot) {
-  double count = 0;
-  for (const IValue& reference : snapshot.references())
-    count += reference.is_tensor() ? static_cast<double>(reference.to_tensor().numel()) : 0;
-  return count;
 }
 
 /// Whether `value` is a tensor whose keys ask for more than a plan does.
@@ -93,6 +87,13 @@ void Regions::delimit(const Sequence& sequence, size_t begin, size_t end, Fallba
   }
 }
 
+void Regions::open_window(const Sequence& sequence, size_t begin, size_t length) {
+  const bool is_window = length * window_growth < sequence.instructions.size() - begin;
+  delimit(sequence, begin, is_window ? begin + length : sequence.instructions.size());
+  Site& site = site_at(sequence, begin);
+  site.is_window = is_window && site.region->instructions.size() == length;
+}
+
 void Regions::leave_to_interpreter(const Sequence& sequence, size_t begin, Fallback fallback) {
   Site& site = site_at(sequence, begin);
   site.fallback = fallback;
@@ -116,10 +117,10 @@ bool Regions::find_volatile_inputs(const Sequence& sequence, size_t begin, const
     hashes.push_back(Snapshot::KeyHash()(one.key()));
     boost::hash_combine(shape_hash, hash_of_shapes(one));
   }
-  if (site.captures.size() >= most_shapes_remembered) site.captures.clear();
-  auto& [count, last_hashes] = site.captures[shape_hash];
+  if (site.misses.size() >= most_shapes_remembered) site.misses.clear();
+  auto& [count, last_hashes] = site.misses[shape_hash];
   const std::vector<size_t> before = std::exchange(last_hashes, hashes);
-  if (++count <= most_captures_per_shape || before == hashes) return false;
+  if (++count <= most_plans_per_shape || before == hashes) return false;
   for (size_t i = 0; i < hashes.size(); ++i) {
     if (hashes[i] != before[i])
       mark_volatile(sequence, begin, region->inputs[i],
@@ -128,42 +129,97 @@ bool Regions::find_volatile_inputs(const Sequence& sequence, size_t begin, const
   return true;
 }
 
-void Regions::remember(const Snapshot::Key& key, std::shared_ptr<const Entry> entry) {
-  while (plan_bytes_ > most_plan_bytes && plans_.size() > 1) {
-    const auto oldest = std::ranges::min_element(plans_, {}, [](const auto& item) { return item.second.last_use; });
-    plan_bytes_ -= bytes_of(oldest->first, *oldest->second.entry->plan);
-    plans_.erase(oldest);
+std::optional<Register> Regions::describe(const Visit& visit, Snapshot& snapshot) {
+  snapshot.add_word(static_cast<int64_t>(visit.region.instructions.front().number));
+  snapshot.add_word(std::ssize(visit.region.instructions));
+  snapshot.add_word(word_of(Modes::current()));
+  snapshot.add_word(static_cast<int64_t>(visit.recording));
+  snapshot.add_word(visit.generation);  // A plan that is being made now may be remembered after the others are dropped.
+  for (const Register input : visit.region.inputs) {
+    if (!snapshot.add(visit.frame.read(input))) return input;
   }
-  const int64_t bytes = bytes_of(key, *entry->plan);
-  if (plans_.emplace(key, Cached{std::move(entry), ++clock_}).second) plan_bytes_ += bytes;
+  return std::nullopt;
 }
 
-std::shared_ptr<const Regions::Entry> Regions::make_entry(const Sequence& sequence, size_t begin, const Region& region,
-                                                          const Frame& frame, const Snapshot& snapshot,
-                                                          Recording recording) {
+bool Regions::may_unroll(const Instruction& instruction, int64_t count) {
+  const std::scoped_lock lock(mutex_);
+  std::set<int64_t>& counts = unrolled_counts_[instruction.number];
+  if (counts.size() < most_unrolled_counts) counts.insert(count);
+  return counts.contains(count);
+}
+
+void Regions::try_window(const Visit& visit, const Snapshot& snapshot) {
+  const auto& [sequence, begin, region, frame, recording, generation] = visit;
+  const size_t length = region.instructions.size();
+  const LocalKeys unrecorded({});
+  const std::variant<CapturedRegion, RegionEnd> outcome =
+      capture_region({region, frame, snapshot.references(), recording});
+  const auto* end = std::get_if<RegionEnd>(&outcome);
+
+  const std::scoped_lock lock(mutex_);
+  if (site_at(sequence, begin).region.get() != &region) return;
+  // An end at the last instruction may be due to the window itself.
+  if (end && end->position + 1 < length && recording == Recording::None) {
+    delimit(sequence, begin, begin + end->position, end->fallback);
+  } else {
+    open_window(sequence, begin, length * window_growth);
+  }
+}
+
+std::optional<TemplateMatch> Regions::make_template(const Visit& visit, const Snapshot& snapshot,
+                                                    std::span<const int64_t> sizes) {
+  const auto& [sequence, begin, region, frame, recording, generation] = visit;
   std::unique_lock lock(mutex_);
-  if (site_at(sequence, begin).region.get() != &region || find_volatile_inputs(sequence, begin, frame)) return nullptr;
+  const bool tries_variables = compiler_.takes_variable_sizes() && !site_at(sequence, begin).needs_plain_sizes;
   lock.unlock();
 
-  const auto start = std::chrono::steady_clock::now();
-  const LocalKeys unrecorded({});
-  std::variant<CapturedRegion, RegionEnd> outcome = capture_region(region, frame, snapshot, recording);
-  auto* captured = std::get_if<CapturedRegion>(&outcome);
-  PlanOrReason made;
-  if (captured && captured->computes) {
-    if (Observer* observer = Observer::current()) observer->on_capture(*captured->graph, snapshot.references());
-    made = compiler_.compile(*captured->graph, std::move(captured->written), std::chrono::steady_clock::now() - start);
-  }
+  // An instruction in a loop may have many counts in one call. Its first stands for them.
+  std::set<const Instruction*> asked;
+  const auto may_unroll_now = [&](const Instruction& instruction, int64_t count) {
+    return !asked.insert(&instruction).second || may_unroll(instruction, count);
+  };
+  const RegionCall call{region, frame, snapshot.references(), recording, may_unroll_now};
+  std::optional<Planned> planned = tries_variables ? plan_variable_sizes(call, sizes, compiler_) : std::nullopt;
+  const bool is_plain = !planned;
+  if (is_plain) planned = plan_plain_sizes(call, compiler_);
+
   lock.lock();
-  if (const auto* end = std::get_if<RegionEnd>(&outcome))
+  Site& site = site_at(sequence, begin);
+  const bool is_current = site.region.get() == &region;
+  if (is_current && is_plain) site.needs_plain_sizes = true;
+  if (auto* match = std::get_if<TemplateMatch>(&*planned)) return std::move(*match);
+  if (const auto* end = std::get_if<RegionEnd>(&*planned)) {
     delimit(sequence, begin, begin + end->position, end->fallback);
-  if (captured && !made.plan && site_at(sequence, begin).region.get() == &region)
-    leave_to_interpreter(sequence, begin, {made.reason, region.instructions.front().node});
-  if (!made.plan) return nullptr;
-  site_at(sequence, begin).shapes.note_plan(*made.plan, elements_in(snapshot));
-  auto entry = std::make_shared<const Entry>(Entry{std::move(made.plan), std::move(captured->write_back)});
-  remember(snapshot.key(), entry);
-  return entry;
+  } else if (is_current) {
+    leave_to_interpreter(sequence, begin, std::get<Fallback>(*planned));
+  }
+  return std::nullopt;
+}
+
+std::shared_ptr<const RegionPlan> Regions::make_plan(const Visit& visit, const Snapshot& snapshot) {
+  auto start = std::chrono::steady_clock::now();
+  const LocalKeys unrecorded({});
+  std::vector<int64_t> sizes;
+  Snapshot structure(&code_.touched_slots, &sizes);
+  describe(visit, structure);
+
+  std::unique_lock lock(mutex_);
+  if (site_at(visit.sequence, visit.begin).region.get() != &visit.region ||
+      find_volatile_inputs(visit.sequence, visit.begin, visit.frame))
+    return nullptr;
+  std::optional<TemplateMatch> match = plans_.match(structure.key(), sizes);
+  lock.unlock();
+  if (!match) {
+    match = make_template(visit, snapshot, sizes);
+    start = std::chrono::steady_clock::now();
+  }
+  if (!match) return nullptr;
+
+  auto plan = std::make_shared<const RegionPlan>(std::move(*match));
+  lock.lock();
+  plans_.add(snapshot.key(), structure.key(), plan);
+  compiler_.count_instance(std::chrono::steady_clock::now() - start);
+  return plan;
 }
 
 Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, Frame& frame) {
@@ -180,24 +236,17 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
     if (const int64_t now = Dispatcher::generation(); now != std::exchange(generation_, now)) {
       std::ranges::fill(sites_, Site());
       std::ranges::fill(interpreted_ends_, 0);
-      plans_.clear();
-      plan_bytes_ = 0;
+      plans_ = {};
     }
     Site& site = site_at(sequence, begin);
-    if (!site.region) delimit(sequence, begin, sequence.instructions.size());
+    if (!site.region) open_window(sequence, begin, begin == 0 || tape ? sequence.instructions.size() : first_window);
     const size_t end = begin + site.region->instructions.size();
     if (interpreted_ends_[sequence.instructions[begin].number] > 0) return {end, false, site.fallback};
     const std::shared_ptr<const Region> region = site.region;
 
+    const Visit visit{sequence, begin, *region, frame, recording_for(tape, code_, sequence, end), generation_};
     Snapshot snapshot(&code_.touched_slots);
-    for (const size_t word : {sequence.instructions[begin].number, end}) snapshot.add_word(static_cast<int64_t>(word));
-    snapshot.add_word(word_of(Modes::current()));
-    const Recording recording = recording_for(tape, code_, sequence, end);
-    snapshot.add_word(static_cast<int64_t>(recording));
-    snapshot.add_word(generation_);  // A plan that is being made now may be remembered after the others are dropped.
-    const auto too_large =
-        std::ranges::find_if(region->inputs, [&](Register id) { return !snapshot.add(frame.read(id)); });
-    if (too_large != region->inputs.end()) {
+    if (const std::optional<Register> too_large = describe(visit, snapshot)) {
       mark_volatile(sequence, begin, *too_large,
                     "it reads a value that cannot be part of a plan's key, such as a long list or a packed layer");
       continue;
@@ -207,18 +256,12 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
     if (tape && continues_history(*tape, snapshot.references()))
       return interpret(end, "its region continues a gradient's history from an earlier one");
 
-    std::shared_ptr<const Entry> entry;
-    if (const auto cached = plans_.find(snapshot.key()); cached != plans_.end()) {
-      cached->second.last_use = ++clock_;
-      entry = cached->second.entry;
-      site.shapes.note_reuse();
-    } else if (tape && !site.shapes.deserves_plan(Snapshot::KeyHash()(snapshot.key()), elements_in(snapshot))) {
-      return interpret(end,
-                       "its region takes a small gradient of a new shape, which is planned only if it comes again");
-    }
+    std::shared_ptr<const RegionPlan> entry = plans_.find(snapshot.key());
+    const bool is_window = site.is_window;
     lock.unlock();
     try {
-      if (!entry) entry = make_entry(sequence, begin, *region, frame, snapshot, recording);
+      if (is_window) try_window(visit, snapshot);
+      if (!is_window && !entry) entry = make_plan(visit, snapshot);
     } catch (const Error&) {
       // The interpreter raises a model's error again, after the writes that come before it.
       return interpret(end, "planning its region raised an error, or would have passed the memory cap");
@@ -226,6 +269,9 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
       return interpret(end, stop.reason);
     }
     if (!entry) continue;
+    if (Observer* observer = entry->source->tape ? Observer::current() : nullptr) {
+      for (const Location& location : entry->source->tape->pins) observer->on_pin(location);
+    }
 
     boost::container::small_vector<const Tensor*, 12> tensors;
     for (const IValue& reference : snapshot.references()) {

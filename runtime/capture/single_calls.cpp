@@ -36,7 +36,8 @@ SingleCalls::Entry SingleCalls::make_entry(const Operator& op, Args args, const 
   } catch (const NeedsData&) {
     return {};
   }
-  return {compiler_.compile(graph, {}, std::chrono::steady_clock::now() - start).plan, result};
+  const auto [plans, reason] = compiler_.compile(graph, {}, std::chrono::steady_clock::now() - start);
+  return {plans ? plans->instance({}) : nullptr, result};
 }
 
 SingleCalls::Entry SingleCalls::entry_for(const Operator& op, Args args, const Snapshot& snapshot) {

@@ -4,7 +4,9 @@
 #include <optional>
 #include <unordered_map>
 
-#include "runtime/regions.h"
+#include "ir/values/snapshot.h"
+#include "runtime/capture/region_compiler.h"
+#include "runtime/dispatch/operator.h"
 
 namespace relight {
 

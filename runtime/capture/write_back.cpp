@@ -59,6 +59,12 @@ IValue container_like(const IValue& model, std::vector<IValue> parts) {
   return object;
 }
 
+WriteBack WriteBack::with(const SizeValues& values) const {
+  WriteBack plain = *this;
+  for (Step& step : plain.steps) step.model = step.model.with(values);
+  return plain;
+}
+
 void WriteBack::apply(Args references, const Plan::Results& storages, Frame& frame) const {
   boost::container::small_vector<IValue, 12> made;
   const auto value = [&](Index index) -> const IValue& {

@@ -35,6 +35,8 @@ struct WriteBack {
     std::vector<size_t> slots;
   };
 
+  /// The same with plain sizes, as `apply` needs them.
+  WriteBack with(const SizeValues& values) const;
   void apply(Args references, const Plan::Results& storages, Frame& frame) const;
 
   std::vector<Step> steps;

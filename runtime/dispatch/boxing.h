@@ -30,6 +30,8 @@ decltype(auto) unbox(const IValue& value) {
     return value.to_bool();
   } else if constexpr (std::is_same_v<T, int64_t>) {
     return value.to_int();
+  } else if constexpr (std::is_same_v<T, Size>) {
+    return value.to_size();
   } else if constexpr (std::is_same_v<T, double>) {
     return value.to_scalar().to_double();
   } else if constexpr (std::is_same_v<T, Scalar>) {

@@ -26,7 +26,7 @@ TypePtr type_of() {
     return Type::of(TypeKind::Tensor);
   } else if constexpr (std::is_same_v<T, bool>) {
     return Type::of(TypeKind::Bool);
-  } else if constexpr (std::is_same_v<T, int64_t>) {
+  } else if constexpr (std::is_same_v<T, int64_t> || std::is_same_v<T, Size>) {
     return Type::of(TypeKind::Int);
   } else if constexpr (std::is_same_v<T, double>) {
     return Type::of(TypeKind::Float);

@@ -28,6 +28,8 @@ enum class Primitive : uint8_t {
   WideningConvolution,
   TransposedConvolution,
   Attention,
+  Recurrence,
+  RecurrenceStep,
   EnterAutocast,
   ExitAutocast,
 };

@@ -35,14 +35,16 @@ class Cursor {
   void write(const void* chunk, int64_t count);
 
  private:
+  using Integers = boost::container::small_vector<int64_t, 6>;
+
   template <class Transfer>
   void advance(int64_t count, Transfer transfer);
 
   DType dtype_;
   std::byte* storage_;
-  Dims sizes_;  ///< The innermost comes first, and dimensions are merged where they can be.
-  Dims strides_;
-  Dims index_;
+  Integers sizes_;  ///< The innermost comes first, and dimensions are merged where they can be.
+  Integers strides_;
+  Integers index_;
   int64_t offset_;
 };
 

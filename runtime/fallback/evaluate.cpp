@@ -215,7 +215,7 @@ void apply_node(const ExprGraph& graph, const ExprNode& node, const Chunks& chun
 void evaluate(Expr result, Args inputs, const Tensor& output) {
   const ExprGraph& graph = result.graph();
   const Dims order = output.geometry().order();
-  const int64_t capacity = std::min(chunk_size, output.numel());
+  const int64_t capacity = std::min<int64_t>(chunk_size, output.numel());
   const auto chunk_bytes = capacity * int64_t{sizeof(Complex)};
   const auto registers = std::make_unique_for_overwrite<std::byte[]>(chunk_bytes * (result.id() + 1));
   const auto chunk = [&](int32_t id) { return registers.get() + (std::max(id, 0) * chunk_bytes); };

@@ -28,11 +28,15 @@ bool is_in_range(const Scalar& number, DType dtype) {
 }  // namespace
 
 void check_range(const Scalar& number, DType dtype) {
-  check(is_in_range(number, dtype), "the number {} cannot be converted to {} without overflow", number, dtype);
+  const Scalar::Function fits = [](std::span<const Scalar> operands) -> Scalar {
+    return is_in_range(operands[0], static_cast<DType>(operands[1].to_int()));
+  };
+  check(Scalar::computed(fits, {number, static_cast<int64_t>(dtype)}).to_bool(),
+        "the number {} cannot be converted to {} without overflow", number, dtype);
 }
 
-void check_fill(const Scalar& number, DType dtype, int64_t count) {
-  check_range(number, count == 1 && is_half_precision(dtype) ? DType::Double : dtype);
+void check_fill(const Scalar& number, DType dtype, Size count) {
+  check_range(number, is_half_precision(dtype) && count == 1 ? DType::Double : dtype);
 }
 
 double largest_finite(DType dtype) {

@@ -11,7 +11,7 @@ void check_range(const Scalar& number, DType dtype);
 
 /// The same, for a number that is to fill `count` elements. A single element of half precision may overflow to
 /// infinity.
-void check_fill(const Scalar& number, DType dtype, int64_t count);
+void check_fill(const Scalar& number, DType dtype, Size count);
 
 inline bool is_half_precision(DType dtype) { return dtype == DType::Half || dtype == DType::BFloat16; }
 

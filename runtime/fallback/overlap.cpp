@@ -8,7 +8,7 @@ namespace {
 enum class Overlap : uint8_t { NoneKnown, Partial, Full };
 
 /// The bytes that a dense tensor covers, from the first to one past the last, counted from `origin`.
-std::pair<int64_t, int64_t> byte_range(const Tensor& tensor, int64_t origin) {
+std::pair<Size, Size> byte_range(const Tensor& tensor, int64_t origin) {
   const int64_t width = size_of(tensor.dtype());
   return {origin + (tensor.offset() * width), origin + ((tensor.offset() + tensor.numel()) * width)};
 }

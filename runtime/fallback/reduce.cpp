@@ -54,7 +54,7 @@ Tensor reduce(ReductionKind kind, const Tensor& input, const Dims& dims) {
   Cursor reader(input, input.geometry().permuted(order));
   Cursor writer(result);
   const int64_t results = result.numel();
-  const int64_t length = results == 0 ? 0 : input.numel() / results;
+  const int64_t length = results == 0 ? 0 : int64_t{input.numel()} / results;
 
   with_compute_type(input.dtype(), [&]<class T>(T identity) {
     identity_of(kind, input.dtype()).store(reinterpret_cast<std::byte*>(&identity), compute_type(input.dtype()));

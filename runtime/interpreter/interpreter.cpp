@@ -78,7 +78,9 @@ class Execution {
     if (BudgetScope::caps_memory()) census_.emplace(schedule);
   }
   /// Runs under `capture`, where it calls no functions.
-  Execution(Frame& frame, Capture& capture, MemoryCensus::Schedule& schedule) : frame_(frame), capture_(&capture) {
+  Execution(Frame& frame, Capture& capture, const CapturedExecution::Unrolling& may_unroll,
+            MemoryCensus::Schedule& schedule)
+      : frame_(frame), capture_(&capture), may_unroll_(&may_unroll) {
     if (BudgetScope::caps_memory()) census_.emplace(schedule);
   }
 
@@ -136,6 +138,11 @@ class Execution {
     check_stack();
     const Sequence& body = instruction.blocks[0];
     Arguments state = read(instruction.inputs);  // The condition, then what is carried.
+    if (capture_ && state[0].is_variable()) {
+      if (!may_unroll(instruction, state[0].to_size().hint()))
+        throw Obstacle(*instruction.node, "the loop's count keeps changing, so its body is compiled on its own");
+      capture_->set_location(within(*instruction.node, frame_));
+    }
     const int64_t trips = state[0].to_int();
     state.erase(state.begin());
     const size_t most_captured = capture_ ? capture_->size() + Limits::current().unrolled_calls : 0;
@@ -157,10 +164,23 @@ class Execution {
       if (const char* reason = why_uncapturable(instruction)) throw Obstacle(*instruction.node, reason);
       if (instruction.op) capture_->set_location(within(*instruction.node, frame_));
     }
+    if (capture_ && instruction.op) return unless_length_changes(instruction, apply(instruction, inputs));
     if (!observer_) return apply(instruction, inputs);
     observer_->before_node(*instruction.node, span_of(inputs));
     IValue result = apply(instruction, inputs);
     observer_->after_node(*instruction.node, with_module(instruction.node->location, frame_), span_of(inputs), result);
+    return result;
+  }
+
+  bool may_unroll(const Instruction& instruction, int64_t count) const {
+    return !*may_unroll_ || (*may_unroll_)(instruction, count);
+  }
+
+  /// Splitting a tensor into its items unrolls it, as a loop over them would.
+  IValue unless_length_changes(const Instruction& instruction, IValue result) const {
+    const bool is_split = instruction.op->kind != OperatorKind::Builtin && result.is(IValue::Kind::List);
+    if (is_split && !may_unroll(instruction, std::ssize(result.items())))
+      throw Obstacle(*instruction.node, "the length of the list that it returns keeps changing");
     return result;
   }
 
@@ -195,6 +215,7 @@ class Execution {
 
   Frame& frame_;
   Capture* capture_ = nullptr;
+  const CapturedExecution::Unrolling* may_unroll_ = nullptr;
   Interpreter* interpreter_ = nullptr;
   Regions* regions_ = nullptr;
   Observer* observer_ = nullptr;
@@ -251,7 +272,7 @@ IValue Interpreter::run(Program& program, Args inputs, const CallSite* caller) {
 }
 
 void CapturedExecution::execute(const Instruction& instruction) {
-  Execution(frame_, capture_, census_schedule_).execute(instruction);
+  Execution(frame_, capture_, may_unroll_, census_schedule_).execute(instruction);
 }
 
 }  // namespace relight

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
@@ -50,7 +51,13 @@ struct Obstacle : NeedsData {
 /// Runs instructions on the stand-ins in a frame, under a capture whose keys are on.
 class CapturedExecution {
  public:
-  CapturedExecution(Frame& frame, Capture& capture) : frame_(frame), capture_(capture) {}
+  /// Says whether an instruction may be unrolled for this count, which pins that: a loop whose trips are variable, or a
+  /// call that returns a list of tensors.
+  using Unrolling = std::function<bool(const Instruction& instruction, int64_t count)>;
+
+  /// Without `may_unroll`, all are.
+  CapturedExecution(Frame& frame, Capture& capture, Unrolling may_unroll = nullptr)
+      : frame_(frame), capture_(capture), may_unroll_(std::move(may_unroll)) {}
 
   /// Throws `Obstacle` if the instruction cannot be captured.
   void execute(const Instruction& instruction);
@@ -58,6 +65,7 @@ class CapturedExecution {
  private:
   Frame& frame_;
   Capture& capture_;
+  Unrolling may_unroll_;
   MemoryCensus::Schedule census_schedule_;
 };
 

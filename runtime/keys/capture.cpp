@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "ir/budget.h"
+#include "ir/sizes/size_tape.h"
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/fallback/evaluate_number.h"
 #include "runtime/keys/captured_graph.h"
 #include "runtime/ops/functional.h"
 
@@ -17,14 +19,27 @@ constexpr int64_t planning_bytes_per_call = 8 << 10;
 
 /// Whether a result is better computed now than by the plan. Floats count as small if they are no larger than an
 /// argument, since that holds or fails for all input sizes alike, and so does not multiply the kernels.
-bool is_small(const IValue& results, int64_t largest_argument) {
+bool is_small(const IValue& results, Args args) {
+  int64_t largest_argument = 0;
+  for_each_tensor(args, [&](const Tensor& tensor) {
+    largest_argument = std::max<int64_t>(largest_argument, tensor.geometry().hint().span());
+  });
   bool small = true;
   for_each_tensor(as_args(results), [&](const Tensor& result) {
     const int64_t limit = is_integral(result.dtype()) ? most_known_integers : most_known_floats;
-    small = small && result.numel() <= std::max(limit, largest_argument);
+    small = small && result.numel().hint() <= std::max(limit, largest_argument);
   });
   return small;
 }
+
+template <class Predicate>
+bool all_tensors(Args args, Predicate predicate) {
+  bool holds = true;
+  for_each_tensor(args, [&](const Tensor& tensor) { holds = holds && std::invoke(predicate, tensor); });
+  return holds;
+}
+
+bool is_single_number(const Tensor& tensor) { return is_same(tensor.numel(), 1); }
 
 /// Whether each result is a tensor that fills a storage of its own.
 bool are_fresh(const IValue& results, Args args) {
@@ -47,7 +62,25 @@ IValue call_with(DispatchKeySet keys, const Operator& op, Args args) {
   return op.call(args);
 }
 
+/// Runs a call on known tensors now, which pins whatever is variable in it.
+IValue evaluate_known(const Operator& op, Args args) {
+  std::vector<IValue> plain;
+  for (const IValue& argument : args) plain.push_back(argument.with({}));
+  return call_with({}, op, plain);
+}
+
+/// The same for a formula on single numbers, but it pins nothing.
+Tensor evaluate_formula(const Formula& formula, Args args, const Tensor& shape) {
+  ExprGraph graph;
+  return Tensor::scalar(evaluate_number(formula.build(graph, args), args), shape.dtype()).view(shape.geometry());
+}
+
 }  // namespace
+
+void Capture::set_location(const Location& location) {
+  builder_.location = location;
+  if (SizeTape* tape = builder_.position->graph().size_tape.get()) tape->location = location;
+}
 
 Tensor Capture::bind(Value* value) {
   Tensor tensor = meta_tensor(*value);
@@ -55,17 +88,32 @@ Tensor Capture::bind(Value* value) {
   return tensor;
 }
 
+Value* Capture::known_root(const Tensor& tensor) {
+  const DType dtype = tensor.dtype();
+  const Scalar* number = tensor.storage()->variable_number(dtype);
+  if (!number)
+    return builder_.constant(tensor.view(Geometry::contiguous({tensor.storage()->bytes() / size_of(dtype)})));
+  // A kernel takes it as a parameter.
+  static const Operator& multiply = find_operator("aten::mul.Scalar");
+  const std::array<IValue, 2> factors{Tensor::scalar(1, dtype), *number};
+  return value_of(emit(multiply, factors, Tensor::meta(dtype, Dims())));
+}
+
 Value* Capture::value_of(const Tensor& tensor) {
-  if (tensor.has_data()) return builder_.constant(tensor.view(tensor.geometry()));  // A handle that nothing rebinds.
+  if (tensor.has_data() && !tensor.is_variable())
+    return builder_.constant(tensor.view(tensor.geometry().with({})));  // A handle that nothing rebinds.
+  if (tensor.has_data() && !roots_.contains(tensor.storage().get())) {
+    Value* const value = known_root(tensor);
+    roots_[tensor.storage().get()] = {tensor.storage(), value};
+  }
   const auto root = roots_.find(tensor.storage().get());
   if (root == roots_.end()) throw NeedsData("it takes a tensor that has no elements");
   if (root->second.value->type()->dtype() != tensor.dtype()) throw NeedsData(viewed_as_another_type);
   Value* base = root->second.value;
-  if (base->type()->geometry() == tensor.geometry()) return base;
+  if (is_same(base->type()->geometry(), tensor.geometry())) return base;
   Value*& view = root->second.last_view;
-  if (!view || view->node()->i(attr::offset) != tensor.offset() || view->type()->geometry().sizes != tensor.sizes() ||
-      view->type()->geometry().strides != tensor.strides())
-    view = builder_.node(prim::view, {base})->i_(attr::offset, tensor.offset())->add_output(IValue(tensor).type());
+  if (!view || !is_same(view_geometry(*view->node()), tensor.geometry()))
+    view = builder_.node(prim::view, {base})->size_(attr::offset, tensor.offset())->add_output(IValue(tensor).type());
   return view;
 }
 
@@ -113,7 +161,9 @@ Tensor Capture::whole(const std::shared_ptr<Storage>& storage, DType dtype) cons
 }
 
 Tensor Capture::overwrite(const Tensor& base, const Tensor& part, const Geometry& window) {
-  if (base.has_data() && part.has_data() && is_small(base, part.numel())) {
+  const std::array<IValue, 2> operands{base, part};
+  const bool is_variable = base.is_variable() || part.is_variable() || window.is_variable();
+  if (base.has_data() && part.has_data() && !is_variable && is_small(base, std::span(operands).last(1))) {
     const LocalKeys none({});
     const Tensor result = clone(base);
     copy_(result.view(window), part);
@@ -121,8 +171,10 @@ Tensor Capture::overwrite(const Tensor& base, const Tensor& part, const Geometry
   }
   count_call();
   JitNode* node = builder_.node(prim::overwrite, {value_of(base), value_of(part)});
-  node->is_(attr::strides, {window.strides.begin(), window.strides.end()})->i_(attr::offset, window.offset);
-  return bind(node->add_output(IValue(base).type()));
+  node->sizes_(attr::strides, window.strides)->size_(attr::offset, window.offset);
+  const Tensor result = bind(node->add_output(IValue(base).type()));
+  return is_known_or_postponed(as_args(operands[0])) ? postpone(result, std::span(operands).last(1)).to_tensor()
+                                                     : result;
 }
 
 void Capture::count_call() {
@@ -130,27 +182,45 @@ void Capture::count_call() {
   BudgetScope::require_memory(static_cast<int64_t>(++size_) * planning_bytes_per_call);
 }
 
+bool Capture::is_known_or_postponed(Args args) const {
+  return all_tensors(
+      args, [&](const Tensor& tensor) { return tensor.has_data() || postponed_.contains(tensor.storage().get()); });
+}
+
+IValue Capture::postpone(IValue results, Args args) {
+  if (is_known_or_postponed(args) && is_small(results, args))
+    for_each_tensor(as_args(results), [&](const Tensor& result) { postponed_.insert(result.storage().get()); });
+  return results;
+}
+
+void Capture::refuse_if_postponed(Args args) const {
+  check(!is_known_or_postponed(args), "it reads the elements of a tensor that follows from variable sizes");
+}
+
 IValue Capture::record(const Operator& op, Args args) {
-  bool is_known = !op.traits.is_random;
-  int64_t largest = 0;
-  for_each_tensor(args, [&](const Tensor& tensor) {
-    is_known = is_known && tensor.has_data();
-    largest = std::max(largest, tensor.geometry().span());
-  });
+  const bool is_pure = !op.traits.is_random;
+  const bool is_known = is_pure && all_tensors(args, &Tensor::has_data);
   const bool is_composite = op.kind == OperatorKind::Composite;
 
   IValue shapes;
   try {
     shapes = infer_shapes(op, args);
   } catch (const NeedsData&) {
-    if (is_known) return call_with({}, op, args);
+    if (is_known) return evaluate_known(op, args);
     if (is_composite) throw MustDecompose();
+    if (is_pure) refuse_if_postponed(args);
     throw;
   }
   if (op.is(Primitive::Empty)) return bind(builder_.value(prim::empty, {}, shapes.type()));
-  if (is_known && is_small(shapes, largest)) return call_with({}, op, args);
-  if (are_fresh(shapes, args)) return emit(op, args, shapes);
+  if (is_known && std::ranges::none_of(args, &IValue::is_variable)) {
+    if (is_small(shapes, args)) return call_with({}, op, args);
+  } else if (is_known && all_tensors(args, is_single_number) && all_tensors(as_args(shapes), is_single_number)) {
+    if (is_composite) throw MustDecompose();
+    return op.formula ? evaluate_formula(*op.formula, args, shapes.to_tensor()) : evaluate_known(op, args);
+  }
+  if (are_fresh(shapes, args)) return is_pure ? postpone(emit(op, args, shapes), args) : emit(op, args, shapes);
   if (is_composite) throw MustDecompose();
+  if (is_pure && is_small(shapes, args)) refuse_if_postponed(args);
   throw NeedsData("its results are not all new tensors");
 }
 

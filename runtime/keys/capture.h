@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/graph/graph_builder.h"
 #include "ir/values/snapshot.h"
@@ -19,6 +20,7 @@ inline constexpr const char* viewed_as_another_type = "it views the memory of a 
 ///
 /// A tensor without data stands for a value of the graph, or for a view of one. A tensor with data is *known*: it
 /// came from sizes, numbers and frozen weights alone. Small calls on known tensors are evaluated, not recorded.
+/// Where they depend on a variable size, they are *postponed*: recorded after all, unless they work on single numbers.
 class Capture {
  public:
   /// Appends to `block`. A `Functionalizer` turns the key on.
@@ -38,7 +40,10 @@ class Capture {
   Tensor overwrite(const Tensor& base, const Tensor& part, const Geometry& window);
 
   /// Sets the location for the nodes that are recorded from now on.
-  void set_location(const Location& location) { builder_.location = location; }
+  void set_location(const Location& location);
+  /// Throws an `Error` if the tensors in `args` would have been known, had none been postponed. It comes before a
+  /// `NeedsData`, since the region is better captured with plain sizes than cut short.
+  void refuse_if_postponed(Args args) const;
   /// The number of calls that were recorded.
   size_t size() const { return size_; }
 
@@ -54,12 +59,18 @@ class Capture {
   IValue emit(const Operator& op, Args args, const IValue& shapes);
   Value* value_of(const IValue& argument);
 
+  /// The value for all of the storage of a known tensor that is variable.
+  Value* known_root(const Tensor& tensor);
+  bool is_known_or_postponed(Args args) const;
+  /// Notes which results of a recorded call would have been known.
+  IValue postpone(IValue results, Args args);
+
   Value* constant(const IValue& value);
   /// What a call gives under the Meta key.
   IValue infer_shapes(const Operator& op, Args args);
 
   struct ConstantHash {
-    size_t operator()(const IValue& value) const { return hash(value); }
+    size_t operator()(const IValue& value) const { return hash_of_identical(value); }
   };
   struct ConstantEqual {
     bool operator()(const IValue& a, const IValue& b) const;
@@ -71,6 +82,7 @@ class Capture {
   std::pmr::unordered_map<const Storage*, Root> roots_{&pool_};
   /// Networks repeat their layers, and inferring the shapes of a composite means running it.
   std::unordered_map<Snapshot::Key, IValue, Snapshot::KeyHash> fresh_shapes_;
+  std::unordered_set<const Storage*> postponed_;
   size_t size_ = 0;
 };
 

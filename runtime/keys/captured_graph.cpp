@@ -53,9 +53,16 @@ void for_each_result(const JitNode& call, const IValue& results,
   });
 }
 
+Geometry view_geometry(const JitNode& view) {
+  Geometry geometry = view.output()->type()->geometry();
+  geometry.offset = view.size(attr::offset);
+  return geometry;
+}
+
 Tensor apply_view(const JitNode& view, const Tensor& base) {
-  const Geometry& geometry = view.output()->type()->geometry();
-  return base.view({geometry.sizes, geometry.strides, base.offset() + view.i(attr::offset)});
+  Geometry geometry = view_geometry(view);
+  geometry.offset += base.offset();
+  return base.view(std::move(geometry));
 }
 
 }  // namespace relight

@@ -25,6 +25,9 @@ Values captured_results(const JitNode& call);
 void for_each_result(const JitNode& call, const IValue& results,
                      const std::function<void(const Value&, const Tensor&)>& define);
 
+/// Where a `prim::View` node lies in its base.
+Geometry view_geometry(const JitNode& view);
+
 /// The tensor that a `prim::View` node makes of `base`.
 Tensor apply_view(const JitNode& view, const Tensor& base);
 

@@ -36,6 +36,12 @@ Tensor Functionalizer::newest(const Tensor& tensor) const {
   return version == versions_.end() ? tensor : Tensor(version->second.newest, tensor.dtype(), tensor.geometry());
 }
 
+Tensor Functionalizer::read(const Tensor& tensor) {
+  if (const auto version = versions_.find(tensor.storage().get()); version != versions_.end())
+    version->second.is_read = true;
+  return newest(tensor);
+}
+
 Value* Functionalizer::contents_of(const Tensor& tensor) const {
   return capture_.value_of(capture_.whole(newest(tensor).storage(), tensor.dtype()));
 }
@@ -47,9 +53,9 @@ IValue Functionalizer::dispatch(const Operator& op, Args args) {
   if (op.kind == OperatorKind::View) return op.body(args);
   if (op.is(Primitive::Contents)) {
     Tensor current = newest(args[0].to_tensor());
-    if (!current.has_data())
-      throw NeedsData("it reads the elements of a tensor, which are known only when the model runs");
-    return current;
+    if (current.has_data()) return current;
+    capture_.refuse_if_postponed(as_args(current));
+    throw NeedsData("it reads the elements of a tensor, which are known only when the model runs");
   }
   if (op.is(Primitive::Write)) {
     op.shape_rule(args);
@@ -70,7 +76,7 @@ IValue Functionalizer::dispatch(const Operator& op, Args args) {
   std::vector<IValue> current;
   if (!versions_.empty()) {
     for (const IValue& argument : args)
-      current.push_back(map_tensors(argument, [&](const Tensor& tensor) { return newest(tensor); }));
+      current.push_back(map_tensors(argument, [&](const Tensor& tensor) { return read(tensor); }));
   }
   try {
     const LocalKeys below({DispatchKey::Capture});
@@ -85,13 +91,21 @@ void Functionalizer::pin(const Tensor& input) {
   input_storages_.insert(input.storage().get());
 }
 
-void Functionalizer::leave_if_small(const Tensor& target, int64_t elements) const {
+void Functionalizer::leave_if_small(const Tensor& target, Size elements) const {
   constexpr int64_t least_bytes = 32 << 10;  // Copying this much takes about as long as starting another region.
   constexpr int64_t small_share = 16;
+  constexpr int most_copies = 16;
   const Storage* storage = target.storage().get();
-  if (input_storages_.contains(storage) && !is_written(target) && storage->bytes() >= least_bytes &&
-      elements * size_of(target.dtype()) * small_share <= storage->bytes())
-    throw NeedsData("it writes a small part of a large argument or state, which a plan would copy whole");
+  const auto version = versions_.find(storage);
+  const bool is_first_write = version == versions_.end();
+  const bool is_copied =
+      is_first_write ? input_storages_.contains(storage) : !lowering_ && version->second.copies > most_copies;
+  if (!is_copied || elements.hint() * size_of(target.dtype()) * small_share > storage->bytes().hint() ||
+      assume_below(storage->bytes(), least_bytes))
+    return;
+  throw NeedsData(
+      is_first_write ? "it writes a small part of a large argument or state, which a plan would copy whole"
+                     : "it keeps reading and writing small parts of a large tensor, which a plan would copy each time");
 }
 
 void Functionalizer::write(const Tensor& target, const Tensor& source) {
@@ -99,7 +113,7 @@ void Functionalizer::write(const Tensor& target, const Tensor& source) {
   leave_if_small(target, target.numel());
   if (target.storage()->is_frozen) internal_error("a frozen tensor is written");
   const LocalKeys below({DispatchKey::Capture});
-  Tensor part = expand(newest(source), target.sizes());
+  Tensor part = expand(read(source), target.sizes());
   if (fills_storage(target)) {
     const bool serves_as_it_is = part.dtype() == target.dtype() && fills_storage(part) &&
                                  part.geometry().is_equivalent(target.geometry()) && !part.storage()->is_frozen;
@@ -109,7 +123,9 @@ void Functionalizer::write(const Tensor& target, const Tensor& source) {
     if (base.dtype() != target.dtype()) throw NeedsData(viewed_as_another_type);
     part = capture_.overwrite(base, cast(part, target.dtype()), target.geometry());
   }
-  versions_[target.storage().get()] = {target.storage(), part.storage()};
+  Version& version = versions_[target.storage().get()];
+  version = {target.storage(), part.storage(), false,
+             version.copies + (version.is_read && !fills_storage(target) ? 1 : 0)};
 }
 
 }  // namespace relight

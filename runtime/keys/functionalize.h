@@ -30,7 +30,8 @@ class Functionalizer {
   IValue dispatch(const Operator& op, Args args);
 
   /// Declares a tensor whose handle others hold. Changing its sizes or strides ends the region. So does writing a
-  /// small part of a large one, such as one step of a cache: a plan would copy all of it.
+  /// small part of a large one, such as one step of a cache: a plan would copy all of it. Any other large tensor may
+  /// be read and partly written only a few times in turn, for the same reason.
   void pin(const Tensor& input);
   bool is_written(const Tensor& tensor) const { return versions_.contains(tensor.storage().get()); }
   /// The same view of its storage's newest version.
@@ -42,9 +43,13 @@ class Functionalizer {
   struct Version {
     std::shared_ptr<Storage> original;  ///< It is held so that its address stays unique.
     std::shared_ptr<Storage> newest;
+    bool is_read = false;  ///< A write to part of it then copies the rest.
+    int copies = 0;        ///< How often that has happened to the versions before it.
   };
 
-  void leave_if_small(const Tensor& target, int64_t elements) const;
+  /// `newest`, for a call that reads it.
+  Tensor read(const Tensor& tensor);
+  void leave_if_small(const Tensor& target, Size elements) const;
   void write(const Tensor& target, const Tensor& source);
 
   Capture& capture_;

@@ -49,7 +49,7 @@ Tensor full(const Dims& sizes, const Scalar& value, DType dtype);
 /// A number, or a tensor without dimensions, as such a tensor of `dtype`. Throws if that cannot hold it.
 Tensor as_element(const IValue& value, DType dtype);
 /// `0, 1, ..., count - 1`, as Long.
-Tensor iota(int64_t count);
+Tensor iota(Size count);
 /// A Long vector with these elements, for indices that follow from sizes alone.
 Tensor index_tensor(const std::vector<int64_t>& elements);
 
@@ -72,7 +72,7 @@ struct Operand : IValue {
   Operand(const Tensor& tensor) : IValue(tensor) {}
   Operand(const Scalar& number) : IValue(number) {}
   template <class Number>
-    requires std::is_arithmetic_v<Number>
+    requires std::is_arithmetic_v<Number> || std::same_as<Number, Size>
   Operand(Number number) : IValue(Scalar(number)) {}
 };
 

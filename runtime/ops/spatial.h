@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/functional.h"
 
 /// What operators on `[batch, channels, spatial...]` tensors share.

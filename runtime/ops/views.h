@@ -23,13 +23,12 @@ Tensor unsqueeze(const Tensor& self, int64_t dim);
 Tensor squeeze(const Tensor& self, const Dims& dims);
 /// Splits one dimension into several.
 Tensor unflatten(const Tensor& self, int64_t dim, const Dims& sizes);
-Tensor select(const Tensor& self, int64_t dim, int64_t index);
+Tensor select(const Tensor& self, int64_t dim, Size index);
 /// Slices by Python's rules for slices.
-Tensor slice(const Tensor& self, int64_t dim, std::optional<int64_t> start, std::optional<int64_t> end,
-             int64_t step = 1);
-Tensor narrow(const Tensor& self, int64_t dim, int64_t start, int64_t length);
+Tensor slice(const Tensor& self, int64_t dim, std::optional<Size> start, std::optional<Size> end, int64_t step = 1);
+Tensor narrow(const Tensor& self, int64_t dim, Size start, Size length);
 /// Sliding windows: `dim` counts them, and a new last dimension runs through each.
-Tensor unfold(const Tensor& self, int64_t dim, int64_t size, int64_t step, int64_t dilation = 1);
+Tensor unfold(const Tensor& self, int64_t dim, Size size, Size step, int64_t dilation = 1);
 std::vector<Tensor> split(const Tensor& self, const Dims& sizes, int64_t dim);
 std::vector<Tensor> chunk(const Tensor& self, int64_t chunks, int64_t dim);
 std::vector<Tensor> unbind(const Tensor& self, int64_t dim);

@@ -25,15 +25,9 @@ inline const Symbol sizes("attr::sizes");
 inline const Symbol lane("attr::lane");
 }  // namespace attr
 
-inline Dims dims_attribute(const JitNode& node, Symbol name) { return {node.is(name).begin(), node.is(name).end()}; }
-
-inline void set_dims_attribute(JitNode& node, Symbol name, const Dims& dims) {
-  node.is_(name, {dims.begin(), dims.end()});
-}
-
 /// Where a kernel stores each point of its space.
 inline Geometry store_geometry(const JitNode& kernel) {
-  return {dims_attribute(kernel, attr::sizes), dims_attribute(kernel, attr::strides), kernel.i(attr::offset)};
+  return {kernel.sizes(attr::sizes), kernel.sizes(attr::strides), kernel.size(attr::offset)};
 }
 
 /// The dimensions that a call of a reduction folds.
@@ -41,8 +35,7 @@ inline Dims reduced_dims(const JitNode& reduction) { return constant_of(reductio
 
 /// Where a `prim::Overwrite` puts its part.
 inline Geometry window_of(const JitNode& overwrite) {
-  return {overwrite.input(1)->type()->geometry().sizes, dims_attribute(overwrite, attr::strides),
-          overwrite.i(attr::offset)};
+  return {overwrite.input(1)->type()->geometry().sizes, overwrite.sizes(attr::strides), overwrite.size(attr::offset)};
 }
 
 /// -1 if it is in none.
@@ -79,7 +72,7 @@ struct Placement {
 inline Placement placement_of(Value* value) {
   Placement placement{value, value->type()->geometry()};
   while (placement.base->node()->is_a(prim::view)) {
-    placement.geometry.offset += placement.base->node()->i(attr::offset);
+    placement.geometry.offset += placement.base->node()->size(attr::offset);
     placement.base = placement.base->node()->input();
   }
   return placement;

@@ -22,10 +22,66 @@ void copy_elements(const Tensor& to, std::byte* from) {
 
 }  // namespace
 
-HostPlan::Operands HostPlan::operands_of(const KernelStep& kernel, const Bases& bases) {
+int64_t HostPlan::bytes() const {
+  int64_t total = values_->bytes() + static_cast<int64_t>(sizeof(HostPlan) + (words_.size() * sizeof(int64_t)) +
+                                                          (schedules_.size() * sizeof(Schedule)));
+  for (const auto& body : bodies_) total += body->bytes();
+  return total;
+}
+
+const std::shared_ptr<const StepSummary>& HostPlan::summary_of(size_t step) const {
+  std::call_once(are_summarized_, [&] {
+    for (const StepOutline& outline : template_->outlines_)
+      summaries_.push_back(std::make_shared<const StepSummary>(outline, *values_));
+  });
+  return summaries_[step];
+}
+
+HostPlan::Operands HostPlan::operands_of(const KernelStep& kernel, const Bases& bases) const {
   Operands operands;
-  for (const Address address : kernel.operands) operands.push_back(address.resolve(bases));
+  const int64_t* offset = words_.data() + kernel.first_word;
+  for (const uint32_t base : kernel.bases) operands.push_back(displaced(bases[base], *offset++));
   return operands;
+}
+
+template <class RunBody>
+bool HostPlan::for_each_trip(const RecurrenceStep& recurrence, const Bases& bases, std::byte* scratch,
+                             RunBody run_body) const {
+  const SizeValues& values = *values_;
+  const auto item = [&](const RecurrenceStep::Items& items, int64_t position) {
+    return items.first.resolve(bases, values) + (position * values(items.stride));
+  };
+  Bases inner{nullptr, scratch, nullptr};
+  for (const Address& other : recurrence.others) inner.push_back(other.resolve(bases, values));
+  const size_t first_state = Address::first_input + 1;
+  const size_t first_result = inner.size();
+  inner.resize(first_result + recurrence.states.size());
+
+  const int64_t count = values(recurrence.count);
+  for (int64_t done = 0; done < count; ++done) {
+    const int64_t position = recurrence.is_reversed ? count - 1 - done : done;
+    inner[Address::first_input] = item(recurrence.sequence, position);
+    for (size_t i = 0; i < recurrence.states.size(); ++i)
+      inner[first_result + i] = item(recurrence.states[i], position);
+    if (!run_body(*bodies_[recurrence.body], inner)) return false;
+    std::copy_n(&inner[first_result], recurrence.states.size(), &inner[first_state]);
+  }
+  return true;
+}
+
+bool HostPlan::run_alone(size_t begin, size_t end, const Bases& bases, std::byte* scratch) const {
+  const auto run_body = [](const HostPlan& body, const Bases& inner) {
+    return body.run_alone(0, body.schedules_.size(), inner, inner[Address::arena] + body.scratch_offset_);
+  };
+  for (size_t step = begin; step < end; ++step) {
+    const auto& work = template_->steps_[step].work;
+    const auto* kernel = std::get_if<KernelStep>(&work);
+    const bool is_good = kernel ? kernel->function(operands_of(*kernel, bases).data(), parameters_of(*kernel), 0,
+                                                   schedules_[step].tasks, scratch) == 0
+                                : for_each_trip(std::get<RecurrenceStep>(work), bases, scratch, run_body);
+    if (!is_good) return false;
+  }
+  return true;
 }
 
 bool HostPlan::run_lanes(const Lanes& lanes, const Bases& bases, Workers& workers) const {
@@ -33,70 +89,76 @@ bool HostPlan::run_lanes(const Lanes& lanes, const Bases& bases, Workers& worker
   std::atomic<bool> is_good = true;
   workers.run(std::ssize(lanes) - 1, 1, [&](int64_t begin, int64_t end, int thread) {
     std::byte* const scratch = bases[Address::arena] + scratch_offset_ + (thread * scratch_bytes_);
-    for (size_t i = lanes[begin]; i < lanes[end] && is_good.load(std::memory_order_relaxed); ++i) {
-      const auto& kernel = std::get<KernelStep>(steps_[i].work);
-      if (kernel.function(operands_of(kernel, bases).data(), kernel.parameters.data(), 0, kernel.tasks, scratch) != 0)
-        is_good.store(false, std::memory_order_relaxed);
-    }
+    if (!run_alone(lanes[begin], lanes[end], bases, scratch)) is_good.store(false, std::memory_order_relaxed);
   });
   return is_good.load(std::memory_order_relaxed);
 }
 
-bool HostPlan::run_step(const Step& step, const Bases& bases, Workers& workers) const {
-  const auto* kernel = std::get_if<KernelStep>(&step.work);
-  if (!kernel) return std::get<DispatchStep>(step.work).run(bases);
-
-  const Operands operands = operands_of(*kernel, bases);
+bool HostPlan::run_kernel(const KernelStep& kernel, const Schedule& schedule, const Bases& bases,
+                          Workers& workers) const {
+  const Operands operands = operands_of(kernel, bases);
+  const int64_t* const parameters = parameters_of(kernel);
   std::byte* const scratch = bases[Address::arena] + scratch_offset_;
-  if (kernel->burst == 0) return run_tasks(*kernel, operands.data(), scratch, 0, kernel->tasks, workers);
-  for (int64_t first = 0; first < kernel->tasks; first += kernel->burst) {
+  const auto run_tasks = [&](int64_t first, int64_t count) {
+    if (schedule.grain == 0) return kernel.function(operands.data(), parameters, first, first + count, scratch) == 0;
+    std::atomic<bool> is_good = true;
+    // By value, since each reference that a worker follows is another trip to this core's cache.
+    const auto run_share = [&is_good, first, parameters, scratch, pointers = operands.data(),
+                            function = kernel.function, room = scratch_bytes_](int64_t begin, int64_t end, int thread) {
+      if (function(pointers, parameters, first + begin, first + end, scratch + (thread * room)) != 0)
+        is_good.store(false, std::memory_order_relaxed);
+    };
+    workers.run(count, schedule.grain, run_share);
+    return is_good.load(std::memory_order_relaxed);
+  };
+  if (schedule.burst == 0) return run_tasks(0, schedule.tasks);
+  for (int64_t first = 0; first < schedule.tasks; first += schedule.burst) {
     checkpoint();
-    if (!run_tasks(*kernel, operands.data(), scratch, first, std::min(kernel->burst, kernel->tasks - first), workers))
-      return false;
+    if (!run_tasks(first, std::min(schedule.burst, schedule.tasks - first))) return false;
   }
   return true;
 }
 
-bool HostPlan::run_tasks(const KernelStep& kernel, std::byte* const* operands, std::byte* scratch, int64_t first,
-                         int64_t count, Workers& workers) const {
-  const int64_t* const parameters = kernel.parameters.data();
-  if (kernel.grain == 0) return kernel.function(operands, parameters, first, first + count, scratch) == 0;
-
-  std::atomic<bool> is_good = true;
-  // By value, since each reference that a worker follows is another trip to this core's cache.
-  const auto run_share = [=, &is_good, function = kernel.function, room = scratch_bytes_](int64_t begin, int64_t end,
-                                                                                          int thread) {
-    if (function(operands, parameters, first + begin, first + end, scratch + (thread * room)) != 0)
-      is_good.store(false, std::memory_order_relaxed);
-  };
-  workers.run(count, kernel.grain, run_share);
-  return is_good.load(std::memory_order_relaxed);
+bool HostPlan::run_step(size_t step, const Bases& bases, Workers& workers) const {
+  const auto& work = template_->steps_[step].work;
+  if (const auto* kernel = std::get_if<KernelStep>(&work)) return run_kernel(*kernel, schedules_[step], bases, workers);
+  if (const auto* call = std::get_if<DispatchStep>(&work)) return call->run(bases, *values_);
+  return for_each_trip(std::get<RecurrenceStep>(work), bases, bases[Address::arena] + scratch_offset_,
+                       [&](const HostPlan& body, const Bases& inner) {
+                         checkpoint();
+                         return body.run_steps(inner, workers, nullptr);
+                       });
 }
 
-bool HostPlan::run(Inputs inputs, Results& results) const {
-  if (has_overlap(inputs)) return false;
-  const Workspace::Arena arena(workspace_, scratch_offset_ + (workspace_.threads() * scratch_bytes_));
-  Bases bases{nullptr, arena.data()};
-  for (const Tensor* input : inputs) bases.push_back(input->bytes());
-  for (const int64_t bytes : memory_.result_bytes)
-    bases.push_back(results.emplace_back(Storage::allocate(bytes))->data());
-
-  Workers workers(workspace_.threads());
-  Observer* const observer = Observer::current();
+bool HostPlan::run_steps(const Bases& bases, Workers& workers, Observer* observer) const {
   auto lanes = observer ? lanes_.end() : lanes_.begin();  // An observer sees one step at a time.
-  for (size_t next = 0; next < steps_.size();) {
+  for (size_t next = 0; next < schedules_.size();) {
     if (lanes != lanes_.end() && lanes->front() == next) {
       if (!run_lanes(*lanes, bases, workers)) return false;
       next = (lanes++)->back();
       continue;
     }
-    const Step& step = steps_[next++];
+    const std::shared_ptr<const StepSummary>* summary = observer ? &summary_of(next) : nullptr;
     if (observer) observer->before_step();
-    if (!run_step(step, bases, workers)) return false;
-    if (observer) observer->after_step(step.summary);
+    if (!run_step(next++, bases, workers)) return false;
+    if (observer) observer->after_step(*summary);
   }
+  return true;
+}
+
+bool HostPlan::run(Inputs inputs, Results& results) const {
+  if (has_overlap(inputs)) return false;
+  const PlanMemory& memory = template_->memory_;
+  const Workspace::Arena arena(template_->workspace_, arena_bytes());
+  Bases bases{nullptr, arena.data()};
+  for (const Tensor* input : inputs) bases.push_back(input->bytes());
+  for (const Size bytes : memory.result_bytes)
+    bases.push_back(results.emplace_back(Storage::allocate((*values_)(bytes)))->data());
+
+  Workers workers(template_->workspace_.threads());
+  if (!run_steps(bases, workers, Observer::current())) return false;
   for (size_t i = 0; i < written().size(); ++i)
-    copy_elements(*inputs[written()[i]], memory_.new_contents[i].resolve(bases));
+    copy_elements(*inputs[written()[i]], memory.new_contents[i].resolve(bases, *values_));
   return true;
 }
 

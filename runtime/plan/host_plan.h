@@ -1,65 +1,72 @@
 #pragma once
 
 #include <array>
-#include <memory>
-#include <variant>
-#include <vector>
+#include <mutex>
 
-#include "runtime/plan/plan.h"
-#include "runtime/plan/plan_parts.h"
-#include "runtime/plan/workspace.h"
-#include "runtime/target.h"
+#include "runtime/plan/host_template.h"
 
 namespace relight {
 
+class Observer;
 class Workers;
-struct StepSummary;
 
-/// A plan that the host's threads run.
+/// An instance of a `HostTemplate`: its kernels' parameters for some sizes, and how the threads share the work.
 class HostPlan final : public Plan {
  public:
-  /// `graph` has been through `lower_region`.
-  HostPlan(const Graph& graph, std::vector<size_t> written, HostTarget& target, Workspace& workspace);
+  HostPlan(std::shared_ptr<const HostTemplate> steps, std::shared_ptr<const SizeValues> values);
 
   bool run(Inputs inputs, Results& results) const override;
-  int64_t bytes() const override { return bytes_ + memory_.own_bytes; }
-  int64_t step_count() const override { return std::ssize(steps_); }
-  int64_t cycles() const override { return cycles_; }
+  int64_t bytes() const override;
 
  private:
-  friend class HostPlanBuilder;
+  using KernelStep = HostTemplate::KernelStep;
+  using RecurrenceStep = HostTemplate::RecurrenceStep;
+  using Operands = boost::container::small_vector<std::byte*, 32>;
 
-  struct KernelStep {
-    KernelFunction function;
-    std::vector<Address> operands;
-    std::vector<int64_t> parameters;
-    int64_t tasks;
-    int64_t grain;  ///< It is zero if the calling thread should do it alone.
-    int64_t burst;  ///< How many tasks run between two checkpoints. Zero if the step is too short to need one.
-  };
-  struct Step {
-    std::variant<KernelStep, DispatchStep> work;
-    std::shared_ptr<const StepSummary> summary;
+  /// How one step is run.
+  struct Schedule {
+    int64_t tasks = 0;
+    int64_t grain = 0;   ///< It is zero if the calling thread should do it alone.
+    int64_t burst = 0;   ///< How many tasks run between two checkpoints. Zero if the step is too short to need one.
+    int64_t alone = 0;   ///< The cycles that it takes on one thread.
+    int64_t shared = 0;  ///< The same if the threads share it as far as that pays.
   };
 
-  /// The steps from each bound to the next are kernels that one thread runs, while another runs the others.
+  /// The steps from each bound to the next are run by one thread, while another runs the others.
   using Lanes = std::array<size_t, 3>;
 
-  using Operands = boost::container::small_vector<std::byte*, 32>;
-  static Operands operands_of(const KernelStep& kernel, const Bases& bases);
-  bool run_lanes(const Lanes& lanes, const Bases& bases, Workers& workers) const;
-  bool run_step(const Step& step, const Bases& bases, Workers& workers) const;
-  bool run_tasks(const KernelStep& kernel, std::byte* const* operands, std::byte* scratch, int64_t first, int64_t count,
-                 Workers& workers) const;
+  // These are in host_schedule.cpp.
+  Schedule schedule_of(const KernelStep& kernel);
+  Schedule schedule_of(const RecurrenceStep& recurrence);
+  void choose_lanes();
+  int64_t arena_bytes() const { return scratch_offset_ + (template_->workspace_.threads() * scratch_bytes_); }
 
-  Workspace& workspace_;
-  std::vector<Step> steps_;
-  std::vector<Lanes> lanes_;  ///< They are in the order of their steps.
-  PlanMemory memory_;
-  int64_t scratch_offset_ = 0;
+  Operands operands_of(const KernelStep& kernel, const Bases& bases) const;
+  const int64_t* parameters_of(const KernelStep& kernel) const {
+    return words_.data() + kernel.first_word + kernel.bases.size();
+  }
+  bool run_steps(const Bases& bases, Workers& workers, Observer* observer) const;
+  bool run_step(size_t step, const Bases& bases, Workers& workers) const;
+  bool run_kernel(const KernelStep& kernel, const Schedule& schedule, const Bases& bases, Workers& workers) const;
+  bool run_lanes(const Lanes& lanes, const Bases& bases, Workers& workers) const;
+  /// Runs the steps from `begin` to `end` on this thread, which may be a worker.
+  bool run_alone(size_t begin, size_t end, const Bases& bases, std::byte* scratch) const;
+  /// Calls `run_body` with the plan of the body and the bases of each trip.
+  template <class RunBody>
+  bool for_each_trip(const RecurrenceStep& recurrence, const Bases& bases, std::byte* scratch, RunBody run_body) const;
+  const std::shared_ptr<const StepSummary>& summary_of(size_t step) const;
+
+  std::shared_ptr<const HostTemplate> template_;
+  std::shared_ptr<const SizeValues> values_;
+  std::vector<int64_t> words_;
+  std::vector<Schedule> schedules_;  ///< The schedule of each step.
+  std::vector<Lanes> lanes_;         ///< They are in the order of their steps.
+  std::vector<std::unique_ptr<const HostPlan>> bodies_;
+  int64_t scratch_offset_;
   int64_t scratch_bytes_ = 0;  ///< Each thread gets this much.
-  int64_t bytes_ = 0;
-  int64_t cycles_ = 0;
+  /// They are made when an observer first asks.
+  mutable std::vector<std::shared_ptr<const StepSummary>> summaries_;
+  mutable std::once_flag are_summarized_;
 };
 
 }  // namespace relight

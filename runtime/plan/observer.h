@@ -50,7 +50,11 @@ class Observer {
   /// A call on a GPU's tensors is about to run on the CPU, for lack of a kernel.
   virtual void on_host_call(const Operator& /*op*/) {}
 
-  /// A region is about to be lowered. The tensors among `references` are its graph's inputs.
+  /// The plan that is about to run serves only the present value of a size, because of the call at `location`.
+  virtual void on_pin(const Location& /*location*/) {}
+
+  /// A region is about to be lowered, and this is its graph with plain sizes. The tensors among `references` are its
+  /// graph's inputs.
   virtual void on_capture(const Graph& /*region*/, Args /*references*/) {}
 
  private:

@@ -29,27 +29,32 @@ class Plan {
   std::span<const size_t> written() const { return written_; }
   /// Estimates the memory that only this plan holds.
   virtual int64_t bytes() const = 0;
-  virtual int64_t step_count() const = 0;
-  /// Estimates what its kernels take on one thread.
-  virtual int64_t cycles() const = 0;
 
  protected:
-  bool has_overlap(Inputs inputs) const {
-    for (const size_t written : written_) {
-      for (size_t other = 0; other < inputs.size(); ++other) {
-        if (other != written && spans_overlap(*inputs[written], *inputs[other])) return true;
-      }
-    }
-    return false;
-  }
+  bool has_overlap(Inputs inputs) const;
 
  private:
   std::vector<size_t> written_;
 };
 
-/// A plan, or else why its region had better be interpreted.
-struct PlanOrReason {
-  std::shared_ptr<const Plan> plan;
+/// A lowered region for all sizes that pass its guards. Any number of threads may use it.
+class PlanTemplate {
+ public:
+  /// The template of a region that has no variable sizes.
+  static std::shared_ptr<const PlanTemplate> of(std::shared_ptr<const Plan> plan);
+
+  virtual ~PlanTemplate() = default;
+
+  /// The plan for `values`, which have passed the guards. It takes no more than some arithmetic for each step.
+  /// Throws `NeedsData` if those sizes must be left to the interpreter.
+  virtual std::shared_ptr<const Plan> instance(SizeValues values) const = 0;
+  /// Estimates the memory that its instances share.
+  virtual int64_t bytes() const = 0;
+};
+
+/// A template, or else why its region had better be interpreted.
+struct TemplateOrReason {
+  std::shared_ptr<const PlanTemplate> plans;
   const char* reason = nullptr;
 };
 

@@ -18,7 +18,7 @@ class PlanBuilder {
   /// Fills `memory` for `graph`, whose last `written` outputs are the new contents of inputs.
   PlanBuilder(const Graph& graph, size_t written, PlanMemory& memory, Placer place = std::identity());
 
-  int64_t arena_bytes() const { return layout_.arena_bytes(); }
+  Size arena_bytes() const { return layout_.arena_bytes(); }
 
   /// Makes the plan hold `tensor`, and returns the address of its first element.
   Address hold(const Tensor& tensor);

@@ -1,26 +1,37 @@
 #include "runtime/plan/plan_layout.h"
 
+#include "ir/sizes/extents.h"
 #include "runtime/plan/fused_kernel.h"
 
 namespace relight {
 
-int64_t span_bytes(const Value& value) { return value.type()->geometry().span() * size_of(value.type()->dtype()); }
+namespace {
+
+int64_t aligned_end(int64_t end, int64_t offset, int64_t bytes) {
+  return std::max(end, round_up(int64_t{bounded(offset + bytes)}, Storage::alignment));
+}
+
+}  // namespace
+
+Size extend_past(Size end, Size offset, Size bytes) { return computed<aligned_end>(end, offset, bytes); }
+
+Size span_bytes(const Value& value) { return value.type()->geometry().span() * size_of(value.type()->dtype()); }
 
 PlanLayout::PlanLayout(const Graph& graph, size_t staged) : places_(graph.value_count()) {
   for (const JitNode* node : graph.block().nodes()) {
     if (!node->has_attribute(attr::arena_offsets)) continue;
     for (const Value* output : node->outputs()) {
-      const int64_t offset = node->is(attr::arena_offsets).at(output->index());
-      if (offset >= 0) place_in_arena(*output, offset);
+      const Size offset = node->sizes(attr::arena_offsets).at(output->index());
+      if (offset.is_variable() || offset >= 0) place_in_arena(*output, offset);
     }
   }
   place_boundary(graph, staged);
   place_updates(graph);
 }
 
-void PlanLayout::place_in_arena(const Value& value, int64_t offset) {
+void PlanLayout::place_in_arena(const Value& value, Size offset) {
   places_[value.id()] = {.kind = Place::Kind::Arena, .offset = offset};
-  arena_bytes_ = std::max(arena_bytes_, round_up(offset + span_bytes(value), Storage::alignment));
+  arena_bytes_ = extend_past(arena_bytes_, offset, span_bytes(value));
 }
 
 void PlanLayout::place_boundary(const Graph& graph, size_t staged) {

@@ -14,8 +14,8 @@ class PlanLayout {
     enum class Kind : uint8_t { Constant, Arena, Input, Result };
 
     Kind kind = Kind::Arena;
-    size_t index = 0;    ///< The number of the input or the result.
-    int64_t offset = 0;  ///< It counts bytes from the first element.
+    size_t index = 0;  ///< The number of the input or the result.
+    Size offset;       ///< It counts bytes from the first element.
     const Tensor* constant = nullptr;
   };
 
@@ -25,18 +25,21 @@ class PlanLayout {
   /// Where the first element of a tensor of the graph lies.
   Place place_of(const Value& value) const;
   /// A multiple of `Storage::alignment`.
-  int64_t arena_bytes() const { return arena_bytes_; }
+  Size arena_bytes() const { return arena_bytes_; }
 
  private:
-  void place_in_arena(const Value& value, int64_t offset);
+  void place_in_arena(const Value& value, Size offset);
   void place_boundary(const Graph& graph, size_t staged);
   void place_updates(const Graph& graph);
 
   std::vector<Place> places_;  ///< The place of each value.
-  int64_t arena_bytes_ = 0;
+  Size arena_bytes_;
 };
 
 /// The bytes from the first to the last element of a tensor with sizes.
-int64_t span_bytes(const Value& value);
+Size span_bytes(const Value& value);
+
+/// The first aligned offset that lies at or after `end`, and after `bytes` from `offset` on. It leaves no guard.
+Size extend_past(Size end, Size offset, Size bytes);
 
 }  // namespace relight

@@ -24,26 +24,28 @@ void store(const Tensor& place, const Tensor& result) {
 
 }  // namespace
 
-Tensor Slot::resolve(const Bases& bases, Device device) const {
-  const int64_t bytes = shape.geometry().span() * size_of(shape.dtype());
-  return {std::make_shared<Storage>(address.resolve(bases), bytes, nullptr, device),
-          shape.dtype(),
-          {shape.sizes(), shape.strides()}};
+Tensor Slot::resolve(const Bases& bases, const SizeValues& values, Device device) const {
+  Geometry geometry = shape.geometry().with(values);
+  geometry.offset = 0;
+  const int64_t bytes = geometry.span() * size_of(shape.dtype());
+  return {std::make_shared<Storage>(address.resolve(bases, values), bytes, nullptr, device), shape.dtype(),
+          std::move(geometry)};
 }
 
-bool DispatchStep::run(const Bases& bases, Device device) const {
+bool DispatchStep::run(const Bases& bases, const SizeValues& values, Device device) const {
   const LocalKeys unrecorded({});
   auto input = inputs.begin();
   std::vector<IValue> resolved;
   for (const IValue& argument : arguments) {
-    resolved.push_back(map_tensors(
-        argument, [&](const Tensor& /*shape*/) { return placed_on((input++)->resolve(bases, device), {}); }));
+    resolved.push_back(map_tensors(argument, [&](const Tensor& /*shape*/) {
+                         return placed_on((input++)->resolve(bases, values, device), {});
+                       }).with(values));
   }
   try {
     const IValue results = op->call(resolved);
     auto output = outputs.begin();
     for_each_tensor(as_args(results), [&](const Tensor& result) {
-      if (output != outputs.end()) store((output++)->resolve(bases, device), result);
+      if (output != outputs.end()) store((output++)->resolve(bases, values, device), result);
     });
     return true;
   } catch (const Error&) {

@@ -4,31 +4,46 @@
 
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/plan/fused_kernel.h"
+#include "runtime/plan/recurrence_node.h"
 
 namespace relight {
 namespace {
 
-/// The types of some values, as a span.
-class TypesOf {
- public:
-  explicit TypesOf(const Values& values) { std::ranges::transform(values, std::back_inserter(types_), &Value::type); }
-  const TypePtr* begin() const { return types_.data(); }
-  const TypePtr* end() const { return begin() + types_.size(); }
+std::vector<TypePtr> types_of(const Values& values) {
+  std::vector<TypePtr> types(values.size());
+  std::ranges::transform(values, types.begin(), &Value::type);
+  return types;
+}
 
- private:
-  boost::container::small_vector<TypePtr, 8> types_;
-};
+std::vector<TypePtr> with_plain_sizes(std::vector<TypePtr> types, const SizeValues& values) {
+  for (TypePtr& type : types) {
+    if (type->is_shaped()) type = Type::tensor(type->dtype(), type->geometry().with(values));
+  }
+  return types;
+}
+
+StepOutline::Call call_of(const JitNode& node) {
+  return {operator_of(node), node.location.scope, types_of(node.inputs()), types_of(node.outputs())};
+}
+
+/// Appends the calls in the body of `node`, and in the bodies of the nodes there.
+void add_inner_calls(const JitNode& node, std::vector<StepOutline::Call>& calls) {
+  for (const JitNode* inner : node.g(attr::body)->block().nodes()) {
+    if (inner->schema()) calls.push_back(call_of(*inner));
+    if (inner->has_attribute(attr::body)) add_inner_calls(*inner, calls);
+  }
+}
 
 double elements_of(const Type& type) { return type.is_shaped() ? static_cast<double>(type.geometry().numel()) : 0; }
 
 /// An element that is broadcast counts once.
-double bytes_of(const Geometry& geometry, DType dtype) {
-  return static_cast<double>(std::min(geometry.numel(), geometry.span()) * size_of(dtype));
-}
-
 double bytes_of(std::span<const TypePtr> types) {
   double bytes = 0;
-  for (const TypePtr& type : types) bytes += type->is_shaped() ? bytes_of(type->geometry(), type->dtype()) : 0;
+  for (const TypePtr& type : types) {
+    const Geometry& geometry = type->geometry();
+    if (type->is_shaped())
+      bytes += static_cast<double>(std::min(geometry.numel(), geometry.span()) * size_of(type->dtype()));
+  }
   return bytes;
 }
 
@@ -61,32 +76,36 @@ Cost cost_of(const Operator& op, std::span<const TypePtr> inputs, std::span<cons
   return {flops, bytes_of(inputs) + bytes_of(outputs)};
 }
 
-StepSummary::StepSummary(const JitNode& node)
-    : is_compiled(node.is_a(prim::kernel)), op(operator_of(node)), inputs(node.inputs().size()) {
-  std::ranges::transform(node.inputs(), inputs.begin(), &Value::type);
+StepOutline::StepOutline(const JitNode& node)
+    : kind(node.kind()), op(operator_of(node)), inputs(types_of(node.inputs())), outputs(types_of(node.outputs())) {
+  if (node.has_attribute(attr::body)) add_inner_calls(node, calls);
+  if (calls.empty()) calls.push_back(call_of(node));
+  if (node.is_a(prim::recurrence)) repeats = RecurrenceNode(node).count();
+  if (node.is_a(prim::kernel)) outputs = {Type::tensor(node.output()->type()->dtype(), store_geometry(node))};
+  if (updated_by(node)) inputs.pop_back();
+}
+
+StepSummary::StepSummary(const StepOutline& outline, const SizeValues& values)
+    : is_compiled(outline.kind == prim::kernel || outline.kind == prim::recurrence),
+      op(outline.op),
+      inputs(with_plain_sizes(outline.inputs, values)) {
   double most_flops = 0;
-  const auto add = [&](const JitNode& call, const Operator* callee) {
-    const double flops = callee ? cost_of(*callee, TypesOf(call.inputs()), TypesOf(call.outputs())).flops : 0;
-    cost.flops += flops;
-    const std::shared_ptr<const Scope>& scope = call.location.scope;
-    if (!scope) return;
+  for (const auto& [callee, scope, arguments, results] : outline.calls) {
+    const double flops =
+        callee ? cost_of(*callee, with_plain_sizes(arguments, values), with_plain_sizes(results, values)).flops : 0;
+    cost.flops += flops * static_cast<double>(values(outline.repeats));
+    if (callee) label.append(callee->schema.name.name()).push_back(' ');
+    if (!scope) continue;
     auto origin = std::ranges::find(origins, scope);
     if (origin == origins.end()) origin = origins.insert(origin, scope);
     if (flops > most_flops) std::rotate(origins.begin(), origin, origin + 1);
     most_flops = std::max(most_flops, flops);
-  };
-  for (const JitNode* inner : is_compiled ? node.g(attr::body)->block().nodes() : std::vector<JitNode*>()) {
-    if (!inner->schema()) continue;
-    label.append(inner->kind().name()).push_back(' ');
-    add(*inner, operator_of(*inner));
   }
-  if (label.empty()) add(node, op);
-  label = is_compiled ? (label.empty() ? "copy " : label) + to_string(dims_attribute(node, attr::sizes))
-                      : node.kind().str();
-
-  if (updated_by(node)) inputs.pop_back();
-  cost.bytes = bytes_of(inputs) + (is_compiled ? bytes_of(store_geometry(node), node.output()->type()->dtype())
-                                               : bytes_of(TypesOf(node.outputs())));
+  const std::vector<TypePtr> outputs = with_plain_sizes(outline.outputs, values);
+  if (outline.kind == prim::recurrence) label.insert(0, "recurrence of ");
+  label =
+      is_compiled ? (label.empty() ? "copy " : label) + to_string(outputs[0]->geometry().sizes) : outline.kind.str();
+  cost.bytes = bytes_of(inputs) + bytes_of(outputs);
 }
 
 }  // namespace relight

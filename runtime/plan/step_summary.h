@@ -19,10 +19,29 @@ struct Cost {
 /// attention are counted in full, views as nothing, and all else as one operation an element.
 Cost cost_of(const Operator& op, std::span<const TypePtr> inputs, std::span<const TypePtr> outputs);
 
-/// What a plan remembers of the node behind one of its steps, for observers.
+/// What a template remembers of the node behind one of its steps, in terms of its variable sizes.
+struct StepOutline {
+  /// `node` is a kernel, a recurrence, an overwrite or a call in a lowered region.
+  explicit StepOutline(const JitNode& node);
+
+  struct Call {
+    const Operator* op;
+    std::shared_ptr<const Scope> scope;
+    std::vector<TypePtr> inputs;
+    std::vector<TypePtr> outputs;
+  };
+
+  Symbol kind;
+  const Operator* op;
+  std::vector<Call> calls;
+  Size repeats = 1;  ///< How often the calls are made.
+  std::vector<TypePtr> inputs;
+  std::vector<TypePtr> outputs;  ///< For a kernel, this is its space with the strides of its store.
+};
+
+/// What observers are told of a step.
 struct StepSummary {
-  /// `node` is a kernel, an overwrite or a call in a lowered region.
-  explicit StepSummary(const JitNode& node);
+  explicit StepSummary(const StepOutline& outline, const SizeValues& values = {});
 
   /// The operators in a kernel and the sizes of its result: `convolution add relu [1, 64, 56, 56]`.
   std::string label;

@@ -38,14 +38,15 @@ Workspace::Arena::~Arena() {
 }
 
 Tensor Workspace::converted(const Tensor& source, const std::string& format, const WeightConverter& convert) {
-  if (!source.storage()->is_frozen) return convert(source);
+  if (!source.storage()->is_frozen) return convert(source.with({}));
   const auto key = key_of(source, format);
   const std::scoped_lock lock(conversion_mutex_);
   if (const auto known = conversions_.find(key); known != conversions_.end()) {
     if (auto storage = known->second.storage.lock())
       return {std::move(storage), known->second.dtype, known->second.geometry};
   }
-  Tensor result = convert(source.peeked());
+  // What is made here outlives the capture, so it must hold none of its sizes.
+  Tensor result = convert(source.with({}).peeked()).with({});
   if (result.is_on_host()) result = Tensor(Storage::stowable(result.storage()), result.dtype(), result.geometry());
   result.storage()->is_frozen = true;
   std::erase_if(conversions_, [](const auto& entry) { return entry.second.storage.expired(); });

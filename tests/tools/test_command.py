@@ -175,6 +175,30 @@ def test_bench_reports_its_figures():
     assert report("bench model.pt -i 64x4 --seconds 0 -O1")["compiled_fraction"] == 0
 
 
+def test_bench_draws_a_size_from_a_range_for_each_call():
+    figures = report("bench model.pt -i {2..900}x4 --seconds 0")
+    assert figures["captures"] == 1
+    assert figures["plans"] >= 4
+    assert 0 < figures["instance_ms"] < figures["plan_ms"]
+
+
+def test_a_name_ties_sizes_together():
+    use("def forward(self, x: Tensor, y: Tensor) -> Tensor:\n  return torch.mm(x, y)")
+    assert report("bench model.pt -i 2x{n=2..900} -i y=[{n},3]:f32 --seconds 0")["plans"] >= 4
+
+
+@pytest.mark.parametrize(
+    ("line", "text"),
+    [
+        ("bench model.pt -i {9..2}x4", "holds no sizes"),
+        ("bench model.pt -i {n}x4", "needs a range before it"),
+        ("compile model.pt -i {2..9}x4 --emit so -o library", "only `relight bench` takes"),
+    ],
+)
+def test_a_range_that_cannot_be_used_is_refused(line, text):
+    assert text in command(line, status=2)
+
+
 @pytest.mark.parametrize(("form", "text"), [("llvm", "define "), ("asm", ".text")])
 def test_compile_emits_code(form, text):
     command(f"compile model.pt -i 1x4 --emit {form} -o code")

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <numeric>
 
 #include "api/inspect/introspection.h"
 #include "ir/support/os.h"
 #include "tools/cli/invocation.h"
 #include "tools/cli/json.h"
+#include "tools/cli/size_ranges.h"
 #include "tools/cli/terminal.h"
 
 namespace relight::cli {
@@ -40,16 +42,26 @@ Steps time_warm_steps(Invocation& invocation) {
 }  // namespace
 
 void bench(const Settings& settings) {
-  Invocation invocation(settings);
+  std::mt19937_64 random(settings.seed);
+  const auto drawn = [&] {
+    Settings next = settings;
+    next.inputs = draw_sizes(settings.inputs, random);
+    return next;
+  };
+  const bool sizes_change = has_ranges(settings.inputs);
+  Invocation invocation(drawn());
   std::optional<Progress> progress("timing");
   const double first_call_ms = milliseconds_of([&] { invocation.call(); });
   invocation.session.prepare(invocation.method, invocation.inputs);
-  const CompileStatistics compiled = invocation.session.model()->statistics();
+  CompileStatistics compiled = invocation.session.model()->statistics();
 
   std::vector<double> times;
   for (double total = 0; times.size() < least_calls || (total < 1e3 * settings.seconds && times.size() < most_calls);) {
+    if (sizes_change)
+      total += milliseconds_of([&] { invocation.inputs = read_call(invocation.session, drawn()).inputs; });
     total += times.emplace_back(milliseconds_of([&] { invocation.call(); }));
   }
+  if (sizes_change) compiled = invocation.session.model()->statistics();
   const Steps warm = time_warm_steps(invocation);
   const std::map<std::string, int64_t> on_cpu = count_host_calls([&] { invocation.call(); });
   progress.reset();
@@ -58,12 +70,15 @@ void bench(const Settings& settings) {
               {"first_call_ms", first_call_ms},
               {"plan_ms", 1e3 * compiled.planning_seconds},
               {"compile_ms", 1e3 * compiled.codegen_seconds},
+              {"instance_ms", 1e3 * compiled.instance_seconds},
+              {"mean_ms", std::reduce(times.begin(), times.end()) / static_cast<double>(times.size())},
               {"p50_ms", percentile(times, 0.5)},
               {"p99_ms", percentile(times, 0.99)},
               {"max_ms", percentile(times, 1)},
               {"peak_mb", static_cast<double>(os::peak_resident_bytes()) / (1 << 20)},
               {"compiled_fraction", warm.compiled_fraction},
               {"calls", times.size()},
+              {"captures", compiled.captures},
               {"plans", compiled.plans},
               {"kernels", compiled.kernels}};
   for (const StepTime& step : settings.shows_steps ? warm.steps : std::vector<StepTime>()) {

@@ -11,6 +11,7 @@
 #include "api/value_files.h"
 #include "ir/schema/scanner.h"
 #include "ir/values/conform.h"
+#include "tools/cli/size_ranges.h"
 #include "tools/cli/terminal.h"
 
 namespace relight::cli {
@@ -45,8 +46,10 @@ std::optional<Tensor> parse_shape(const std::string& text) {
   const bool is_bracketed = list.starts_with('[') && list.ends_with(']');
   Dims sizes;
   for (const std::string& part : is_bracketed ? split(list.substr(1, list.size() - 2), ',') : split(list, 'x')) {
-    const auto [end, problem] = std::from_chars(part.data(), part.data() + part.size(), sizes.emplace_back());
-    if (problem != std::errc() || end != part.data() + part.size() || sizes.back() < 0) return std::nullopt;
+    int64_t size = 0;
+    const auto [end, problem] = std::from_chars(part.data(), part.data() + part.size(), size);
+    if (problem != std::errc() || end != part.data() + part.size() || size < 0) return std::nullopt;
+    sizes.push_back(size);
   }
   return dtype && !list.empty() ? std::optional(Tensor::meta(*dtype, sizes)) : std::nullopt;
 }
@@ -125,6 +128,7 @@ class InputReader {
 
   static IValue parse(const std::string& text, const Type& type) {
     if (type.is(TypeKind::String)) return text;
+    if (has_ranges({text})) fail(ErrorKind::Usage, "'{}' has a range of sizes, which only `relight bench` takes", text);
     const bool wants_tensor = is_subtype(*Type::of(TypeKind::Tensor), type) || is_tensor_list(type);
     const bool is_plain_number =
         text.find_first_of("x:[") == std::string::npos && is_subtype(*Type::of(TypeKind::Int), type);

@@ -18,7 +18,7 @@ std::vector<Scalar> first_elements(const Tensor& tensor, int64_t count) {
   std::vector<Scalar> elements;
   Geometry head = tensor.geometry();  // An expanded tensor can have more elements than any walk could pass.
   for (int64_t dim = head.rank() - 1, wanted = count; dim >= 0 && wanted > 0; --dim) {
-    head.sizes[dim] = std::min(head.sizes[dim], wanted);
+    head.sizes[dim] = std::min<int64_t>(head.sizes[dim], wanted);
     wanted = ceil_div(wanted, std::max<int64_t>(head.sizes[dim], 1));
   }
   for_each_element(tensor.view(head), [&](const std::byte* element) {
@@ -53,7 +53,7 @@ Json to_json(const IValue& value) {
   Json elements = Json::array();
   for (const Scalar& element : first_elements(tensor, tensor.numel())) elements.push_back(to_json(element));
   return {{"dtype", info(tensor.dtype()).python_name},
-          {"shape", std::vector(tensor.sizes().begin(), tensor.sizes().end())},
+          {"shape", std::vector<int64_t>(tensor.sizes().begin(), tensor.sizes().end())},
           {"values", elements}};
 }
 

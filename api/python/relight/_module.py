@@ -65,7 +65,10 @@ class Module:
         object.__setattr__(self, "__call__", self.__forward.__call__)
 
     def prepare(self, /, *args: Any, **kwargs: Any) -> None:
-        """Compile `forward` for these arguments now, leaving the state untouched."""
+        """Compile `forward` for these arguments now, leaving the state untouched.
+
+        With `sizes={(argument, dimension): (least, most)}`, it compiles for all sizes in those ranges.
+        """
         self.__forward.prepare(*args, **kwargs)
 
     def value_and_grad(self, /, *args: Any, wrt: int | str | Sequence[int | str] = 0, **kwargs: Any) -> tuple[Any, Any]:

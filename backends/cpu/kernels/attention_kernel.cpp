@@ -24,6 +24,18 @@ constexpr int softmax_vectors = 2;
 enum Input : uint8_t { Query, Key, Values, Bias, Masked };
 constexpr size_t input_count = Masked + 1;
 
+/// The blocks of each head, and the most queries in one.
+std::array<int64_t, 2> divide_queries(int64_t heads, int64_t queries, int64_t threads) {
+  int64_t blocks = ceil_div(queries, most_block_rows);
+  while ((heads * blocks) % threads != 0 && queries / (blocks + 1) >= least_block_rows) ++blocks;
+  return {blocks, ceil_div(queries, blocks)};
+}
+
+int64_t keys_per_span(int64_t keys, int64_t key_bytes, int64_t tile_width, int64_t cache_bytes) {
+  const int64_t most_keys = std::clamp<int64_t>(cache_bytes / 4 / key_bytes, 1, most_span_keys);
+  return round_up(ceil_div(keys, ceil_div(keys, most_keys)), tile_width);
+}
+
 /// A task is a block of one head's queries. It takes the keys and values in *spans* that fit the cache. For each
 /// span and each tile of queries, it computes the scores, their weights, and the product with the values.
 ///
@@ -50,8 +62,8 @@ class AttentionKernel final : public KernelCode {
         strides_[input].push_back(variable(geometry(input).strides[dim]));
       if (input >= Bias) strides_[input].push_back(stride(geometry(input).strides.back()));
     }
-    scale_ = variable(std::bit_cast<int64_t>(attention.scale));
-    vacant_ = variable(std::bit_cast<int64_t>(attention.vacant));
+    scale_ = variable_bits(std::bit_cast<int64_t>(attention.scale));
+    vacant_ = variable_bits(std::bit_cast<int64_t>(attention.vacant));
     queries_ = variable(geometry(Query).sizes[batch_rank_]);
     key_count_ = variable(geometry(Key).sizes[batch_rank_]);
     depth_ = variable(geometry(Key).sizes.back());
@@ -82,21 +94,19 @@ class AttentionKernel final : public KernelCode {
   void divide_into_tasks(const Context& context) {
     for (int64_t dim = 0; dim < batch_rank_; ++dim)
       call().tasks *= task_sizes_.emplace_back(variable(form_.sizes[dim])).value();
-    const int64_t heads = call().tasks;
-    const int64_t queries = queries_.value();
-    int64_t blocks = ceil_div(queries, most_block_rows);
-    while ((heads * blocks) % context.threads() != 0 && queries / (blocks + 1) >= least_block_rows) ++blocks;
+    const Size heads = call().tasks;
+    const Size queries = queries_.value();
+    const auto [blocks, block_rows] = computed<divide_queries>(heads, queries, context.threads());
+    block_rows_ = block_rows;
     call().tasks *= task_sizes_.emplace_back(variable(blocks)).value();
     call().cycles =
         heads * score_tile_.cycles(queries, depth_.value() + columns_.value(), key_count_.value()) + epilogue_.cycles();
   }
 
   void reserve_scratch(const Context& context) {
-    const int64_t key_bytes = (depth_.value() + columns_.value()) * bytes();
-    const int64_t most_keys = std::clamp<int64_t>(context.machine.cache_bytes / 4 / key_bytes, 1, most_span_keys);
-    const int64_t keys = key_count_.value();
-    const int64_t span = round_up(ceil_div(keys, ceil_div(keys, most_keys)), score_tile_.width());
-    const int64_t block_rows = ceil_div(queries_.value(), task_sizes_.back().value());
+    const Size key_bytes = (depth_.value() + columns_.value()) * bytes();
+    const Size span =
+        computed<keys_per_span>(key_count_.value(), key_bytes, score_tile_.width(), context.machine.cache_bytes);
     span_ = variable(span);
     key_panel_depth_ = variable(keys_.packer.padded_depth(depth_.value()));
     // One more step keeps the rows out of each other's cache sets.
@@ -106,9 +116,9 @@ class AttentionKernel final : public KernelCode {
     packed_values_ = add_scratch(span * sum_stride_.value() * bytes());
     scores_ = add_scratch(lower_tile().rows() * score_stride_.value() * bytes());
     products_ = add_scratch(lower_tile().rows() * sum_stride_.value() * bytes());
-    sums_ = add_scratch(block_rows * sum_stride_.value() * bytes());
-    peaks_ = add_scratch(block_rows * bytes());
-    totals_ = add_scratch(block_rows * bytes());
+    sums_ = add_scratch(block_rows_ * sum_stride_.value() * bytes());
+    peaks_ = add_scratch(block_rows_ * bytes());
+    totals_ = add_scratch(block_rows_ * bytes());
   }
 
   Val in_scratch(Extent array, Val index) const { return offset(scratch_pointer(array), index, bytes()); }
@@ -256,6 +266,7 @@ class AttentionKernel final : public KernelCode {
   Extent span_, key_panel_depth_, score_stride_, sum_stride_;
   Extent packed_keys_, packed_values_, scores_, products_, sums_, peaks_, totals_;
   std::vector<Extent> task_sizes_;
+  Size block_rows_;
 };
 
 }  // namespace

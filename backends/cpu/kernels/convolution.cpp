@@ -57,7 +57,7 @@ std::unique_ptr<KernelCode> make_convolution_kernel(LoopForm form, const Context
   const Convolution convolution(form.contraction_as<ConvolutionNode>());
   if (suits_depthwise(convolution.weight.sizes(), convolution))
     return make_depthwise_kernel(std::move(form), convolution, context);
-  if (const WinogradScheme* scheme = choose_scheme(convolution, form.sizes, context))
+  if (const WinogradScheme* scheme = choose_scheme(convolution, Geometry{form.sizes}.hint().sizes, context))
     return make_winograd_kernel(std::move(form), *scheme, convolution, context);
   return make_direct_kernel(std::move(form), convolution, context);
 }

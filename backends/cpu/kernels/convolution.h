@@ -50,8 +50,8 @@ std::unique_ptr<KernelCode> make_depthwise_kernel(LoopForm form, const Convoluti
 
 /// 3 x 3 filters with fewer multiplications and more weights, which the workspace holds under the scheme's name.
 bool suits_winograd(const Convolution& convolution);
-int64_t winograd_cycles(const WinogradScheme& scheme, const Convolution& convolution, const Dims& result,
-                        const Context& context);
+Size winograd_cycles(const WinogradScheme& scheme, const Convolution& convolution, const Dims& result,
+                     const Context& context);
 std::unique_ptr<KernelCode> make_winograd_kernel(LoopForm form, const WinogradScheme& scheme,
                                                  const Convolution& convolution, const Context& context);
 

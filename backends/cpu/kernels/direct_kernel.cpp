@@ -55,15 +55,15 @@ class DirectKernel final : public TiledKernel {
     }
   }
 
-  static int64_t displacement(const Convolution& convolution, const Dims& tap) {
-    int64_t elements = 0;
+  static Size displacement(const Convolution& convolution, const Dims& tap) {
+    Size elements = 0;
     for (int64_t dim = 0; dim < convolution.rank(); ++dim)
       elements += (tap[dim] - convolution.pad_before[dim]) * convolution.image.strides[dim + 2];
     return elements;
   }
 
   void describe_offsets(const Convolution& convolution) {
-    std::vector<int64_t> offsets;
+    std::vector<Size> offsets;
     for (const Dims& tap : convolution.taps()) {
       for (int64_t channel = 0; channel < convolution.weight.size(1); channel += per_word(tile().operands())) {
         offsets.push_back((displacement(convolution, tap) + (channel * convolution.image.strides[1])) *
@@ -76,7 +76,7 @@ class DirectKernel final : public TiledKernel {
 
   /// The table has, for each tap, its displacement in elements and then in each dimension.
   void describe_taps(const Convolution& convolution) {
-    std::vector<int64_t> words;
+    std::vector<Size> words;
     const std::vector<Dims> taps = convolution.taps();
     for (const Dims& tap : taps) {
       words.push_back(displacement(convolution, tap));

@@ -11,29 +11,31 @@ constexpr ElementEmitter::Loops along_columns = 1;
 constexpr ElementEmitter::Loops along_rows = 2;
 
 /// Several vectors a step, if the columns allow. Their chains of dependent instructions then overlap.
-int lanes_per_step(int lanes, int64_t columns, int64_t granule) {
+int lanes_per_step(int lanes, Size columns, Size granule) {
+  if (columns.is_variable()) return lanes;
   constexpr int most_vectors = 4;
   int step = lanes;
-  while (step < most_vectors * lanes && std::gcd(columns, granule) % (int64_t{2} * step) == 0) step *= 2;
+  while (step < most_vectors * lanes && std::gcd<int64_t, int64_t>(columns, granule) % (int64_t{2} * step) == 0)
+    step *= 2;
   return step;
 }
 
 }  // namespace
 
-Epilogue::Epilogue(LoopForm& form, int64_t outer_rank, int lanes, int64_t granule, KernelCode& kernel)
+Epilogue::Epilogue(LoopForm& form, int64_t outer_rank, int lanes, Size granule, KernelCode& kernel)
     : form_(form),
       outer_rank_(kernel.structural(outer_rank)),
       row_rank_(kernel.structural(form.merge(outer_rank, std::ssize(form.sizes) - 1))),
       elements_(form, kernel),
       cycles_(numel(form.sizes) / lanes * elements_.cost()),
       lanes_(kernel.structural(lanes_per_step(lanes, form.sizes.back(), granule))),
-      has_whole_steps_(kernel.structural(form.sizes.back() % lanes_ == 0)),
+      has_whole_steps_(kernel.structural(is_same(form.sizes.back() % lanes_, 0))),
       store_offset_(kernel.variable(form.store_offset)) {
-  for (const int64_t size : form.sizes) sizes_.push_back(kernel.variable(size));
+  for (const Size size : form.sizes) sizes_.push_back(kernel.variable(size));
   for (const LoopForm::Access& access : form.accesses) {
     operands_.push_back(kernel.add_operand({access.value}));
     std::vector<Extent>& strides = strides_.emplace_back();
-    for (const int64_t stride : std::span(access.strides.data(), access.strides.size() - 1))
+    for (const Size stride : std::span(access.strides.data(), access.strides.size() - 1))
       strides.push_back(kernel.variable(stride));
     strides.push_back(kernel.stride(access.strides.back()));
   }

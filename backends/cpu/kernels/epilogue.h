@@ -12,9 +12,9 @@ class Epilogue {
  public:
   /// `form` must outlive it, and already be in that order. The kernel works on blocks of columns, which start at
   /// multiples of `granule`.
-  Epilogue(LoopForm& form, int64_t outer_rank, int lanes, int64_t granule, KernelCode& kernel);
+  Epilogue(LoopForm& form, int64_t outer_rank, int lanes, Size granule, KernelCode& kernel);
 
-  int64_t cycles() const { return cycles_; }
+  Size cycles() const { return cycles_; }
 
   /// Some of the contraction's results, in memory that can be read up to a whole vector past each row's end.
   struct Block {
@@ -29,7 +29,7 @@ class Epilogue {
   int64_t outer_rank_;
   int64_t row_rank_;
   ElementCode elements_;
-  int64_t cycles_;
+  Size cycles_;
   int lanes_;  ///< The lanes of one step, which may take several registers.
   bool has_whole_steps_;
   std::vector<Extent> sizes_;

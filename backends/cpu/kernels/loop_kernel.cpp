@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/loop_kernel.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "backends/codegen/element_code.h"
 #include "runtime/fallback/reduce.h"
@@ -20,6 +21,7 @@ constexpr int64_t steps_per_partial_sum = 256;
 /// A window, such as a pooling's, is unrolled up to this size in each dimension.
 constexpr int64_t largest_unrolled = 3;
 constexpr int64_t strided_cost = 12;
+constexpr int64_t short_dimension = 4;
 
 /// The loops that values vary along, besides the outer ones.
 constexpr ElementEmitter::Loops along_columns = 1;
@@ -48,8 +50,7 @@ bool varies_along(const LoopForm& form, int32_t node, int64_t dim) {
 
 /// What it costs, for each element, to put the lanes along `dim`. It depends little on sizes, so that all shapes share
 /// code.
-int64_t lane_cost(const LoopForm& form, int64_t dim, bool stores_in_inner_loop) {
-  constexpr int64_t short_dimension = 4;
+int64_t lane_cost(const LoopForm& form, int64_t dim, int64_t size, bool stores_in_inner_loop) {
   int64_t cost = 1;
   for (const LoopForm::Access& access : std::span(form.accesses).subspan(stores_in_inner_loop ? 0 : 1)) {
     cost += access.strides[dim] == 0 || access.strides[dim] == 1 ? 1 : strided_cost;
@@ -58,18 +59,32 @@ int64_t lane_cost(const LoopForm& form, int64_t dim, bool stores_in_inner_loop) 
     const auto index_varies = [&](int32_t index) { return varies_along(form, index, dim); };
     if (source.kind == Source::Kind::Gather && std::ranges::any_of(source.operands, index_varies)) cost += strided_cost;
   }
-  return form.sizes[dim] < short_dimension ? cost * 2 * short_dimension / form.sizes[dim] : cost;
+  return size < short_dimension ? cost * 2 * short_dimension / size : cost;
+}
+
+int64_t choose_lane_dim(const LoopForm& form, bool stores_in_inner_loop) {
+  const auto cheapest = [&](auto size_of_dim) {
+    const auto cost = [&](int64_t dim) {
+      return lane_cost(form, dim, size_of_dim(form.sizes[dim]), stores_in_inner_loop);
+    };
+    int64_t best = std::ssize(form.sizes) - 1;
+    for (int64_t dim = best - 1; dim >= 0; --dim) {
+      if (form.sizes[dim] > 1 && cost(dim) < cost(best)) best = dim;
+    }
+    return best;
+  };
+  const int64_t now = cheapest(std::mem_fn(&Size::hint));
+  const int64_t when_long = cheapest([](Size size) { return size.is_variable() ? short_dimension : size.hint(); });
+  // A choice that rests on a variable size being short is not kept for long ones.
+  if (now != when_long) assume_below(form.sizes[when_long], short_dimension);
+  return now;
 }
 
 Nest arrange(LoopForm& form) {
   const bool stores_in_inner_loop = form.spans_reduction(form.accesses[0]);
   int64_t parallel_rank = form.sort_loops();
 
-  int64_t best = std::ssize(form.sizes) - 1;
-  for (int64_t dim = best - 1; dim >= 0; --dim) {
-    if (form.sizes[dim] > 1 && lane_cost(form, dim, stores_in_inner_loop) < lane_cost(form, best, stores_in_inner_loop))
-      best = dim;
-  }
+  const int64_t best = choose_lane_dim(form, stores_in_inner_loop);
   const bool is_in_reduction = best >= parallel_rank;
   Dims order = identity_order(std::ssize(form.sizes));
   std::rotate(order.begin() + best, order.begin() + best + 1,
@@ -78,6 +93,12 @@ Nest arrange(LoopForm& form) {
   if (is_in_reduction) form.insert(parallel_rank++);
   for (; parallel_rank <= least_outer_rank; ++parallel_rank) form.insert(0);
   return {parallel_rank - 1, is_in_reduction};
+}
+
+/// The columns in a task's block, and the blocks in a row, if each column folds `depth` elements.
+std::array<int64_t, 2> divide_row(int64_t columns, int64_t depth, int64_t lanes) {
+  const int64_t block = round_up(ceil_div(block_elements, depth), lanes);
+  return {block, ceil_div(columns, block)};
 }
 
 class LoopKernel final : public KernelCode {
@@ -90,7 +111,8 @@ class LoopKernel final : public KernelCode {
     const int64_t rank = structural(std::ssize(form_.sizes));
     const bool has_windows = rank - nest_.column > 2 && !nest_.has_lanes_in_reduction;
     for (int64_t dim = 0; dim < rank; ++dim) {
-      const bool is_unrolled = has_windows && dim > nest_.column && form_.sizes[dim] <= largest_unrolled;
+      const bool is_unrolled =
+          has_windows && dim > nest_.column && !form_.sizes[dim].is_variable() && form_.sizes[dim] <= largest_unrolled;
       sizes_.push_back(is_unrolled ? fixed(form_.sizes[dim]) : variable(form_.sizes[dim]));
     }
     for (const LoopForm::Access& access : form_.accesses) {
@@ -121,14 +143,15 @@ class LoopKernel final : public KernelCode {
   /// A task is one block of the columns of one row. Blocks count before the last outer dimension, so that
   /// consecutive tasks differ by one stride.
   void divide_into_tasks() {
-    const int64_t depth = numel(Dims(form_.sizes.begin() + nest_.column + 1, form_.sizes.end()));
-    block_ = variable(round_up(ceil_div(block_elements, depth), lanes_));
+    const Size depth = numel(Dims(form_.sizes.begin() + nest_.column + 1, form_.sizes.end()));
+    const auto [block, blocks] = computed<divide_row>(form_.sizes[nest_.column], depth, lanes_);
+    block_ = variable(block);
     task_sizes_.assign(sizes_.begin(), sizes_.begin() + nest_.column);
-    task_sizes_.insert(task_sizes_.end() - 1, variable(ceil_div(form_.sizes[nest_.column], block_.value())));
+    task_sizes_.insert(task_sizes_.end() - 1, variable(blocks));
     for (const Extent size : task_sizes_) call().tasks *= size.value();
-    const int64_t along_lanes = form_.sizes[lane_dim()];
-    call().cycles = numel(form_.sizes) / along_lanes * ceil_div(along_lanes, lanes_) *
-                    (elements_.cost() + (2 * std::ssize(form_.accesses)));
+    Dims vectors = form_.sizes;
+    vectors[lane_dim()] = ceil_div(vectors[lane_dim()], lanes_);
+    call().cycles = numel(vectors) * (elements_.cost() + (2 * std::ssize(form_.accesses)));
   }
 
   int64_t lane_dim() const { return nest_.has_lanes_in_reduction ? std::ssize(form_.sizes) - 1 : nest_.column; }

@@ -12,7 +12,7 @@ using namespace emit;
 
 class MatmulKernel final : public TiledKernel {
  public:
-  MatmulKernel(LoopForm form, int64_t batch_rank, int64_t depth, const Tile& tile, const Context& context)
+  MatmulKernel(LoopForm form, int64_t batch_rank, Size depth, const Tile& tile, const Context& context)
       : TiledKernel("matmul", std::move(form), batch_rank, depth, tile, context) {
     const auto [primitive, left, right] = this->form().contraction_as<MatmulNode>();
     left_ = add_operand({left});
@@ -77,7 +77,7 @@ class MatmulKernel final : public TiledKernel {
 
 std::unique_ptr<KernelCode> make_matmul_kernel(LoopForm form, const Context& context) {
   const Type& left = *form.contraction_as<MatmulNode>().left->type();
-  const int64_t depth = left.geometry().sizes.back() / per_word(left.dtype());
+  const Size depth = left.geometry().sizes.back() / per_word(left.dtype());
   const Tile tile(left.dtype(), form.sizes.back(), depth, context);
   const int64_t batch_rank = std::ssize(form.sizes) - 2;
   return std::make_unique<MatmulKernel>(std::move(form), batch_rank, depth, tile, context);

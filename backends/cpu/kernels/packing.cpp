@@ -24,10 +24,10 @@ struct PanelLayout {
   template <class Move>
   void for_each_element(int64_t panel, Move move) const {
     constexpr int64_t depth_block = 32;  // Keeps both the rows that are read and those that are written in the cache.
-    const Dims& strides = matrices.strides;
+    const std::span<const int64_t> strides = as_integers(matrices.strides);
     const int64_t depth = matrices.sizes[2];
     const int64_t first_column = panel % panels() * width;
-    const int64_t columns = std::min(width, matrices.sizes[3] - first_column);
+    const int64_t columns = std::min<int64_t>(width, matrices.sizes[3] - first_column);
     for (int64_t begin = 0; begin < depth; begin += depth_block) {
       const int64_t end = std::min(begin + depth_block, depth);
       for (int64_t term = 0; term < matrices.sizes[1]; ++term) {

@@ -21,7 +21,7 @@ class PanelPacker final : public Routine {
 
   int64_t width() const { return width_; }
   /// The rows that a panel of this `depth` needs room for.
-  int64_t padded_depth(int64_t depth) const { return round_up(depth, vector_.lanes); }
+  Size padded_depth(Size depth) const { return round_up(depth, vector_.lanes); }
   /// `stride` is the matrix's other one. Columns of the panel from `columns` on are undefined.
   void emit_call(emit::Val panel, emit::Val matrix, emit::Val stride, emit::Val depth, emit::Val columns) const;
 

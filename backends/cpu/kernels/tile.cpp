@@ -38,9 +38,13 @@ int rows_for(int vectors, const Machine& machine) {
   return std::min(Tile::most_rows, machine.vector_registers * 3 / 4 / vectors);
 }
 
+int64_t step_to_fetch(int64_t bytes, int64_t prefetches) {
+  return prefetches == 0 ? 0 : std::min(cache_line, ceil_div(bytes, prefetches));
+}
+
 }  // namespace
 
-Tile::Tile(DType operands, int64_t columns, int64_t depth, const Context& context, Rows layout)
+Tile::Tile(DType operands, Size columns, Size depth, const Context& context, Rows layout)
     : operands_(operands),
       dtype_(sum_type(operands)),
       has_vnni_(context.machine.multiplies_bytes),
@@ -49,13 +53,16 @@ Tile::Tile(DType operands, int64_t columns, int64_t depth, const Context& contex
   // A tile that is too narrow spends more loads on each multiplication, and one that is too wide reads its panel
   // faster than the cache delivers it. Each step from the best width counts as a twentieth of all the work.
   const int best = context.machine.vector_registers / 8;
+  // A tile that was chosen for a few columns is not kept for many.
+  assume_below(columns, int64_t{2} * best * lanes_);
   const auto cost = [&](int vectors) {
-    return round_up(ceil_div(columns, lanes_), vectors) * (20 + std::abs(vectors - best) + (vectors == 1 ? 3 : 0));
+    return round_up(ceil_div(columns.hint(), lanes_), vectors) *
+           (20 + std::abs(vectors - best) + (vectors == 1 ? 3 : 0));
   };
   for (int vectors = 2; vectors <= std::max(best, 3); ++vectors) {
     // A panel and the next, which is fetched meanwhile, should share the cache.
     const bool fits_cache =
-        vectors == 2 || 5 * depth * vectors * context.machine.vector_bytes <= 2 * context.machine.cache_bytes;
+        vectors == 2 || 5 * depth.hint() * vectors * context.machine.vector_bytes <= 2 * context.machine.cache_bytes;
     if (fits_cache && cost(vectors) <= cost(vectors_)) vectors_ = vectors;
   }
   rows_ = rows_for(vectors_, context.machine);
@@ -73,10 +80,10 @@ Val Tile::multiply_add(Val row, Val columns, Val sums) const {
   return operands_ == DType::BFloat16 ? dot_bfloat16(row, columns, sums) : emit::multiply_add(row, columns, sums);
 }
 
-int64_t Tile::cycles(int64_t rows, int64_t depth, int64_t columns) const {
+Size Tile::cycles(Size rows, Size depth, Size columns) const {
   constexpr int64_t multiplications_per_cycle = 2;
   constexpr int64_t least_rows = 3;  // With fewer, it waits for the panel.
-  return std::max(rows, least_rows) * depth * ceil_div(columns, lanes_) / multiplications_per_cycle;
+  return larger(rows, least_rows) * depth * ceil_div(columns, lanes_) / multiplications_per_cycle;
 }
 
 void Tile::describe_to(KernelCode& kernel) const {
@@ -94,8 +101,8 @@ void Tile::emit_term(Val terms, Val index, Val rows, Val panel) {
 
 int64_t Tile::prefetches_per_round() const { return ceil_div(panel_bytes(1), cache_line); }
 
-int64_t Tile::prefetch_step(int64_t tiles) const {
-  return std::min(cache_line, ceil_div(panel_bytes(round_depth), tiles * prefetches_per_round()));
+Size Tile::prefetch_step(Size tiles) const {
+  return computed<step_to_fetch>(panel_bytes(round_depth), tiles * prefetches_per_round());
 }
 
 void Tile::emit_call(const Call& call, const Prefetch* prefetch) const {

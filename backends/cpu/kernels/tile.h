@@ -23,7 +23,7 @@ class Tile final : public Routine {
 
   /// The tile that covers `columns` with the least waste. It is narrower if the panels' `depth` is great.
   /// For `operands` of Byte or BFloat16, an element of a row or a panel is a word: see backends/cpu/widening.h.
-  Tile(DType operands, int64_t columns, int64_t depth, const Context& context, Rows layout = Rows::Contiguous);
+  Tile(DType operands, Size columns, Size depth, const Context& context, Rows layout = Rows::Contiguous);
   /// The widest tile, for a number of columns that varies from call to call.
   static Tile widest(DType dtype, const Context& context);
 
@@ -34,9 +34,12 @@ class Tile final : public Routine {
   int rows() const { return rows_; }
   int64_t width() const { return int64_t{vectors_} * lanes_; }
   /// The size of `depth` rows of a panel.
-  int64_t panel_bytes(int64_t depth) const { return depth * width() * size_of(dtype_); }
+  template <SizeOperand Depth>
+  auto panel_bytes(Depth depth) const {
+    return depth * width() * size_of(dtype_);
+  }
   /// Estimates the time of a whole product of these sizes.
-  int64_t cycles(int64_t rows, int64_t depth, int64_t columns) const;
+  Size cycles(Size rows, Size depth, Size columns) const;
 
   /// Makes the tile part of a kernel's key.
   void describe_to(KernelCode& kernel) const;
@@ -49,8 +52,9 @@ class Tile final : public Routine {
     emit::Variable next;  ///< The position to fetch next, in bytes from their start.
     emit::Val step;
   };
-  /// The `step` with which `tiles` calls fetch as much memory as the panels that each of them reads.
-  int64_t prefetch_step(int64_t tiles) const;
+  /// The `step` with which `tiles` calls fetch as much memory as the panels that each of them reads. For no tiles, it
+  /// is zero.
+  Size prefetch_step(Size tiles) const;
 
   struct Call {
     emit::Val result;  ///< It gets `row_count` rows of `panel_count * width()` elements.

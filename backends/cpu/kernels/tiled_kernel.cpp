@@ -16,21 +16,54 @@ constexpr int64_t most_group_bytes = 1024;
 constexpr int64_t many_tasks_per_thread = 6;
 constexpr int64_t least_task_cycles = 20000;
 
-/// A group and the next share the cache with the rows that pass by.
-int64_t cached_panels(const Tile& tile, int64_t depth, const Context& context) {
-  return std::clamp<int64_t>(context.machine.cache_bytes / 4 / tile.panel_bytes(depth), 1,
-                             most_group_bytes / tile.panel_bytes(1));
+/// A group and the next share the cache with the rows that pass by. `row_bytes` is the size of one row of a panel.
+int64_t cached_panels(int64_t row_bytes, int64_t depth, int64_t cache_bytes) {
+  return std::clamp<int64_t>(cache_bytes / 4 / (depth * row_bytes), 1, most_group_bytes / row_bytes);
 }
 
 /// Two narrow panels give the epilogue four vectors to work on at once.
-int64_t panels_per_bundle(const Tile& tile, int64_t depth, int64_t columns, const Context& context) {
+int64_t panels_per_bundle(const Tile& tile, Size depth, Size columns, const Context& context) {
   const bool is_narrow = tile.width() == int64_t{2} * tile.vector().lanes;
-  return is_narrow && columns % (2 * tile.width()) == 0 && cached_panels(tile, depth, context) > 1 ? 2 : 1;
+  const bool fit_cache = cached_panels(tile.panel_bytes(1), depth.hint(), context.machine.cache_bytes) > 1;
+  return is_narrow && is_same(columns % (2 * tile.width()), 0) && fit_cache ? 2 : 1;
 }
+
+/// Splitting the rows makes each thread read all weights. Splitting the columns makes it read rows that another
+/// thread wrote, and write parts of rows that another will read. Returns 1 if the first is better, and 2 if much so.
+int64_t preference_for_rows(int64_t rows, int64_t depth, int64_t columns) {
+  if (rows * (depth + columns) <= depth * columns) return 0;
+  return rows > columns ? 2 : 1;
+}
+
+/// The blocks of tiles, the groups of bundles, the most bundles in a group, and how many tiles fetch the next group.
+std::array<int64_t, 4> divide_product(int64_t batches, int64_t tiles, int64_t bundles, int64_t cached_bundles,
+                                      int64_t preference, int64_t cycles, int64_t threads) {
+  int64_t blocks = ceil_div(tiles, most_block_tiles);
+  int64_t groups = ceil_div(bundles, std::max<int64_t>(cached_bundles, 1));
+  const int64_t wanted = std::clamp(cycles / least_task_cycles, threads, many_tasks_per_thread * threads);
+  const auto is_balanced = [&] {
+    const int64_t tasks = batches * blocks * groups;
+    return threads == 1 || (tasks >= wanted && (tasks % threads == 0 || tasks >= 2 * many_tasks_per_thread * threads));
+  };
+  if (preference > 0 && batches == 1 && tiles / round_up(blocks, threads) >= least_block_tiles)
+    blocks = round_up(blocks, threads);
+  while (!is_balanced()) {
+    if (tiles / (blocks + 1) >= least_block_tiles && (groups == bundles || preference > 1)) {
+      ++blocks;
+    } else if (groups < bundles) {
+      ++groups;
+    } else {
+      break;
+    }
+  }
+  return {blocks, groups, ceil_div(bundles, groups), tiles == 1 || groups == 1 ? 0 : tiles / blocks};
+}
+
+int64_t is_one(int64_t count) { return count == 1 ? 1 : 0; }
 
 }  // namespace
 
-TiledKernel::TiledKernel(std::string kind, LoopForm form, int64_t batch_rank, int64_t depth, Tile tile,
+TiledKernel::TiledKernel(std::string kind, LoopForm form, int64_t batch_rank, Size depth, Tile tile,
                          const Context& context)
     : KernelCode(std::move(kind)),
       form_(std::move(form)),
@@ -39,61 +72,39 @@ TiledKernel::TiledKernel(std::string kind, LoopForm form, int64_t batch_rank, in
       epilogue_(form_, batch_rank, tile_.vector().lanes, bundle_ * tile_.width(), *this) {
   tile_.describe_to(*this);
   for (int64_t dim = 0; dim < batch_rank; ++dim) task_sizes_.push_back(variable(form_.sizes[dim]));
-  const int64_t batches = numel(Dims(form_.sizes.begin(), form_.sizes.begin() + batch_rank));
+  const Size batches = numel(Dims(form_.sizes.begin(), form_.sizes.begin() + batch_rank));
   depth_ = variable(depth);
   columns_ = variable(form_.sizes.back());
-  rows_ = variable(numel(form_.sizes) / batches / columns_.value());
+  rows_ = variable(numel(Dims(form_.sizes.begin() + batch_rank, form_.sizes.end() - 1)));
   tiles_ = variable(ceil_div(rows_.value(), tile_.rows()));
   panels_ = variable(ceil_div(columns_.value(), tile_.width()));
   call().cycles = (batches * tile_.cycles(rows_.value(), depth, columns_.value())) + epilogue_.cycles();
   divide_into_tasks(batches, context);
 }
 
-void TiledKernel::divide_into_tasks(int64_t batches, const Context& context) {
-  const int64_t tiles = tiles_.value();
-  const int64_t bundles = panels_.value() / bundle_;
-  int64_t blocks = ceil_div(tiles, most_block_tiles);
-  int64_t groups = ceil_div(bundles, cached_panels(tile_, depth_.value(), context) / bundle_);
-
-  const int64_t threads = context.threads();
-  const int64_t wanted = std::clamp(call().cycles / least_task_cycles, threads, many_tasks_per_thread * threads);
-  const auto is_balanced = [&] {
-    const int64_t tasks = batches * blocks * groups;
-    return threads == 1 || (tasks >= wanted && (tasks % threads == 0 || tasks >= 2 * many_tasks_per_thread * threads));
-  };
-  // Splitting the rows makes each thread read all weights. Splitting the columns makes it read rows that another
-  // thread wrote, and write parts of rows that another will read.
-  const int64_t depth = depth_.value();
-  const bool prefers_rows = rows_.value() * (depth + columns_.value()) > depth * columns_.value();
-  if (prefers_rows && batches == 1 && tiles / round_up(blocks, threads) >= least_block_tiles)
-    blocks = round_up(blocks, threads);
-  while (!is_balanced()) {
-    if (tiles / (blocks + 1) >= least_block_tiles &&
-        (groups == bundles || (prefers_rows && rows_.value() > columns_.value()))) {
-      ++blocks;
-    } else if (groups < bundles) {
-      ++groups;
-    } else {
-      break;
-    }
-  }
+void TiledKernel::divide_into_tasks(Size batches, const Context& context) {
+  const Size cached = computed<cached_panels>(tile_.panel_bytes(1), depth_.value(), context.machine.cache_bytes);
+  const Size preference = computed<preference_for_rows>(rows_.value(), depth_.value(), columns_.value());
+  const auto [blocks, groups, group_bundles, fetching_tiles] =
+      computed<divide_product>(batches, tiles_.value(), panels_.value() / bundle_, cached / bundle_, preference,
+                               call().cycles, context.threads());
   task_sizes_.push_back(variable(blocks));
   task_sizes_.push_back(variable(groups));
   call().tasks = batches * blocks * groups;
-  group_panels_ = ceil_div(bundles, groups) * bundle_;
-  prefetch_step_ = variable(tiles == 1 || groups == 1 ? 0 : tile_.prefetch_step(tiles / blocks));
+  group_panels_ = group_bundles * bundle_;
+  prefetch_step_ = variable(tile_.prefetch_step(fetching_tiles));
 }
 
 void TiledKernel::use_packed(const Tensor& packed, const std::vector<bool>& varying, const Context& context) {
   packed_ = add_operand({.tensor = packed});
   packed_bytes_ = variable(packed.numel() * size_of(packed.dtype()));
   // With one tile, the time goes into reading the weights. What the last reader took last is still in the cache.
-  const bool is_reversed = tiles_.value() == 1 && context.reads[packed.bytes()]++ % 2 == 1;
-  reverses_ = variable(int64_t{is_reversed});
+  const bool is_odd_reader = context.reads[packed.bytes()]++ % 2 == 1;
+  reverses_ = variable(is_odd_reader ? computed<is_one>(tiles_.value()) : Size());
   packed_strides_.resize(varying.size());
-  int64_t stride = packed.stride(0);
+  Size stride = packed.stride(0);
   for (size_t dim = varying.size(); dim-- > 0;) {
-    packed_strides_[dim] = variable(varying[dim] ? std::exchange(stride, stride * form_.sizes[dim]) : 0);
+    packed_strides_[dim] = variable(varying[dim] ? std::exchange(stride, stride * form_.sizes[dim]) : Size());
   }
 }
 

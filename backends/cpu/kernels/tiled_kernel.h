@@ -15,13 +15,13 @@ class TiledKernel : public KernelCode {
 
  protected:
   /// `form` is `[batch..., rows..., columns]`.
-  TiledKernel(std::string kind, LoopForm form, int64_t batch_rank, int64_t depth, Tile tile, const Context& context);
+  TiledKernel(std::string kind, LoopForm form, int64_t batch_rank, Size depth, Tile tile, const Context& context);
 
   const Tile& tile() const { return tile_; }
   const LoopForm& form() const { return form_; }
 
   /// The most panels in a group.
-  int64_t group_panels() const { return group_panels_; }
+  Size group_panels() const { return group_panels_; }
 
   /// Takes the panels from `packed`, the result of `pack_panels`. Its batch runs over those of the kernel's batch
   /// dimensions that are in `varying`. Without this, the subclass overrides `emit_group`.
@@ -41,7 +41,7 @@ class TiledKernel : public KernelCode {
   Extent columns_;
 
  private:
-  void divide_into_tasks(int64_t batches, const Context& context);
+  void divide_into_tasks(Size batches, const Context& context);
   /// The position of a panel in the packed weights, in bytes.
   emit::Val packed_position(std::span<const emit::Val> batch, emit::Val first_column) const;
   void emit_tasks(emit::Val begin, emit::Val end) const final;
@@ -52,7 +52,7 @@ class TiledKernel : public KernelCode {
   Epilogue epilogue_;
   Extent rows_;
   Extent tiles_, panels_;
-  int64_t group_panels_ = 1;
+  Size group_panels_ = 1;
   std::vector<Extent> task_sizes_;  ///< The batch dimensions, the blocks, and the groups.
   std::optional<int> packed_;
   std::vector<Extent> packed_strides_;

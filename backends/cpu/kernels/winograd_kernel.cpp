@@ -19,8 +19,19 @@ constexpr double most_contrast = 128;
 /// Squares that are any smaller may have underflowed, and tell nothing.
 constexpr double least_energy = 1e-30;
 
-int64_t count_patches(const WinogradScheme& scheme, const Dims& result) {
+Size count_patches(const WinogradScheme& scheme, const Dims& result) {
   return result[0] * ceil_div(result[2], scheme.outputs) * ceil_div(result[3], scheme.outputs);
+}
+
+/// The blocks of patches, the groups of panels, and the most patches in a block. `block_tiles` is the usual length.
+std::array<int64_t, 3> divide_patches(int64_t patches, int64_t tile_rows, int64_t block_tiles, int64_t most_groups,
+                                      int64_t threads) {
+  int64_t blocks = ceil_div(patches, block_tiles * tile_rows);
+  int64_t groups = 1;
+  const auto is_balanced = [&] { return (blocks * groups) % threads == 0 || blocks * groups >= 12 * threads; };
+  while (!is_balanced() && groups < most_groups) ++groups;
+  while (!is_balanced() && patches / (blocks + 1) >= tile_rows) ++blocks;
+  return {blocks, groups, ceil_div(patches, blocks)};
 }
 
 /// A task is a block of patches and a group of panels. It transforms the patches once. Then, for each panel, it
@@ -82,27 +93,23 @@ class WinogradKernel final : public KernelCode {
   int64_t patch_stride(int64_t plane) const { return (scheme_.planes() * plane) + (Storage::alignment / bytes); }
   int64_t product_stride() const { return patch_stride(tile_.width()); }
 
-  void divide_into_tasks(int64_t patches, const Tensor& filters, const Context& context) {
+  void divide_into_tasks(Size patches, const Tensor& filters, const Context& context) {
     // If the filters fit in the second-level cache, a block should nearly fit in the first. If not, it should be long.
     constexpr int64_t short_block = 2;  // In tiles.
     constexpr int64_t long_block = 10;
     filter_bytes_ = variable(filters.numel() * bytes);
     const bool are_filters_cached = 2 * filter_bytes_.value() <= context.machine.cache_bytes;
     const int64_t panels = filters.size(0);
-    const int64_t threads = context.threads();
-    int64_t blocks = ceil_div(patches, are_filters_cached ? short_block * tile_.rows() : long_block * tile_.rows());
-    int64_t groups = 1;
-    const auto is_balanced = [&] { return (blocks * groups) % threads == 0 || blocks * groups >= 12 * threads; };
-    while (!is_balanced() && !are_filters_cached && groups < panels) ++groups;
-    while (!is_balanced() && patches / (blocks + 1) >= tile_.rows()) ++blocks;
+    const auto [blocks, groups, room] =
+        computed<divide_patches>(patches, tile_.rows(), are_filters_cached ? short_block : long_block,
+                                 are_filters_cached ? 1 : panels, context.threads());
 
     patches_ = variable(patches);
     panels_ = variable(panels);
     blocks_ = variable(blocks);
     groups_ = variable(groups);
     call().tasks = blocks * groups;
-    const int64_t room = ceil_div(patches, blocks);
-    prefetch_step_ = variable(are_filters_cached ? 0 : tile_.prefetch_step(ceil_div(room, tile_.rows())));
+    prefetch_step_ = variable(are_filters_cached ? Size() : tile_.prefetch_step(ceil_div(room, tile_.rows())));
     input_plane_ = variable(round_up(channels_.value(), lanes()));
     input_stride_ = variable(patch_stride(input_plane_.value()));
     inputs_ = add_scratch(room * input_stride_.value() * bytes);
@@ -315,11 +322,11 @@ bool suits_winograd(const Convolution& convolution) {
          leaves_no_window_empty(convolution.pad_after);
 }
 
-int64_t winograd_cycles(const WinogradScheme& scheme, const Convolution& convolution, const Dims& result,
-                        const Context& context) {
+Size winograd_cycles(const WinogradScheme& scheme, const Convolution& convolution, const Dims& result,
+                     const Context& context) {
   const int64_t channels = convolution.weight.size(1);
-  const int64_t patches = count_patches(scheme, result);
-  const int64_t products =
+  const Size patches = count_patches(scheme, result);
+  const Size products =
       scheme.planes() * Tile(DType::Float, result[1], channels, context).cycles(patches, channels, result[1]);
   const int64_t fetching = scheme.planes() * channels * result[1] * bytes / streamed_bytes_per_cycle;
   return products + fetching +

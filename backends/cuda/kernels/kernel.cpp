@@ -45,8 +45,8 @@ void Kernel::emit(llvm::Module& module) const {
 
 BoundLaunch Kernel::bind(Gpu& gpu, Handle function) const {
   const auto blocks = static_cast<unsigned>(ceil_div(tasks_.value(), block_threads / group_));
-  return {[&gpu, function, blocks, words = parameters()](std::span<std::byte* const> addresses,
-                                                         std::byte* /*workspace*/, Handle stream) {
+  return {[&gpu, function, blocks, words = parameters().with({})](std::span<std::byte* const> addresses,
+                                                                  std::byte* /*workspace*/, Handle stream) {
     const std::byte* const fault_word = gpu.fault_word();
     boost::container::small_vector<const void*, 32> arguments;
     for (std::byte* const& address : addresses) arguments.push_back(static_cast<const void*>(&address));

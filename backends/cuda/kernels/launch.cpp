@@ -22,8 +22,8 @@ Operand Operand::viewed(Geometry view) const {
 }
 
 int64_t Operand::alignment() const {
-  const int64_t within_base = value && !constant_order ? placement_of(value).geometry.offset : 0;
-  return std::gcd((within_base + geometry.offset) * size_of(dtype), base_alignment);
+  const int64_t within_base = value && !constant_order ? placement_of(value).geometry.offset : Size();
+  return std::gcd(int64_t{within_base + geometry.offset} * size_of(dtype), base_alignment);
 }
 
 Operand Launches::scratch(DType dtype, Geometry layout) {

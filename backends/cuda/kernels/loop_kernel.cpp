@@ -215,7 +215,7 @@ void LoopKernel::emit_task(Val task, Val member) const { Emission(*this, task, m
 
 Operand operand_of(const LoopForm& form, size_t access) {
   const auto& [value, strides] = form.accesses[access];
-  return Operand::of(value).viewed({form.sizes, strides, access == 0 ? form.store_offset : 0});
+  return Operand::of(value).viewed({form.sizes, strides, access == 0 ? form.store_offset : Size()});
 }
 
 std::unique_ptr<Launch> make_loop_kernel(LoopForm form, const std::optional<Operand>& contracted) {

@@ -28,7 +28,7 @@ std::optional<Matrix> as_matrix(const Geometry& geometry) {
   for (const int64_t inner : {geometry.rank() - 1, geometry.rank() - 2}) {
     const int64_t outer = (2 * geometry.rank()) - 3 - inner;
     const int64_t rows = geometry.sizes[inner];
-    const int64_t stride = geometry.sizes[outer] == 1 ? rows : geometry.strides[outer];
+    const int64_t stride = geometry.sizes[outer] == 1 ? rows : int64_t{geometry.strides[outer]};
     if ((rows == 1 || geometry.strides[inner] == 1) && stride >= rows)
       return Matrix{rows, geometry.sizes[outer], stride, outer > inner};
   }

@@ -32,7 +32,7 @@ Geometry simplified(const Geometry& window) {
 /// Both must be simplified. Sees memory as rows of the largest stride, and compares the places that they take in a row.
 bool are_apart(Geometry a, Geometry b) {
   if (a.offset + a.span() <= b.offset || b.offset + b.span() <= a.offset) return true;
-  const int64_t row = std::max(a.rank() > 0 ? a.strides[0] : 0, b.rank() > 0 ? b.strides[0] : 0);
+  const Size row = std::max(a.rank() > 0 ? a.strides[0] : Size(), b.rank() > 0 ? b.strides[0] : Size());
   if (row == 0) return false;
   for (Geometry* window : {&a, &b}) {
     if (window->rank() > 0 && window->strides[0] == row) {
@@ -65,7 +65,7 @@ bool are_disjoint(const Geometry& a, const Geometry& b) {
 }
 
 bool may_repeat(const Geometry& window) {
-  int64_t span = 1;
+  Size span = 1;
   for (Dims dims = long_dims(window); !dims.empty() && window.numel() > 0; dims.pop_back()) {
     if (window.strides[dims.back()] < span) return true;
     span += (window.sizes[dims.back()] - 1) * window.strides[dims.back()];
@@ -107,7 +107,7 @@ void GradientSum::assemble() {
   // Parts that do not overlap are written into one buffer.
   while (!parts.empty()) {
     std::vector<Term> layer;
-    int64_t covered = 0;
+    Size covered;
     for (Term& part : std::exchange(parts, {})) {
       const bool fits =
           std::ranges::all_of(layer, [&](const Term& other) { return are_disjoint(part.window, other.window); });

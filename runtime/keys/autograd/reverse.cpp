@@ -95,7 +95,7 @@ class Reverse {
   }
 
   void pass_to_sources(const Version& version, GradientSum& sum) {
-    int64_t written = 0;
+    Size written;
     for (const Version::Edge& edge : version.edges) {
       written += edge.target.numel();
       send(edge.source, [&] { return sum.read(edge.target); });

@@ -38,7 +38,7 @@ Geometry layout_of(const Tensor& tensor) {
 }
 
 Geometry layout_of_storage(const Tensor& tensor) {
-  const int64_t count = tensor.storage()->bytes() / size_of(tensor.dtype());
+  const Size count = tensor.storage()->bytes() / size_of(tensor.dtype());
   return count == tensor.numel() ? layout_of(tensor) : Geometry::contiguous({count});
 }
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/indexing/indexing.h"
 
 namespace relight {

@@ -50,8 +50,8 @@ Tensor gather_kernel(const Tensor& source, const Tensors& indices, bool wraps) {
   if (count == 0) return result;
   // A line at a time, whose elements lie a fixed step apart before the indices displace them.
   Geometry lines = leading_part(source, indices.size()).broadcast_to(result.sizes());
-  const int64_t length = lines.rank() == 0 ? 1 : std::exchange(lines.sizes.back(), 1);
-  const int64_t step = lines.rank() == 0 ? 0 : lines.strides.back();
+  const int64_t length = lines.rank() == 0 ? Size(1) : std::exchange(lines.sizes.back(), 1);
+  const int64_t step = lines.rank() == 0 ? Size() : lines.strides.back();
   with_width(size_of(source.dtype()), [&](auto width) {
     std::byte* out = result.bytes();
     const int64_t* offset = offsets.data();
@@ -134,7 +134,7 @@ Tensor take_along_dim(const Tensor& self, const Tensor& indices, std::optional<i
   check_long_index(indices);
   if (!dim) return gather(as_vector(self), {as_vector(indices)});
   check(self.dim() == indices.dim(), "the indices {} must have as many dimensions as the input {}", indices, self);
-  const Tensor positions = call<"aten::remainder.Scalar">(indices, std::max<int64_t>(self.size(*dim), 1));
+  const Tensor positions = call<"aten::remainder.Scalar">(indices, std::max<Size>(self.size(*dim), 1));
   const int64_t along = wrap_dim(*dim, self.dim());
   return gather(movedim(unsqueeze(self, along), along + 1, -1), {positions});
 }
@@ -172,8 +172,8 @@ Tensor repeat_evenly(const Tensor& self, int64_t repeats, OptionalInt dim, Optio
   if (!dim) return repeat_evenly(as_vector(self), repeats, 0, output_size);
   check(repeats >= 0, "repeats can not be negative");
   const int64_t along = wrap_dim(*dim, self.dim());
-  const int64_t total = numel({self.size(along), repeats});
-  check(output_size.value_or(total) == total, "the repeats come to {}, which is not the output size", total);
+  const Size total = numel({self.size(along), repeats});
+  check(!output_size || *output_size == total, "the repeats come to {}, which is not the output size", total);
   Dims sizes = self.sizes();
   sizes.insert(sizes.begin() + along + 1, repeats);
   const Tensor copies =

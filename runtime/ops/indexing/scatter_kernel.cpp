@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/autograd/backward.h"
 #include "runtime/cpp_function.h"
 #include "runtime/fallback/cursor.h"
@@ -203,7 +203,7 @@ Tensor scatter(const Tensor& self, const Tensors& indices, const Tensor& source,
 Tensor scatter_as_rows(const Tensor& self, const Tensors& indices, const Tensor& source, Combine combine, bool wraps) {
   const Dims selected = selected_sizes(self, indices);
   const Dims index_sizes = broadcast_indices(indices);
-  const int64_t rows = numel(Dims(self.sizes().begin(), self.sizes().begin() + std::ssize(indices)));
+  const Size rows = numel(Dims(self.sizes().begin(), self.sizes().begin() + std::ssize(indices)));
   Tensor row = cast(indices[0], DType::Long);
   if (indices.size() > 1) {  // An index that is out of range must not pass for one of another row.
     Tensor is_valid = Tensor::scalar(true, DType::Bool);

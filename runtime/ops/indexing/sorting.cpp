@@ -23,7 +23,7 @@ constexpr auto by_key = [](const Entry& a, const Entry& b) { return a.key < b.ke
 
 void sort_stably(Row& row) { std::sort(row.begin(), row.end()); }
 
-Tensor positions_shape(const Tensor& self, int64_t count) {
+Tensor positions_shape(const Tensor& self, Size count) {
   check(!is_complex(self.dtype()), "complex numbers have no order");
   check(count >= 0 && count <= self.size(-1), "selected index k out of range: {} of {} elements", count, self.size(-1));
   Dims sizes = self.sizes();
@@ -101,7 +101,7 @@ ValuesAndIndices sort(const Tensor& self, int64_t dim, bool descending) {
   return {in_layout_of_clone(self, values), in_layout_of_clone(self, indices)};
 }
 
-ValuesAndIndices topk(const Tensor& self, int64_t k, int64_t dim, bool largest, bool sorted) {
+ValuesAndIndices topk(const Tensor& self, Size k, int64_t dim, bool largest, bool sorted) {
   no_bools(self);
   return pick(self, dim, [&](const Tensor& rows) { return call<"relight::top">(rows, k, largest, sorted); });
 }
@@ -168,7 +168,7 @@ Tensor quantile(const Tensor& self, const IValue& fraction, std::optional<int64_
   Dims sizes = q.sizes();
   for (int64_t each = 0; each < self.dim(); ++each) {
     const bool is_reduced = !dim || each == wrap_dim(*dim, self.dim());
-    if (keep || !is_reduced) sizes.push_back(is_reduced ? 1 : self.size(each));
+    if (keep || !is_reduced) sizes.push_back(is_reduced ? Size(1) : self.size(each));
   }
   return view(movedim(result, -1, 0), sizes);
 }

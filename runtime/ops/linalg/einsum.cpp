@@ -2,7 +2,7 @@
 #include <cctype>
 #include <map>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {
@@ -116,8 +116,8 @@ Tensor contract(const Tensor& a, const Tensor& b, const Dims& depth) {
 
   const Dims left = joined({batch, rows, depth, columns, units});
   const Dims right = joined({batch, depth, columns, rows, units});
-  const int64_t batch_size = numel(sizes_at(a, batch));
-  const int64_t depth_size = numel(sizes_at(a, depth));
+  const Size batch_size = numel(sizes_at(a, batch));
+  const Size depth_size = numel(sizes_at(a, depth));
   const Tensor product = matmul(reshape(permute(a, left), {batch_size, numel(sizes_at(a, rows)), depth_size}),
                                 reshape(permute(b, right), {batch_size, depth_size, numel(sizes_at(b, columns))}));
   Dims sizes = broadcast_sizes(a.sizes(), b.sizes());
@@ -160,8 +160,8 @@ Tensor einsum(const std::string& text, const Tensors& tensors, const std::option
   check(!path || operands.size() == 1 || path->size() == 2 * (operands.size() - 1),
         "the contraction path does not fit {} operands", operands.size());
   for (size_t step = 0; operands.size() > 1; step += 2) {
-    const Tensor b = remove_operand(operands, path ? std::max((*path)[step], (*path)[step + 1]) : 1);
-    const Tensor a = remove_operand(operands, path ? std::min((*path)[step], (*path)[step + 1]) : 0);
+    const Tensor b = remove_operand(operands, path ? std::max<int64_t>((*path)[step], (*path)[step + 1]) : 1);
+    const Tensor a = remove_operand(operands, path ? std::min<int64_t>((*path)[step], (*path)[step + 1]) : 0);
     const Tensor product = multiply_pair(a, b, operands, equation.output_rank);
     operands.insert(path ? operands.end() : operands.begin(), product);
   }

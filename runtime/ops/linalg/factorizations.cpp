@@ -43,7 +43,7 @@ Pair qr(const Tensor& a, const std::string& mode) {
   check(mode == "reduced" || mode == "complete" || mode == "r",
         "the mode must be 'reduced', 'complete' or 'r', not '{}'", mode);
   const auto [reflectors, tau] = call<"aten::geqrf", Pair>(a);
-  const int64_t width = mode == "complete" ? a.size(-2) : diagonal_length(a);
+  const int64_t width = mode == "complete" ? int64_t{a.size(-2)} : diagonal_length(a);
   return {
       mode == "r" ? empty(Dims{0}, a.dtype()) : in_columns(reflect(reflectors, tau, identities(a, a.size(-2), width))),
       in_columns(upper_triangle(reflectors, width))};

@@ -4,7 +4,7 @@
 #include <numbers>
 #include <unsupported/Eigen/FFT>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/elements.h"
 #include "runtime/ops/indexing/indexing.h"
 
@@ -148,7 +148,7 @@ Tensor transform(Tensor self, const Dims& lengths, const Dims& dims, RealSide si
   for (size_t i = 0; i < dims.size(); ++i) {
     const RealSide here = i + 1 == dims.size() ? side : RealSide::Neither;
     const int64_t usual = here == RealSide::Output ? 2 * (self.size(dims[i]) - 1) : self.size(dims[i]);
-    const int64_t length = lengths[i] == -1 ? usual : lengths[i];
+    const int64_t length = lengths[i] == -1 ? usual : int64_t{lengths[i]};
     self = movedim(transform_last(movedim(self, dims[i], -1), length, here, inverse, norm), -1, dims[i]);
   }
   return packed(permute(self, order)).view(Geometry::dense(self.sizes(), order));
@@ -194,7 +194,7 @@ void define_transforms(Library& library, std::string_view name, RealSide side, b
        fmt::format("aten::fft_{}n(Tensor self, SymInt[1]? s=None, int[1]? dim=None, str? norm=None) -> Tensor", name)},
       [=](const Tensor& self, const OptionalDims& lengths, const OptionalDims& given, const Norm& norm) {
         Dims trailing = identity_order(lengths ? std::ssize(*lengths) : self.dim());
-        for (int64_t& dim : trailing) dim -= std::ssize(trailing);
+        for (Size& dim : trailing) dim -= std::ssize(trailing);
         const Dims dims = given.value_or(trailing);
         return transform(self, lengths.value_or(Dims(dims.size(), -1)), dims, side, inverse, norm);
       });

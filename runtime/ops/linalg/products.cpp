@@ -1,6 +1,6 @@
 #include <Eigen/Core>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/autograd/backward.h"
 #include "runtime/fallback/cursor.h"
 #include "runtime/ops/functional.h"
@@ -36,8 +36,9 @@ void multiply_batches(const Tensor& a, const Tensor& b, const Tensor& result) {
   using Matrix = Eigen::Matrix<Wrapping, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   if (result.numel() == 0) return;
   require_room<T>(a.size(-1) * (a.size(-2) + b.size(-1)));  // The operands may be expanded views.
-  Matrix left(a.size(-2), a.size(-1));
-  Matrix right(b.size(-1), b.size(-2));  // Transposed, as the weights of linear layers lie.
+  const int64_t depth = a.size(-1);
+  Matrix left(int64_t{a.size(-2)}, depth);
+  Matrix right(int64_t{b.size(-1)}, depth);  // Transposed, as the weights of linear layers lie.
   Cursor left_reader(a);
   Cursor right_reader(transpose(b, -1, -2));
   Cursor writer(result);

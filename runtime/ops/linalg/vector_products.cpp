@@ -56,8 +56,8 @@ Tensor unfolded(const Tensor& self, const Dims& dims, Dims& kept) {
 Tensor tensordot(Tensor a, Tensor b, const Dims& a_dims, const Dims& b_dims) {
   check(a_dims.size() == b_dims.size(), "the lists of dimensions {} and {} must be equally long", a_dims, b_dims);
   for (size_t i = 0; i < a_dims.size(); ++i) {
-    const int64_t a_size = a.size(a_dims[i]);
-    const int64_t b_size = b.size(b_dims[i]);
+    const Size a_size = a.size(a_dims[i]);
+    const Size b_size = b.size(b_dims[i]);
     if (a_size == b_size) continue;
     check(a_size == 1 || b_size == 1, "contracted dimensions need to match, but have the sizes {} and {}", a_size,
           b_size);

@@ -71,7 +71,7 @@ bool is_fused_in_pytorch(const Tensor& query, const Tensor& key, const Tensor& v
 }
 
 /// Returns a mask that is true where a key comes after its query.
-Tensor later_keys(int64_t first_query, int64_t queries, int64_t keys) {
+Tensor later_keys(int64_t first_query, Size queries, Size keys) {
   return iota(keys) > unsqueeze(iota(queries) + first_query, 1);
 }
 
@@ -81,8 +81,8 @@ Tensor causal_attention(const Tensor& query, const Tensor& key, const Tensor& va
   constexpr int64_t block_size = 512;
   Tensors blocks;
   for (int64_t first = 0; first < query.size(-2); first += block_size) {
-    const int64_t queries = std::min(block_size, query.size(-2) - first);
-    const int64_t keys = std::min(first + block_size, key.size(-2));
+    const Size queries = std::min<Size>(block_size, query.size(-2) - first);
+    const Size keys = std::min<Size>(first + block_size, key.size(-2));
     const Tensor is_later = later_keys(first, queries, keys);
     const Tensor visible =
         bias.defined() ? narrow(narrow(bias, -2, first, queries), -1, 0, keys) : full(Dims{}, 0, query.dtype());
@@ -139,7 +139,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   batch.insert(batch.end(), {query.size(-2), key.size(-2)});
   if (mask.defined()) mask = expand(mask, batch);
 
-  const double factor = scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1))));
+  const double factor = scale ? *scale : 1 / std::sqrt(static_cast<double>(query.size(-1)));
   Tensor result;
   if (is_causal && is_fused) {
     result = causal_attention(parts[0], parts[1], parts[2], mask, factor);

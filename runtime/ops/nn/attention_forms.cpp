@@ -38,7 +38,8 @@ class Attention {
     const Tensor& query = operands[0];
     const int64_t sharing = query.size(1) / std::max<int64_t>(operands[1].size(1), 1);
     const Tensor keys = call<"aten::repeat_interleave.self_int">(widen(operands[1]), sharing, 1);
-    Tensor scores = matmul(widen(query), transpose(keys, 2, 3)) * scale_.value_or(1 / std::sqrt(query.size(3)));
+    Tensor scores = matmul(widen(query), transpose(keys, 2, 3)) *
+                    scale_.value_or(1 / std::sqrt(static_cast<double>(query.size(3))));
     if (const Tensor added = bias(); added.defined()) scores = scores + added;
     const Tensor logarithms = call<"aten::logsumexp">(scores, Dims{3});
     return where(logarithms == -HUGE_VAL, 0, logarithms);
@@ -82,7 +83,7 @@ IValue attend(const NamedArguments& given, Form form) {
   const auto zero = [] { return full(Dims(), 0, DType::Long); };
   if (form == Form::Efficient) {
     constexpr int64_t tile = 32;
-    const int64_t length = given.get<bool>("compute_log_sumexp") ? round_up(query.size(2), tile) : 0;
+    const Size length = given.get<bool>("compute_log_sumexp") ? round_up(query.size(2), tile) : Size();
     return as_results({result, constant_pad(divisors, {0, length - query.size(2)}, HUGE_VAL), zero(), zero()});
   }
   return IValue::tuple({result, packed(form == Form::Cudnn ? unsqueeze(divisors, -1) : divisors), IValue(), IValue(),

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/autograd/backward.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/nn/transposed_convolution.h"
@@ -27,7 +27,7 @@ Tensor convolution_shape(const Tensor& input, const Tensor& weight, const Slidin
   for (int64_t dim = 0; dim < std::ssize(stride); ++dim) {
     check(stride[dim] > 0 && dilation[dim] > 0 && before[dim] >= 0 && after[dim] >= 0 && weight.size(dim + 2) > 0,
           "the kernel size, stride and dilation must be positive, and the padding not negative");
-    const int64_t padded = input.size(dim + 2) + bounded(before[dim]) + bounded(after[dim]);
+    const Size padded = input.size(dim + 2) + bounded(before[dim]) + bounded(after[dim]);
     const int64_t reach = window_reach(weight.size(dim + 2), dilation[dim]);
     check(reach <= padded, "the kernel spans {} in dimension {}, but the padded input only {}", reach, dim + 2, padded);
     sizes.push_back(((padded - reach) / stride[dim]) + 1);

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/named_arguments.h"
 
 // torchvision's operators on boxes. Each computes in the type of its input, since rounding decides what a box covers.
@@ -174,7 +174,7 @@ Dims pooled_sizes(const Tensor& input, const Tensor& regions, const RegionPoolin
   check(regions.dim() == 2 && regions.size(1) == 5, "each region must be an image's index and a box, but they are {}",
         regions);
   check(pooling.rows > 0 && pooling.columns > 0, "the output size must be positive");
-  const int64_t banks = pooling.is_position_sensitive ? numel({pooling.rows, pooling.columns}) : 1;
+  const int64_t banks = pooling.is_position_sensitive ? numel({pooling.rows, pooling.columns}) : Size(1);
   check(input.size(1) % banks == 0, "the channels of {} cannot be shared among {} bins", input, banks);
   return {regions.size(0), input.size(1) / banks, pooling.rows, pooling.columns};
 }

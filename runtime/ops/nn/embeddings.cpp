@@ -41,10 +41,10 @@ BagResults embedding_bag(const Tensor& weight, const Tensor& indices, const Tens
   // Padding, and whatever follows the last offset, go to one more bag, which is then dropped.
   check(!padding || (*padding >= -weight.size(0) && *padding < weight.size(0)), "padding_idx is not a row of {}",
         weight);
-  const int64_t count = offsets.numel() - (include_last_offset ? 1 : 0);
+  const Size count = offsets.numel() - (include_last_offset ? 1 : 0);
   Tensor bags =
       call<"aten::bucketize.Tensor">(iota(words.numel()), offsets, false, true) - (offsets.numel() > 0 ? 1 : 0);
-  if (padding) bags = where(words == (*padding < 0 ? *padding + weight.size(0) : *padding), count, bags);
+  if (padding) bags = where(words == (*padding < 0 ? *padding + weight.size(0) : Size(*padding)), count, bags);
   const Tensor zeros = full(Dims{count + 1, weight.size(1)}, 0, weight.dtype());
   const Tensor reduced = scatter_reduce(zeros, {bags}, rows, reductions[mode], mode == 0);
   const Tensor sizes =

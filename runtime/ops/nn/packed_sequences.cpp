@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/fallback/cursor.h"
 
 namespace relight {
@@ -73,7 +73,7 @@ Tensor pad_sequences(const Tensors& sequences, bool is_batch_first, double fill,
   check(!sequences.empty(), "it needs at least one sequence");
   check(side == "left" || side == "right", "padding_side must be 'left' or 'right', but is '{}'", side);
   int64_t longest = 0;
-  for (const Tensor& sequence : sequences) longest = std::max(longest, sequence.size(0));
+  for (const Tensor& sequence : sequences) longest = std::max<int64_t>(longest, sequence.size(0));
   Tensors padded;
   for (const Tensor& sequence : sequences) {
     Dims pads(2 * sequence.dim(), 0);

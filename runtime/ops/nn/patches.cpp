@@ -1,4 +1,4 @@
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/spatial.h"
 
 // Operators that move elements between an image's pixels and its channels.
@@ -25,8 +25,8 @@ Tensor pixel_shuffle(const Tensor& self, int64_t factor) {
 Tensor pixel_unshuffle(const Tensor& self, int64_t factor) {
   check(self.dim() >= 3 && factor > 0 && self.size(-2) % factor == 0 && self.size(-1) % factor == 0,
         "the pixels of {} cannot form blocks of {} by {}", self, factor, factor);
-  const int64_t height = self.size(-2) / factor;
-  const int64_t width = self.size(-1) / factor;
+  const Size height = self.size(-2) / factor;
+  const Size width = self.size(-1) / factor;
   return rearrange(self, {self.size(-3), height, factor, width, factor}, {0, 2, 4, 1, 3},
                    {numel({self.size(-3), factor, factor}), height, width});
 }

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/autograd/backward.h"
 #include "runtime/ops/reduction/reductions.h"
 #include "runtime/ops/schemas.h"
@@ -21,17 +21,19 @@ class Windows {
         dilation_(per_dimension(dilation, rank, "dilation")) {
     check_image(input, rank);
     for (int64_t dim = 0; dim < rank; ++dim) {
-      const int64_t size = input.size(dim - rank);
-      const int64_t reach = window_reach(kernel_[dim], dilation_[dim]);
+      const Size size = input.size(dim - rank);
+      const Size reach = window_reach(kernel_[dim], dilation_[dim]);
       check(kernel_[dim] > 0 && stride_[dim] > 0 && dilation_[dim] > 0 && padding_[dim] >= 0 &&
                 padding_[dim] <= reach / 2,
             "the kernel size, stride and dilation must be positive, and the padding at most half the kernel");
-      const int64_t slack = size + (2 * padding_[dim]) - reach + (ceil_mode ? stride_[dim] - 1 : 0);
+      const Size slack = size + (2 * padding_[dim]) - reach + (ceil_mode ? stride_[dim] - 1 : Size());
       check(slack >= 0, "the input {} is too small for the kernel {}", input, kernel_);
-      int64_t last_start = slack / stride_[dim] * stride_[dim];
+      Size last_start = slack / stride_[dim] * stride_[dim];
       if (ceil_mode && last_start >= size + padding_[dim])
         last_start -= stride_[dim];  // It would start in the padding.
-      after_.push_back(std::max<int64_t>(last_start + reach - size - padding_[dim], 0));
+      // Without `ceil_mode`, how much of the padding is reached would depend on the size's remainder.
+      after_.push_back(!ceil_mode && size.is_variable() ? padding_[dim]
+                                                        : std::max<Size>(last_start + reach - size - padding_[dim], 0));
     }
   }
 
@@ -65,7 +67,7 @@ class Windows {
 
  private:
   Tensor pad(const Tensor& input, const Scalar& fill) const {
-    const bool is_padded = std::ranges::any_of(pad_list(padding_, after_), [](int64_t pad) { return pad != 0; });
+    const bool is_padded = std::ranges::any_of(pad_list(padding_, after_), [](Size pad) { return pad != 0; });
     return is_padded ? constant_pad(input, pad_list(padding_, after_), fill) : input;
   }
 
@@ -153,7 +155,7 @@ Tensor adaptive_average_pool(const Tensor& self, const Dims& counts) {
     if (count == 0 || self.size(dim) % count != 0) result = average_bins(result, dim, count);
   }
   for (const int64_t count : counts) {
-    const int64_t length = count == 0 ? 0 : result.size(-rank) / count;
+    const Size length = count == 0 ? Size() : result.size(-rank) / count;
     result = movedim(unflatten(result, -rank, {count, length}), -rank, -1);
   }
   return pooled_layout(self, cast(squeeze(mean(result, last_dims(rank)), last_dims(rank)), self.dtype()), rank);
@@ -192,10 +194,10 @@ Tensor max_pooled_layout(const Tensor& input, const Tensor& result, int64_t rank
 Tensor bin_elements(Tensor self, const Dims& counts) {
   const int64_t rank = std::ssize(counts);
   for (const int64_t count : counts) {
-    const int64_t size = self.size(-rank);
+    const Size size = self.size(-rank);
     check(count >= 0 && size > 0, "a dimension of size {} cannot be pooled to {}", size, count);
     if (count == 0 || size % count != 0) self = index_select(self, -rank, view(make_bins(size, count).positions, {-1}));
-    self = movedim(unflatten(self, -rank, {count, count == 0 ? 1 : self.size(-rank) / count}), -rank, -1);
+    self = movedim(unflatten(self, -rank, {count, count == 0 ? Size(1) : self.size(-rank) / count}), -rank, -1);
   }
   return self;
 }
@@ -222,7 +224,7 @@ Maxima fractional_max_pool(const Tensor& self, const Dims& kernel, const Dims& c
   const int64_t rank = std::ssize(kernel);
   check_image(self, rank);
   check_same_dtype({self, samples});
-  const int64_t images = self.dim() == rank + 2 ? self.size(0) : 1;
+  const Size images = self.dim() == rank + 2 ? self.size(0) : Size(1);
   check(samples.dim() == 3 && samples.size(0) >= images && last_sizes(samples, 2) == Dims{self.size(-rank - 1), rank},
         "the samples {} do not fit the input {}", samples, self);
   const Tensor shifts = reshape(narrow(widen(samples), 0, 0, images), with_last_sizes(self, rank, {rank}));

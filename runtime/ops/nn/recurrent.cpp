@@ -1,6 +1,10 @@
+#include <algorithm>
+
+#include "runtime/autograd/backward.h"
 #include "runtime/ops/named_arguments.h"
 #include "runtime/ops/nn/packed_sequences.h"
 #include "runtime/ops/quantized/quantization.h"
+#include "runtime/ops/recurrence.h"
 
 namespace relight {
 namespace {
@@ -21,7 +25,18 @@ struct Weights {
   Layer from_input;
   Layer from_hidden;
   Tensor projection;
+  /// The matrix of `from_hidden`, its bias and the projection, without those that are absent. It is empty for packed
+  /// layers.
+  Tensors step_parameters;
 };
+
+/// The weights of a step, from its `step_parameters`. Only the bias is a vector.
+Weights step_weights(const Tensors& parameters) {
+  check(!parameters.empty(), "a step needs a weight");
+  const bool has_bias = parameters.size() > 1 && parameters[1].dim() == 1;
+  return {.from_hidden = plain_layer(parameters[0], has_bias ? parameters[1] : Tensor()),
+          .projection = parameters.size() > (has_bias ? 2 : 1) ? parameters.back() : Tensor()};
+}
 
 /// What a cell carries from one step to the next: its output, and for an LSTM also its memory.
 using State = Tensors;
@@ -86,12 +101,25 @@ State step_some(const Cell& cell, const Tensor& from_input, const State& state, 
   return next;
 }
 
+std::string step_name(const Cell& cell) { return fmt::format("relight::{}_step", cell.name); }
+
+/// Whether the steps had better be one planned body. A count that is plain, as in an export, is unrolled.
+bool suits_recurrence(const Tensor& from_input, const State& state, const Weights& weights) {
+  return from_input.size(0).is_variable() && !weights.step_parameters.empty() && !needs_gradient(from_input) &&
+         std::ranges::none_of(state, needs_gradient) && std::ranges::none_of(weights.step_parameters, needs_gradient);
+}
+
 /// Runs one direction of one layer, leaving the last state in `state`. The input is `[steps, batch, features]`, or
 /// packed if there are `batch_sizes`.
 Tensor run_direction(const Cell& cell, const Tensor& input, const Dims& batch_sizes, State& state,
                      const Weights& weights, bool is_reversed) {
   const bool is_packed = !batch_sizes.empty();
   const Tensor from_input = weights.from_input(input);  // One product for all steps.
+  if (!is_packed && suits_recurrence(from_input, state, weights)) {
+    const Tensors stacks = recur({step_name(cell), from_input, state, weights.step_parameters, is_reversed});
+    for (size_t i = 0; i < state.size(); ++i) state[i] = select(stacks[i], 0, is_reversed ? 0 : -1);
+    return stacks[0];
+  }
   const Tensors steps = is_packed ? split(from_input, batch_sizes, 0) : unbind(from_input, 0);
   Tensors outputs(steps.size());
   for (size_t done = 0; done < steps.size(); ++done) {
@@ -153,7 +181,11 @@ class Network {
     for (auto parameter = parameters.begin(); parameter != parameters.end();) {
       const auto next_if = [&](bool is_present) { return is_present ? *parameter++ : Tensor(); };
       const std::array own{next_if(true), next_if(true), next_if(has_biases), next_if(has_biases)};
-      weights_.push_back({plain_layer(own[0], own[2]), plain_layer(own[1], own[3]), next_if(has_projection)});
+      const Tensor projection = next_if(has_projection);
+      Tensors of_step{own[1], own[3], projection};
+      std::erase_if(of_step, std::not_fn(&Tensor::defined));
+      if ((has_biases && own[3].dim() != 1) || (has_projection && projection.dim() != 2)) of_step.clear();
+      weights_.push_back({plain_layer(own[0], own[2]), plain_layer(own[1], own[3]), projection, of_step});
     }
   }
 
@@ -203,6 +235,12 @@ void define_cell(Library& library, const Cell& cell) {
                                                {.from_hidden = plain_layer(from_hidden, hidden_bias)}));
                  })
       .autocast(CastPolicy::Reduce);
+  library
+      .composite(step_name(cell) + "(Tensor from_input, Tensor[] state, Tensor[] parameters) -> Tensor[]",
+                 [&cell](const Tensor& from_input, const IValue& state, const Tensors& parameters) {
+                   return cell.step(from_input, cell.state_from(state), step_weights(parameters));
+                 })
+      .is(Primitive::RecurrenceStep);
   const std::string network = fmt::format(
       "{} hx, Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional", state);
   library.composite(fmt::format("aten::{}.input(Tensor input, {}, bool batch_first) -> (Tensor, {})", cell.name,

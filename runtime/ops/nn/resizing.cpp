@@ -3,7 +3,7 @@
 #include <numbers>
 #include <ranges>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/schemas.h"
 #include "runtime/ops/spatial.h"
 
@@ -24,7 +24,6 @@ struct Method {
 
 /// One dimension to resize.
 struct Axis {
-  int64_t dim;
   int64_t from;
   int64_t to;
   /// The factor that the caller gave, which `to / from` only approximates.
@@ -37,46 +36,70 @@ struct Axis {
   }
 };
 
-using Axes = std::vector<Axis>;
+/// The same before its sizes are pinned.
+struct VariableAxis {
+  bool is_variable() const { return from.is_variable() || to.is_variable(); }
+  Axis pinned() const { return {from, to, factor}; }
+
+  int64_t dim;
+  Size from;
+  Size to;
+  std::optional<double> factor;
+};
+
+using Axes = std::vector<VariableAxis>;
 
 /// Rounding decides the pixel wherever a position is whole, so this follows both of PyTorch's kernels. The one for
 /// small or channels-last images always works in float, and overlooks a factor that keeps or doubles a size.
-double nearest_step(const Tensor& image, const Axes& axes, Axis axis, Filter filter) {
-  const bool is_small = axes.size() == 2 && axes[0].to + axes[1].to <= 128;
-  const bool is_special = is_small || (is_channels_last(image) && image.size(1) > 3);
-  if (is_special && filter == Filter::Nearest && (axis.to == axis.from || axis.to == 2 * axis.from))
-    axis.factor.reset();
-  const double step = axis.step(false);
-  return is_special || image.dtype() != DType::Double ? static_cast<float>(step) : step;
-}
+struct Nearest {
+  /// Its members as one number, which can be an argument of an operator.
+  int64_t code() const { return int64_t{is_exact} | int64_t{is_special} << 1 | int64_t{has_doubles} << 2; }
+  static Nearest of(int64_t code) { return {(code & 1) != 0, (code & 2) != 0, (code & 4) != 0}; }
 
-std::vector<int64_t> nearest_positions(const Axis& axis, double step, Filter filter) {
-  const double shift = filter == Filter::NearestExact ? 0.5 : 0;
-  require_room<int64_t>(axis.to);
-  std::vector<int64_t> positions(axis.to);
-  for (int64_t i = 0; i < axis.to; ++i) {
-    const auto position = static_cast<float>((static_cast<double>(i) + shift) * step);
-    positions[i] = std::clamp<int64_t>(truncate(position), 0, axis.from - 1);
+  std::vector<int64_t> positions(Axis axis) const {
+    if (is_special && !is_exact && (axis.to == axis.from || axis.to == 2 * axis.from)) axis.factor.reset();
+    const double step = is_special || !has_doubles ? static_cast<float>(axis.step(false)) : axis.step(false);
+    require_room<int64_t>(axis.to);
+    std::vector<int64_t> all(axis.to);
+    for (int64_t i = 0; i < axis.to; ++i) {
+      const auto position = static_cast<float>((static_cast<double>(i) + (is_exact ? 0.5 : 0)) * step);
+      all[i] = std::clamp<int64_t>(truncate(position), 0, axis.from - 1);
+    }
+    return all;
   }
-  return positions;
-}
 
-bool repeats_each_pixel(const Axis& axis, const std::vector<int64_t>& positions) {
-  if (axis.to % axis.from != 0) return false;
-  for (int64_t i = 0; i < axis.to; ++i) {
-    if (positions[i] != i / (axis.to / axis.from)) return false;
-  }
-  return true;
+  bool is_exact;
+  bool is_special;
+  bool has_doubles;
+};
+
+bool repeats_each_pixel(const VariableAxis& axis, Nearest nearest) {
+  const int64_t times = axis.to.hint() / axis.from.hint();
+  const Scalar::Function repeats = [](std::span<const Scalar> given) -> Scalar {
+    const Axis plain{given[0].to_int(), given[1].to_int(), given[2].to_double()};
+    const std::vector<int64_t> positions = Nearest::of(given[3].to_int()).positions(plain);
+    return std::ranges::all_of(std::views::iota(int64_t{0}, plain.to),
+                               [&](int64_t i) { return positions[i] == i / (plain.to / plain.from); });
+  };
+  return assume_equal(axis.to, times * axis.from) &&
+         Scalar::computed(repeats, {axis.from, axis.to, axis.factor.value_or(0), nearest.code()}).to_bool();
 }
 
 /// Enlarging by a whole factor needs no index: it is a copy of an expanded view.
 Tensor resize_nearest(const Tensor& self, const Axes& axes, Filter filter) {
+  const bool is_special =
+      (is_channels_last(self) && self.size(1) > 3) || (axes.size() == 2 && axes[0].to + axes[1].to <= 128);
+  const Nearest nearest{filter == Filter::NearestExact, is_special, self.dtype() == DType::Double};
   Tensor image = self;
   Dims sizes{image.size(0), image.size(1)};
   Dims with_repeats = sizes;
-  for (const Axis& axis : axes) {
-    const std::vector<int64_t> positions = nearest_positions(axis, nearest_step(self, axes, axis, filter), filter);
-    if (!repeats_each_pixel(axis, positions)) image = index_select(image, axis.dim, index_tensor(positions));
+  for (const VariableAxis& axis : axes) {
+    if (!repeats_each_pixel(axis, nearest)) {
+      image = index_select(image, axis.dim,
+                           axis.is_variable()
+                               ? call<"relight::nearest_positions">(axis.from, axis.to, axis.factor, nearest.code())
+                               : index_tensor(nearest.positions(axis.pinned())));
+    }
     sizes.push_back(axis.to);
     with_repeats.insert(with_repeats.end(), {image.size(axis.dim), axis.to / image.size(axis.dim)});
   }
@@ -191,6 +214,15 @@ Stencil make_stencil(const Method& method, const Axis& axis, DType dtype) {
   return stencil;
 }
 
+/// With variable sizes, the plan computes it. That takes a number of taps that does not depend on them.
+Stencil stencil_for(const Method& method, const VariableAxis& axis, DType dtype) {
+  if (!axis.is_variable() || method.is_antialiased || dtype == DType::Byte)
+    return make_stencil(method, axis.pinned(), dtype);
+  const auto [positions, weights] = call<"relight::stencil", std::pair<Tensor, Tensor>>(
+      axis.from, axis.to, axis.factor, static_cast<int64_t>(method.filter), method.aligns_corners, dtype);
+  return {positions, weights};
+}
+
 /// `dim` counts from the end. A few taps are added one by one, which fuses with what follows; more are reduced.
 Tensor apply_stencil(const Tensor& image, int64_t dim, const Stencil& stencil) {
   constexpr int64_t few_taps = 4;
@@ -227,14 +259,14 @@ Tensor resize_smoothly(const Tensor& self, const Axes& axes, const Method& metho
   // Only the plain cubic filter is applied to a dimension whose size stays as it is.
   const bool filters_all = method.filter == Filter::Cubic && !method.is_antialiased && !has_bytes;
   Tensor image = widen(self);
-  for (const Axis& axis : std::views::reverse(axes)) {
-    if (axis.from == axis.to && !filters_all) {
+  for (const VariableAxis& axis : std::views::reverse(axes)) {
+    if (!filters_all && axis.from == axis.to) {
       // PyTorch still takes a weighted sum here, whose weight of zero turns an infinity into NaN.
       if (method.filter == Filter::Linear && !method.is_antialiased && !has_bytes) image = image + (image * 0);
       continue;
     }
     image =
-        (has_bytes ? apply_stencil_to_bytes : apply_stencil)(image, axis.dim, make_stencil(method, axis, self.dtype()));
+        (has_bytes ? apply_stencil_to_bytes : apply_stencil)(image, axis.dim, stencil_for(method, axis, self.dtype()));
   }
   return image.identity() == self.identity() ? clone(self) : cast(image, self.dtype());
 }
@@ -258,10 +290,21 @@ Tensor resize(const Tensor& self, const Dims& sizes, const Factors& factors, con
       self, method.is_nearest() ? resize_nearest(self, axes, method.filter) : resize_smoothly(self, axes, method));
 }
 
+Size scaled_size(Size size, double factor) {
+  constexpr int64_t largest_exact = int64_t{1} << 26;  // Their product is exact as a double.
+  if (size.is_variable() && factor >= 1 && factor < largest_exact && factor == std::floor(factor) &&
+      size < largest_exact)
+    return size * truncate(factor);
+  const Scalar::Function scale = [](std::span<const Scalar> given) -> Scalar {
+    return truncate(given[0].to_double() * given[1].to_double());
+  };
+  return Scalar::computed(scale, {size, factor}).to_size();
+}
+
 Dims scaled_sizes(const Tensor& self, const Factors& factors) {
   check(self.dim() == std::ssize(factors) + 2, "{} scale factors do not fit the input {}", factors.size(), self);
   Dims sizes = last_sizes(self, std::ssize(factors));
-  for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = truncate(static_cast<double>(sizes[i]) * factors[i].value_or(1));
+  for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = scaled_size(sizes[i], factors[i].value_or(1));
   return sizes;
 }
 
@@ -269,6 +312,36 @@ QuantizedForm quantized_form(const Method& method, int64_t rank) {
   if (method.is_nearest()) return QuantizedForm::Integers;
   const bool is_bilinear = method.filter == Filter::Linear && rank == 2 && !method.is_antialiased;
   return is_bilinear ? QuantizedForm::Steps : QuantizedForm::None;
+}
+
+/// The tables of a resizing, as operators that a plan can call.
+void define_tables(Library& library) {
+  using Scale = std::optional<double>;
+  const auto check_sizes = [](Size from, Size to) {
+    check(bounded(from) > 0 && bounded(to) > 0, "both sizes must be positive");
+  };
+  library
+      .opaque(
+          "relight::nearest_positions(int source, int size, float? factor, int rounding) -> Tensor",
+          [](Size /*from*/, Size to) { return Tensor::meta(DType::Long, Dims{to}); },
+          [](int64_t from, int64_t to, Scale factor, int64_t code) {
+            return index_tensor(Nearest::of(code).positions({from, to, factor}));
+          })
+      .requiring(check_sizes);
+  library
+      .opaque(
+          "relight::stencil(int source, int size, float? factor, int filter, bool aligns_corners, ScalarType dtype) -> "
+          "(Tensor, Tensor)",
+          [](Size /*from*/, Size to, const IValue& /*factor*/, int64_t filter) {
+            const Dims sizes{2 * radius(static_cast<Filter>(filter)), to};
+            return std::pair(Tensor::meta(DType::Long, sizes), Tensor::meta(DType::Double, sizes));
+          },
+          [](int64_t from, int64_t to, Scale factor, int64_t filter, bool aligns_corners, DType dtype) {
+            const auto [positions, weights] =
+                make_stencil({static_cast<Filter>(filter), false, aligns_corners}, {from, to, factor}, dtype);
+            return std::pair(positions, weights);
+          })
+      .requiring(check_sizes);
 }
 
 /// Defines the overload that traces record, and the `vec` one that scripts call.
@@ -366,6 +439,7 @@ void define_old_forms(Library& library) {
 }
 
 const Family family("resizing", [](Library& library) {
+  define_tables(library);
   for (const int64_t rank : {1, 2, 3}) {
     define_upsample(library, fmt::format("upsample_nearest{}d", rank), rank, {Filter::Nearest});
     define_upsample(library, fmt::format("_upsample_nearest_exact{}d", rank), rank, {Filter::NearestExact});

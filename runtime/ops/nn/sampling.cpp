@@ -1,4 +1,4 @@
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/spatial.h"
 
 // Operators that read an image between its pixels, at positions that come from data.
@@ -18,12 +18,12 @@ struct Tap {
 
 using Taps = std::vector<Tap>;
 
-Tap make_tap(const Tensor& pixel, int64_t size, const Tensor& weight) {
+Tap make_tap(const Tensor& pixel, Size size, const Tensor& weight) {
   const Tensor is_inside = (pixel >= 0) & (pixel < size);
   return {cast(where(is_inside, pixel, 0), DType::Long), is_inside, weight};
 }
 
-Taps linear_taps(const Tensor& position, int64_t size) {
+Taps linear_taps(const Tensor& position, Size size) {
   const Tensor below = call<"aten::floor">(position);
   const Tensor fraction = position - below;
   return {make_tap(below, size, 1 - fraction), make_tap(below + 1, size, fraction)};
@@ -55,12 +55,16 @@ Tensor blend(const Tensor& source, const std::vector<Taps>& axes, const Tensors&
 
 /// One dimension of the image that a grid samples.
 struct GridAxis {
-  int64_t size;
+  Size size;
   Padding padding;
   bool aligns_corners;
 
   /// The distance in pixels between the coordinates -1 and 1.
-  double extent() const { return static_cast<double>(aligns_corners ? size - 1 : size); }
+  Size extent() const { return aligns_corners ? size - 1 : size; }
+  Scalar half_extent() const {
+    return Scalar::computed([](std::span<const Scalar> whole) -> Scalar { return whole[0].to_double() / 2; },
+                            {extent()});
+  }
   /// The position of the coordinate -1.
   double origin() const { return aligns_corners ? 0 : -0.5; }
 
@@ -86,7 +90,7 @@ struct GridAxis {
   }
 
   Taps taps(const Tensor& coordinate, Interpolation interpolation) const {
-    const Tensor position = ((coordinate + 1) * (extent() / 2)) + origin();
+    const Tensor position = ((coordinate + 1) * half_extent()) + origin();
     if (interpolation == Interpolation::Cubic) return cubic_taps(position);
     if (interpolation == Interpolation::Linear) return linear_taps(confine(position), size);
     return {make_tap(call<"aten::round">(confine(position)), size, {})};
@@ -116,9 +120,8 @@ Tensor grid_sample(const Tensor& input, const Tensor& grid, int64_t interpolatio
 }
 
 /// The coordinates of the centers of `count` pixels.
-Tensor pixel_coordinates(int64_t count, bool aligns_corners, DType dtype) {
-  return cast((iota(count) * 2) + (1 - bounded(count)), dtype) /
-         std::max<int64_t>(aligns_corners ? count - 1 : count, 1);
+Tensor pixel_coordinates(Size count, bool aligns_corners, DType dtype) {
+  return cast((iota(count) * 2) + (1 - bounded(count)), dtype) / std::max<Size>(aligns_corners ? count - 1 : count, 1);
 }
 
 Tensor affine_grid(const Tensor& theta, const Dims& sizes, bool aligns_corners) {

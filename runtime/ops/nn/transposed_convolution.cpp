@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/indexing/indexing.h"
 #include "runtime/ops/nn/convolution.h"
 #include "runtime/ops/spatial.h"

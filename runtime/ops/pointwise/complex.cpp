@@ -49,7 +49,7 @@ Tensor view_as_real(const Tensor& self) {
   check(is_complex(self.dtype()), "it needs a complex tensor, not {}", self.dtype());
   check(!self.is_conj(), "it does not work on unresolved conjugated tensors; call resolve_conj first");
   Geometry geometry = self.geometry();
-  for (int64_t& stride : geometry.strides) stride *= 2;
+  for (Size& stride : geometry.strides) stride *= 2;
   geometry.offset *= 2;
   geometry.sizes.push_back(2);
   geometry.strides.push_back(1);

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/autograd/backward.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/pointwise/formulas.h"

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/named_arguments.h"
 
 /// The operators of quantization-aware training, which stay in a model that has not been converted.

@@ -1,4 +1,4 @@
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/quantized/widening_products.h"
 #include "runtime/ops/spatial.h"
 

@@ -250,7 +250,7 @@ Tensor dequantize(const Tensor& tensor) {
 }
 
 Tensor dequantized_mean(const Tensor& self, const Dims& dims) {
-  const int64_t count = reduced_count(self, dims);
+  const Size count = reduced_count(self, dims);
   if (count % 2 == 1 || self.numel() == 0) return mean(dequantize(self), dims);
   Tensor moved = integers_of(self);
   for (int64_t i = 0; i < std::ssize(dims); ++i) moved = movedim(moved, dims[i], i);

@@ -68,7 +68,7 @@ Tensor derivative(const Tensor& self, const IValue& spacing, int64_t dim, int64_
   check(edge_order == 1 || edge_order == 2, "edge_order must be 1 or 2, but is {}", edge_order);
   check(self.dtype() != DType::Bool && self.dtype() != DType::Byte, "it is not defined for {} tensors", self.dtype());
   check(!spacing.is_tensor() || spacing.to_tensor().dim() == 1, "the coordinates must be vectors");
-  const int64_t size = self.size(dim);
+  const Size size = self.size(dim);
   check(size > edge_order, "dimension {} must have more than {} samples", dim, edge_order);
   const DType dtype = result_type(std::array<IValue, 3>{self, spacing, 1.0});
   const Tensor values = widen(cast(self, dtype));

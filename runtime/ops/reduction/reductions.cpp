@@ -28,8 +28,8 @@ Tensor mean(const Tensor& self, const Dims& dims) {
   return cast(sum(widen(self), dims) / reduced_count(self, dims), self.dtype());
 }
 
-int64_t reduced_count(const Tensor& self, const Dims& dims) {
-  int64_t count = 1;
+Size reduced_count(const Tensor& self, const Dims& dims) {
+  Size count = 1;
   for (const int64_t dim : wrap_dims(dims, self.dim())) count *= self.size(dim);
   return count;
 }

@@ -22,7 +22,7 @@ Tensor reduce(Reducer reducer, const Tensor& self, const OptionalDims& dims, boo
 }
 
 /// How many elements go into each result.
-int64_t reduced_count(const Tensor& self, const Dims& dims);
+Size reduced_count(const Tensor& self, const Dims& dims);
 
 /// Integers are summed and multiplied as Long, unless another type is asked for.
 Tensor accumulated(const Tensor& self, OptionalDType dtype);

@@ -20,7 +20,10 @@ struct Spread {
     // floats neither overflow nor vanish, and equal floats have exactly their own value as their mean.
     const Tensor center = mean(cast(self, promote_types(self.dtype(), DType::Double)), chosen);
     const Tensor deviation = is_complex(self.dtype()) ? call<"aten::abs">(self - center) : self - center;
-    const double freedom = std::max(static_cast<double>(reduced_count(self, chosen)) - correction, 0.0);
+    const Scalar::Function corrected = [](std::span<const Scalar> given) -> Scalar {
+      return std::max(given[0].to_double() - given[1].to_double(), 0.0);
+    };
+    const Scalar freedom = Scalar::computed(corrected, {reduced_count(self, chosen), correction});
     const Tensor variance = sum(deviation * deviation, chosen) / freedom;
     const Tensor spread = finish(takes_root ? root(variance) : variance, real_type(self.dtype()));
     return gives_mean ? IValue::tuple({spread, finish(center, self.dtype())}) : spread;

@@ -12,14 +12,17 @@ Scalar number(const IValue& value) { return value.is_tensor() ? item(value.to_te
 
 Scalar real_number(const IValue& value) {
   const Scalar result = number(value);
-  check(result.to_complex().imag() == 0, "the complex value {} cannot be converted to a real type", result);
+  check(result.category() != Category::Complex || result.to_complex().imag() == 0,
+        "the complex value {} cannot be converted to a real type", result);
   return result;
 }
 
-int64_t checked_int(const Scalar& value) {
-  check(value.is_integral() || std::abs(value.to_double()) < 0x1p63,
-        "{} cannot be converted to an int without overflow", value);
-  return value.to_int();
+Scalar checked_int(const Scalar& number) {
+  const Scalar::Function truncated = [](std::span<const Scalar> operands) -> Scalar {
+    check(std::abs(operands[0].to_double()) < 0x1p63, "{} cannot be converted to an int without overflow", operands[0]);
+    return operands[0].to_int();
+  };
+  return number.is_integral() ? number.converted(DType::Long) : Scalar::computed(truncated, {number});
 }
 
 bool truth(const IValue& value) {
@@ -61,10 +64,11 @@ const Family family("conversions", [](Library& library) {
   library.builtin(from("Bool", "bool", {"Tensor", "int", "float"}), truth);
   library.builtin("aten::is_nonzero(Tensor self) -> bool", truth);
   library.builtin(from("Int", "int", {"Tensor"}), [](const IValue& a) { return checked_int(real_number(a)); });
-  library.builtin(from("Int", "int", {"bool", "float", "Scalar"}), [](const Scalar& a) { return a.to_int(); });
+  library.builtin(from("Int", "int", {"bool", "float", "Scalar"}),
+                  [](const Scalar& a) { return a.converted(DType::Long); });
   library.builtin(from("Int", "int", {"str"}), parse_int);
   library.builtin(from("Float", "float", {"Tensor", "int", "bool", "Scalar"}),
-                  [](const IValue& a) { return real_number(a).to_double(); });
+                  [](const IValue& a) { return real_number(a).converted(DType::Double); });
   library.builtin(from("Float", "float", {"str"}), parse_float);
   library.builtin(from("Complex", "complex", {"Scalar"}), [](const Scalar& a) { return a.to_complex(); });
   for (const char* x : {"Tensor", "int", "float", "bool"}) {
@@ -79,12 +83,12 @@ const Family family("conversions", [](Library& library) {
   library.builtin("aten::item(Tensor self) -> Scalar", item).also("aten::_local_scalar_dense");
   library.builtin("aten::ScalarImplicit(Tensor a) -> Scalar", implicit_number);
   library.builtin("aten::FloatImplicit(Tensor a) -> float",
-                  [](const Tensor& a) { return implicit_number(a).to_double(); });
+                  [](const Tensor& a) { return implicit_number(a).converted(DType::Double); });
   library.builtin("aten::ComplexImplicit(Tensor a) -> complex",
                   [](const Tensor& a) { return implicit_number(a).to_complex(); });
   library.builtin("aten::IntImplicit(Tensor a) -> int", [](const Tensor& a) {
     check(category(a.dtype()) == Category::Integer, "a tensor of {} cannot stand for an int", a.dtype());
-    return implicit_number(a).to_int();
+    return implicit_number(a).converted(DType::Long);
   });
 });
 

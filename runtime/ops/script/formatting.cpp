@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "ir/graph/module.h"
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "ir/support/limits.h"
 #include "runtime/ops/functional.h"
 
@@ -54,7 +54,7 @@ std::vector<std::string> cell_texts(const Tensor& tensor) {
 std::string tensor_text(const Tensor& tensor) {
   const std::vector<std::string> cells = cell_texts(tensor);
   const size_t width = cells.empty() ? 0 : std::ranges::max(cells, {}, &std::string::size).size();
-  const size_t columns = tensor.dim() < 2 ? 1 : tensor.size(-1);
+  const size_t columns = tensor.dim() < 2 ? Size(1) : tensor.size(-1);
   std::string text;
   for (size_t i = 0; i < cells.size(); ++i) {
     text += fmt::format("{:>{}}{}", cells[i], width, (i + 1) % columns == 0 ? '\n' : ' ');

@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -39,10 +40,28 @@ Schemas unary(std::string_view name, std::string_view result) {
 
 bool is_complex(const Scalar& a) { return a.category() == Category::Complex; }
 
+/// Whether both are integers, of which one is variable. They are then computed with as `Size`s.
+bool are_sizes(const Scalar& a, const Scalar& b) {
+  return (a.is_variable() || b.is_variable()) && a.is_integral() && b.is_integral();
+}
+
+/// Calls `Function` in such a way that variable numbers stay variable.
+template <auto Function, class... Numbers>
+Scalar unpinned(const Numbers&... numbers) {
+  const Scalar::Function unpack = [](std::span<const Scalar> operands) {
+    return [&]<size_t... Index>(std::index_sequence<Index...>) {
+      return Scalar(Function(operands[Index]...));
+    }(std::index_sequence_for<Numbers...>());
+  };
+  return Scalar::computed(unpack, {numbers...});
+}
+
 /// Applies `operation` in the wider type of its operands. Integers wrap around.
 template <class Operation>
 Scalar arithmetic(const Scalar& a, const Scalar& b) {
   if (is_complex(a) || is_complex(b)) return Operation()(a.to_complex(), b.to_complex());
+  if (are_sizes(a, b)) return Operation()(a.to_size(), b.to_size());
+  if (a.is_variable() || b.is_variable()) return unpinned<arithmetic<Operation>>(a, b);
   if (!a.is_integral() || !b.is_integral()) return Operation()(a.to_double(), b.to_double());
   return Operation()(static_cast<uint64_t>(a.to_int()), static_cast<uint64_t>(b.to_int()));
 }
@@ -50,6 +69,8 @@ Scalar arithmetic(const Scalar& a, const Scalar& b) {
 template <class Relation>
 bool compare(const Scalar& a, const Scalar& b) {
   check(!is_complex(a) && !is_complex(b), "complex numbers have no order");
+  if (are_sizes(a, b)) return Relation()(a.to_size(), b.to_size());
+  if (a.is_variable() || b.is_variable()) return unpinned<compare<Relation>>(a, b).to_bool();
   return a.is_integral() && b.is_integral() ? Relation()(a.to_int(), b.to_int())
                                             : Relation()(a.to_double(), b.to_double());
 }
@@ -58,16 +79,17 @@ bool compare(const Scalar& a, const Scalar& b) {
 template <class Relation>
 Scalar choose(const Scalar& a, const Scalar& b) {
   const Scalar& chosen = compare<Relation>(a, b) ? a : b;
-  return a.is_integral() && b.is_integral() ? chosen : Scalar(chosen.to_double());
+  return a.is_integral() && b.is_integral() ? chosen : chosen.converted(DType::Double);
 }
 
 Scalar negate(const Scalar& a) {
   if (a.is_integral()) return arithmetic<std::minus<>>(0, a);
+  if (a.is_variable()) return unpinned<negate>(a);
   return is_complex(a) ? Scalar(-a.to_complex()) : Scalar(-a.to_double());
 }
 
 Scalar absolute(const Scalar& a) {
-  if (a.is_integral()) return a.to_int() < 0 ? negate(a) : a;
+  if (a.is_integral()) return compare<std::less<>>(a, 0) ? negate(a) : a;
   return is_complex(a) ? std::abs(a.to_complex()) : std::abs(a.to_double());
 }
 
@@ -84,12 +106,24 @@ std::pair<int64_t, int64_t> divmod(int64_t a, int64_t b) {
   return rest != 0 && (rest < 0) != (b < 0) ? std::pair(whole - 1, rest + b) : std::pair(whole, rest);
 }
 
+Size floor_quotient(Size a, Size b) {
+  const Size whole = a / b;
+  return (a < 0) != (b < 0) && whole * b != a ? whole - 1 : whole;
+}
+
+Scalar true_divide(const Scalar& a, const Scalar& b) {
+  return a.is_variable() || b.is_variable() ? unpinned<true_divide>(a, b) : a.to_double() / b.to_double();
+}
+
 Scalar floor_divide(const Scalar& a, const Scalar& b) {
+  if (are_sizes(a, b)) return floor_quotient(a.to_size(), b.to_size());
+  if (a.is_variable() || b.is_variable()) return unpinned<floor_divide>(a, b);
   if (a.is_integral() && b.is_integral()) return divmod(a.to_int(), b.to_int()).first;
   return std::floor(a.to_double() / b.to_double());
 }
 
 Scalar modulo(const Scalar& a, const Scalar& b) {
+  if (are_sizes(a, b)) return a.to_size() - (floor_quotient(a.to_size(), b.to_size()) * b.to_size());
   if (a.is_integral() && b.is_integral()) return divmod(a.to_int(), b.to_int()).second;
   return std::fmod(b.to_double() + std::fmod(a.to_double(), b.to_double()), b.to_double());
 }
@@ -119,7 +153,16 @@ int64_t to_integer(const Scalar& a) {
   return a.to_int();
 }
 
-int64_t range_length(int64_t start, int64_t end, int64_t step) {
+template <double (*Round)(double)>
+Scalar rounded(const Scalar& a) {
+  if (a.is_integral()) return a.converted(DType::Long);
+  return a.is_variable() ? unpinned<rounded<Round>>(a) : to_integer(Round(a.to_double()));
+}
+
+int64_t range_length(const Scalar& from, const Scalar& to, const Scalar& by) {
+  const int64_t start = from.to_int();
+  const int64_t end = to.to_int();
+  const int64_t step = by.to_int();
   check(step != 0, "the step of a range cannot be zero");
   if (step > 0 ? start >= end : start <= end) return 0;
   const uint64_t distance = static_cast<uint64_t>(std::max(start, end)) - static_cast<uint64_t>(std::min(start, end));
@@ -158,7 +201,7 @@ void define_arithmetic(Library& library) {
     library.builtin(binary("aten::mul", operands, widest), arithmetic<std::multiplies<>>);
   }
   library.builtin(binary("aten::div", complexes, widest), arithmetic<std::divides<>>);
-  library.builtin(binary("aten::div", reals, "float"), [](double a, double b) { return a / b; });
+  library.builtin(binary("aten::div", reals, "float"), true_divide);
   library.builtin(binary("aten::floordiv", reals, widest), floor_divide);
   library.builtin(binary("aten::remainder", reals, widest), modulo);
   library.builtin(binary("aten::__round_to_zero_floordiv", integers, "int"), quotient);
@@ -177,9 +220,12 @@ void define_arithmetic(Library& library) {
   library.builtin(unary("prim::abs", widest), absolute);
   library.composite("prim::abs(Tensor x) -> Tensor", [](const Tensor& x) { return call<"aten::abs">(x); });
 
-  library.builtin("aten::__range_length(int lo, int hi, int step) -> int", range_length);
+  library.builtin("aten::__range_length(int lo, int hi, int step) -> int",
+                  [](const Scalar& start, const Scalar& end, const Scalar& step) {
+                    return unpinned<range_length>(start, end, step);
+                  });
   library.builtin("aten::__derive_index(int index, int start, int step) -> int",
-                  [](int64_t index, int64_t start, int64_t step) {
+                  [](const Scalar& index, const Scalar& start, const Scalar& step) {
                     return arithmetic<std::plus<>>(start, arithmetic<std::multiplies<>>(index, step));
                   });
 }
@@ -204,8 +250,12 @@ using RealFunction = double (*)(double);
 using ComplexFunction = Complex (*)(const Complex&);
 
 void define_function(Library& library, std::string_view name, RealFunction real, ComplexFunction complex = nullptr) {
+  const Scalar::Function on_real = [](std::span<const Scalar> given) -> Scalar {
+    return std::bit_cast<RealFunction>(given[0].to_int())(given[1].to_double());
+  };
   const auto apply = [=](const Scalar& a) {
-    return is_complex(a) && complex ? Scalar(complex(a.to_complex())) : Scalar(real(a.to_double()));
+    return is_complex(a) && complex ? Scalar(complex(a.to_complex()))
+                                    : Scalar::computed(on_real, {std::bit_cast<int64_t>(real), a});
   };
   if (complex) library.builtin(fmt::format("aten::{}.complex(complex a) -> complex", name), apply);
   library.builtin(unary(fmt::format("aten::{}", name), "float"), apply);
@@ -241,10 +291,8 @@ void define_functions(Library& library) {
 }
 
 void define_math_module(Library& library) {
-  library.builtin(unary("aten::floor", "int"),
-                  [](const Scalar& a) { return to_integer(a.is_integral() ? a : std::floor(a.to_double())); });
-  library.builtin(unary("aten::ceil", "int"),
-                  [](const Scalar& a) { return to_integer(a.is_integral() ? a : std::ceil(a.to_double())); });
+  library.builtin(unary("aten::floor", "int"), rounded<std::floor>);
+  library.builtin(unary("aten::ceil", "int"), rounded<std::ceil>);
   const auto angle = [](const Scalar& a) { return std::arg(a.to_complex()); };
   library.builtin("aten::angle.complex(complex a) -> float", angle);
   library.builtin(unary("aten::angle", "float"), angle);

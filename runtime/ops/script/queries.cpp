@@ -1,4 +1,4 @@
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "ir/values/quantizer.h"
 #include "runtime/devices.h"
 #include "runtime/dispatch/formula.h"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/functional.h"
 
 /// Views that move, add and cut dimensions, in terms of the basic ones.

@@ -5,6 +5,7 @@
 
 #include "runtime/devices.h"
 #include "runtime/fallback/evaluate.h"
+#include "runtime/fallback/evaluate_number.h"
 #include "runtime/fallback/number_ranges.h"
 #include "runtime/fallback/overlap.h"
 #include "runtime/ops/functional.h"
@@ -56,7 +57,7 @@ Tensor contents(const Tensor& self) { return call<"relight::contents">(self); }
 
 Scalar item(const Tensor& self) {
   check(self.numel() == 1, "a tensor with {} elements is not one number", self.numel());
-  return Scalar::load(contents(self).bytes(), self.dtype());
+  return only_element(contents(self));
 }
 
 Geometry layout_for(const Tensor& self, std::optional<int64_t> format) {
@@ -76,7 +77,7 @@ Geometry layout_for(const Tensor& self, std::optional<int64_t> format) {
 
 bool is_channels_last(const Tensor& self) {
   if ((self.dim() != 4 && self.dim() != 5) || self.numel() == 0 || self.strides()[1] == 0) return false;
-  int64_t lowest = 0;
+  Size lowest = 0;
   for (Dims order = channels_last_order(self.dim()); !order.empty(); order.pop_back()) {
     const int64_t dim = order.back();
     // One pixel of one channel fits either format, and counts as contiguous.

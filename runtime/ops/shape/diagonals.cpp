@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/schemas.h"
 
@@ -12,7 +12,7 @@ using OptionalDType = std::optional<DType>;
 
 Tensor diagonal(const Tensor& self, int64_t offset, int64_t rows, int64_t columns) {
   check(wrap_dims({rows, columns}, self.dim()).size() == 2, "a diagonal needs two dimensions");
-  offset = std::clamp(offset, -self.size(rows), self.size(columns));
+  offset = std::clamp<Size>(offset, -self.size(rows), self.size(columns));
   const Tensor corner = slice(self, offset < 0 ? rows : columns, std::abs(offset), std::nullopt);
   Geometry geometry{.offset = corner.offset()};
   for (int64_t dim = 0; dim < self.dim(); ++dim) {
@@ -26,12 +26,12 @@ Tensor diagonal(const Tensor& self, int64_t offset, int64_t rows, int64_t column
 }
 
 /// For each element of a matrix, the number of its diagonal: 0 for the main one, and positive above it.
-Tensor diagonal_numbers(int64_t rows, int64_t columns) { return iota(columns) - unsqueeze(iota(rows), 1); }
+Tensor diagonal_numbers(Size rows, Size columns) { return iota(columns) - unsqueeze(iota(rows), 1); }
 
 Tensor diag_embed(const Tensor& self, int64_t offset, int64_t rows, int64_t columns) {
   const Dims dims = wrap_dims({rows, columns}, self.dim() + 1);
   check(offset > INT32_MIN && offset < INT32_MAX, "the offset {} is too large", offset);
-  const int64_t side = self.size(-1) + std::abs(offset);
+  const Size side = self.size(-1) + std::abs(offset);
   Dims sizes(self.sizes().begin(), self.sizes().end() - 1);
   for (const int64_t dim : dims) sizes.insert(sizes.begin() + dim, side);
   const Tensor result = full(sizes, 0, self.dtype());
@@ -78,17 +78,17 @@ Tensor fill_diagonal(const Tensor& self, const Scalar& value, bool wraps) {
 
 /// Defines `aten::name` and `aten::name_`, which clear what lies outside a triangle.
 void define_triangle(Library& library, std::string_view name, bool is_upper) {
-  const auto outside = [is_upper](const Tensor& self, int64_t boundary) {
+  const auto outside = [is_upper](const Tensor& self, Size boundary) {
     check(self.dim() >= 2, "it needs at least 2 dimensions, but the tensor has {}", self.dim());
     const Tensor numbers = diagonal_numbers(self.size(-2), self.size(-1));
     return is_upper ? numbers < boundary : numbers > boundary;
   };
   library.composite(fmt::format("aten::{}(Tensor self, SymInt diagonal=0) -> Tensor", name),
-                    [outside](const Tensor& self, int64_t boundary) {
+                    [outside](const Tensor& self, Size boundary) {
                       return call<"aten::masked_fill.Scalar">(self, outside(self, boundary), 0);
                     });
   library.composite(fmt::format("aten::{}_(Tensor(a!) self, SymInt diagonal=0) -> Tensor(a!)", name),
-                    [outside](const Tensor& self, int64_t boundary) {
+                    [outside](const Tensor& self, Size boundary) {
                       return call<"aten::masked_fill_.Scalar">(self, outside(self, boundary), 0);
                     });
 }
@@ -97,7 +97,7 @@ template <bool IsUpper>
 Tensor triangle_indices(int64_t rows, int64_t columns, int64_t boundary, OptionalDType dtype) {
   check(rows >= 0 && columns >= 0, "the sizes must not be negative, but are {} and {}", rows, columns);
   std::vector<int64_t> pairs;
-  boundary = std::clamp(boundary, -bounded(rows), bounded(columns));
+  boundary = std::clamp<Size>(boundary, -bounded(rows), bounded(columns));
   for (int64_t row = 0; row < rows; ++row) {
     const int64_t first = IsUpper ? std::clamp<int64_t>(row + boundary, 0, columns) : 0;
     const int64_t end = IsUpper ? columns : std::clamp<int64_t>(row + boundary + 1, 0, columns);

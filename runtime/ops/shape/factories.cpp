@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/devices.h"
 #include "runtime/fallback/number_ranges.h"
 #include "runtime/ops/functional.h"
@@ -38,7 +38,20 @@ Tensor as_element(const IValue& value, DType dtype) {
   return cast(given, dtype);
 }
 
-Tensor iota(int64_t count) { return call<"relight::iota">(count); }
+Tensor iota(Size count) {
+  // Capture cannot compute a range of variable length, but generated code can read it from this constant.
+  constexpr int64_t table_length = 1 << 16;
+  if (!count.is_variable() || !assume_below(count, table_length)) return call<"relight::iota">(count);
+  static const Tensor table = [] {
+    const auto numbers = std::make_shared<std::array<int64_t, table_length>>();  // No budget pays for it.
+    std::iota(numbers->begin(), numbers->end(), 0);
+    const auto storage =
+        std::make_shared<Storage>(reinterpret_cast<std::byte*>(numbers->data()), sizeof *numbers, numbers);
+    storage->is_frozen = true;
+    return Tensor(storage, DType::Long, Geometry::contiguous({table_length}));
+  }();
+  return clone(narrow(table, 0, 0, count));
+}
 
 Tensor index_tensor(const std::vector<int64_t>& elements) {
   const Tensor tensor = Tensor::empty(DType::Long, Dims{std::ssize(elements)});
@@ -73,7 +86,7 @@ void define_filled(Library& library, std::string_view name, int value, std::stri
 Tensor zeros_strided(const Dims& sizes, const Dims& strides, DType dtype) {
   check(sizes.size() == strides.size(), "the sizes {} and strides {} differ in length", sizes, strides);
   const Geometry geometry{sizes, strides};
-  return full(Dims{geometry.numel() == 0 ? 0 : geometry.span()}, 0, dtype).view(geometry);
+  return full(Dims{geometry.span()}, 0, dtype).view(geometry);
 }
 
 /// Appends the numbers in nested lists to `elements`, checking that the nesting has these `sizes`.
@@ -89,6 +102,10 @@ void collect(const IValue& data, const Dims& sizes, size_t depth, std::vector<Sc
 }
 
 Tensor tensor_from(const IValue& data, OptionalDType dtype, std::optional<Device> device) {
+  if (data.is_number()) {
+    const Scalar number = data.to_scalar();
+    return to_device(Tensor::scalar(number, dtype.value_or(number.default_dtype())), device.value_or(Device()));
+  }
   Dims sizes;
   TypePtr type = data.type();
   for (const IValue* first = &data; type->is(TypeKind::List); type = type->element()) {
@@ -122,7 +139,7 @@ const Family family("factories", [](Library& library) {
           })
       .is(Primitive::Empty);
   library.opaque(
-      "relight::iota(int count) -> Tensor", [](int64_t count) { return Tensor::meta(DType::Long, Dims{count}); },
+      "relight::iota(int count) -> Tensor", [](Size count) { return Tensor::meta(DType::Long, Dims{count}); },
       [](int64_t count) {
         const Tensor result = Tensor::empty(DType::Long, Dims{count});
         std::iota(result.data<int64_t>(), result.data<int64_t>() + count, int64_t{0});

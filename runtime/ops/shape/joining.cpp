@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/fallback/number_ranges.h"
 #include "runtime/ops/schemas.h"
 #include "runtime/ops/spatial.h"
@@ -20,7 +20,7 @@ Tensor cat(const Tensors& tensors, int64_t dim) {
 
   dim = wrap_dim(dim, parts[0].dim());
   Dims sizes = parts[0].sizes();
-  int64_t total = 0;
+  Size total = 0;
   for (const Tensor& part : parts) {
     sizes[dim] = part.size(dim);
     check(part.sizes() == sizes, "the tensors may differ only in dimension {}, but are {} and {}", dim,
@@ -30,7 +30,7 @@ Tensor cat(const Tensors& tensors, int64_t dim) {
   sizes[dim] = total;
   const bool is_image = std::ranges::all_of(parts, is_channels_last);
   const Tensor result = empty(is_image ? Geometry::channels_last(sizes) : Geometry::contiguous(sizes), dtype);
-  int64_t start = 0;
+  Size start = 0;
   for (const Tensor& part : parts)
     copy_(narrow(result, dim, std::exchange(start, start + part.size(dim)), part.size(dim)), part);
   return result;
@@ -54,15 +54,15 @@ Tensor stack(const Tensors& tensors, int64_t dim) {
 Tensor constant_pad(const Tensor& self, const Dims& pads, const Scalar& value) {
   check(pads.size() % 2 == 0 && std::ssize(pads) <= 2 * self.dim(), "the padding {} does not fit the input {}", pads,
         self);
-  for (const int64_t amount : pads) bounded(amount);
+  for (const Size amount : pads) bounded(amount);
   Tensor kept = self;
   Dims sizes = self.sizes();
   for (int64_t i = 0, dim = self.dim() - 1; i < std::ssize(pads); i += 2, --dim) {
-    const int64_t cut = std::max<int64_t>(-pads[i], 0);
-    kept = narrow(kept, dim, cut, sizes[dim] - cut - std::max<int64_t>(-pads[i + 1], 0));
+    const Size cut = std::max<Size>(-pads[i], 0);
+    kept = narrow(kept, dim, cut, sizes[dim] - cut - std::max<Size>(-pads[i + 1], 0));
     sizes[dim] += pads[i] + pads[i + 1];
   }
-  if (std::ranges::none_of(pads, [](int64_t amount) { return amount > 0; })) return clone(kept);
+  if (std::ranges::none_of(pads, [](Size amount) { return amount > 0; })) return clone(kept);
   check_fill(value, self.dtype(), numel(sizes));
   const Tensor result =
       empty(is_channels_last(self) ? Geometry::channels_last(sizes) : Geometry::contiguous(sizes), self.dtype());
@@ -71,7 +71,7 @@ Tensor constant_pad(const Tensor& self, const Dims& pads, const Scalar& value) {
   Tensor interior = result;
   for (int64_t i = std::ssize(pads) - 2; i >= 0; i -= 2) {
     const int64_t dim = self.dim() - 1 - (i / 2);
-    const int64_t begin = std::max<int64_t>(pads[i], 0);
+    const Size begin = std::max<Size>(pads[i], 0);
     copy_(slice(interior, dim, 0, begin), fill);
     copy_(slice(interior, dim, begin + kept.size(dim), std::nullopt), fill);
     interior = narrow(interior, dim, begin, kept.size(dim));
@@ -90,6 +90,17 @@ int64_t source_position(std::string_view mode, int64_t position, int64_t size) {
   return mode == "reflect" ? margin - std::abs(margin - std::abs(position)) : (position + size) % size;
 }
 
+/// The same for all positions from `-before` to `size + after`, computed from a range so that `size` can be variable.
+Tensor source_positions(std::string_view mode, Size before, Size size, Size after) {
+  const Size margin = mode == "reflect" ? size - 1 : size;
+  check(mode == "replicate" || (before <= margin && after <= margin),
+        "the padding is too large for a dimension of size {}", size);
+  const Tensor positions = iota(before + size + after) - before;
+  if (mode == "replicate") return call<"aten::clamp">(positions, 0, size - 1);
+  if (mode == "reflect") return margin - call<"aten::abs">(margin - call<"aten::abs">(positions));
+  return where(positions < 0, positions + size, where(positions < size, positions, positions - size));
+}
+
 Tensor pad(const Tensor& self, const Dims& pads, const std::string& mode, std::optional<double> value) {
   if (mode == "constant") return constant_pad(self, pads, value.value_or(0));
   check(mode == "reflect" || mode == "replicate" || mode == "circular", "unknown padding mode '{}'", mode);
@@ -97,9 +108,13 @@ Tensor pad(const Tensor& self, const Dims& pads, const std::string& mode, std::o
   const int64_t rank = std::ssize(pads) / 2;
   check(pads.size() % 2 == 0 && rank >= 1 && rank <= 3, "the padding {} is not for 1, 2 or 3 dimensions", pads);
   mode == "circular" ? check_spatial_rank(self, rank) : check_image(self, rank);
-  for (const int64_t amount : pads) bounded(amount);
+  for (const Size amount : pads) bounded(amount);
   Tensor result = self;
   for (int64_t i = 0, dim = self.dim() - 1; i < std::ssize(pads); i += 2, --dim) {
+    if (self.size(dim).is_variable() && pads[i] >= 0 && pads[i + 1] >= 0) {
+      result = index_select(result, dim, source_positions(mode, pads[i], self.size(dim), pads[i + 1]));
+      continue;
+    }
     // A circle is closed after cropping, but a reflection also shows what was cropped.
     const int64_t first = mode == "circular" ? std::max<int64_t>(-pads[i], 0) : 0;
     const int64_t size = self.size(dim) - first - (mode == "circular" ? std::max<int64_t>(-pads[i + 1], 0) : 0);

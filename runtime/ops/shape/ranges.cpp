@@ -18,20 +18,37 @@ double steps_in(const Scalar& start, const Scalar& end, const Scalar& step) {
   return count;
 }
 
-Tensor progression(const Scalar& start, const Scalar& step, int64_t count, DType dtype) {
+Size length_of_range(const Scalar& start, const Scalar& end, const Scalar& step) {
+  // Doubles hold these exactly, so integers give the same length, and one that the tape can compare with others.
+  const auto is_exact = [](const Scalar& number) {
+    constexpr int64_t limit = int64_t{1} << 40;
+    return number.is_integral() && number.to_size() > -limit && number.to_size() < limit;
+  };
+  const bool is_variable = start.is_variable() || end.is_variable();
+  if (is_variable && is_exact(start) && is_exact(end) && is_exact(step) && step.to_size() > 0 &&
+      end.to_size() >= start.to_size())
+    return ceil_div(end.to_size() - start.to_size(), step.to_size());
+  const Scalar::Function length = [](std::span<const Scalar> range) -> Scalar {
+    return truncate(std::ceil(steps_in(range[0], range[1], range[2])));
+  };
+  return Scalar::computed(length, {start, end, step}).to_size();
+}
+
+Tensor progression(const Scalar& start, const Scalar& step, Size count, DType dtype) {
   Tensor values = cast(iota(count), start.is_integral() && step.is_integral() ? DType::Long : DType::Double);
-  if (step != 1) values = values * step;
-  if (start != 0) values = values + start;
+  if (step.is_variable() || step != 1) values = values * step;
+  if (start.is_variable() || start != 0) values = values + start;
   return cast(values, dtype);
 }
 
 Tensor arange(const Scalar& start, const Scalar& end, const Scalar& step, OptionalDType dtype) {
   const bool are_integers = start.is_integral() && end.is_integral() && step.is_integral();
   const DType type = dtype.value_or(are_integers ? DType::Long : DType::Float);
-  const int64_t count = truncate(std::ceil(steps_in(start, end, step)));
-  if (type == DType::Long && !are_integers) return arange(start.to_int(), end.to_int(), step.to_int(), type);
-  return is_integral(type) ? progression(start.to_int(), step.to_int(), count, type)
-                           : progression(start, step, count, type);
+  const Size count = length_of_range(start, end, step);
+  if (!is_integral(type)) return progression(start, step, count, type);
+  const auto whole = [](const Scalar& number) { return number.converted(DType::Long); };
+  if (type == DType::Long && !are_integers) return arange(whole(start), whole(end), whole(step), type);
+  return progression(whole(start), whole(step), count, type);
 }
 
 /// Unlike `arange`, it includes the end.
@@ -47,7 +64,7 @@ DType spaced_type(const IValue& start, const IValue& end, OptionalDType dtype) {
 }
 
 /// Computes in double precision, between ends that are first rounded to `dtype`.
-Tensor evenly_spaced(const IValue& start, const IValue& end, int64_t count, DType dtype) {
+Tensor evenly_spaced(const IValue& start, const IValue& end, Size count, DType dtype) {
   check(count >= 0, "the number of steps must not be negative, but is {}", count);
   const auto rounded = [&](const IValue& value) {
     const Tensor tensor = value.is_tensor() ? cast(value.to_tensor(), dtype) : as_element(value, dtype);
@@ -83,12 +100,12 @@ void define_ranges(Library& library) {
                     [](const Tensor& like, int64_t dim) { return iota(like.size(dim)); });
   library.composite(factory("range.step(Scalar start, Scalar end, Scalar step=1"), range);
 
-  library.composite(spaced("linspace"), [](const IValue& start, const IValue& end, int64_t count, OptionalDType dtype) {
+  library.composite(spaced("linspace"), [](const IValue& start, const IValue& end, Size count, OptionalDType dtype) {
     const DType type = spaced_type(start, end, dtype);
     return cast(evenly_spaced(start, end, count, type), type);
   });
   library.composite(spaced("logspace", ", float base=10."),
-                    [](const IValue& start, const IValue& end, int64_t count, double base, OptionalDType dtype) {
+                    [](const IValue& start, const IValue& end, Size count, double base, OptionalDType dtype) {
                       const DType type = spaced_type(start, end, dtype);
                       return cast(call<"aten::pow.Scalar">(base, evenly_spaced(start, end, count, type)), type);
                     });

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/shape/copies.h"
 
@@ -38,7 +38,7 @@ Tensor merge_pairs(const Tensor& tensor) {
 Tensor repeat(const Tensor& self, const Dims& counts) {
   const int64_t rank = std::ssize(counts);
   check(rank >= self.dim(), "there are {} counts for a tensor of {} dimensions", rank, self.dim());
-  check(std::ranges::all_of(counts, [](int64_t count) { return count >= 0; }), "a count in {} is negative", counts);
+  check(std::ranges::all_of(counts, [](Size count) { return count >= 0; }), "a count in {} is negative", counts);
   const Dims sizes = with_leading_ones(self.sizes(), rank);
   const Dims all = interleave(counts, sizes);
   const Tensor copies = expand(view(self, interleave(Dims(rank, 1), sizes)), all);
@@ -55,7 +55,7 @@ Tensor kron(const Tensor& a, const Tensor& b) {
 Tensor flip(const Tensor& self, const Dims& dims) {
   Tensor result = self;
   for (const int64_t dim : wrap_dims(dims, self.dim())) {
-    const int64_t size = self.size(dim);
+    const Size size = self.size(dim);
     if (size > 1) result = index_select(result, dim, size - 1 - iota(size));
   }
   return laid_out_like(self, result);
@@ -67,7 +67,7 @@ Tensor roll(const Tensor& self, const Dims& shifts, const Dims& dims) {
   if (self.numel() == 0) return clone(self);
   Tensor result = self;
   for (size_t i = 0; i < dims.size(); ++i) {
-    const int64_t cut = -(shifts[i] % self.size(dims[i]));
+    const Size cut = -(shifts[i] % self.size(dims[i]));
     result = cat({slice(result, dims[i], cut, std::nullopt), slice(result, dims[i], 0, cut)}, dims[i]);
   }
   return result;

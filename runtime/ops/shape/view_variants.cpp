@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/shape/copies.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/schemas.h"
 
@@ -11,7 +11,7 @@ namespace relight {
 namespace {
 
 /// `sizes`, with a -1 replaced by whatever gives `count` elements.
-Dims infer_sizes(Dims sizes, int64_t count) {
+Dims infer_sizes(Dims sizes, Size count) {
   const Dims given = sizes;
   if (const auto free = std::ranges::find(sizes, -1); free != sizes.end()) {
     *free = 1;
@@ -28,11 +28,11 @@ void erase_dim(Geometry& geometry, int64_t dim) {
   geometry.strides.erase(geometry.strides.begin() + dim);
 }
 
-std::vector<Tensor> split_evenly(const Tensor& self, int64_t size, int64_t dim) {
-  const int64_t total = self.size(dim);
+std::vector<Tensor> split_evenly(const Tensor& self, Size size, int64_t dim) {
+  const Size total = self.size(dim);
   check(size > 0 || (size == 0 && total == 0), "the size of the parts must be positive, but is {}", size);
   size = std::min(size, total);
-  const int64_t count = total == 0 ? 1 : ceil_div(total, size);
+  const int64_t count = total == 0 ? 1 : int64_t{ceil_div(total, size)};
   require_room<Geometry>(count);
   Dims sizes(count, size);
   sizes.back() = total - (size * (std::ssize(sizes) - 1));
@@ -70,7 +70,8 @@ std::optional<Tensor> try_view(const Tensor& self, const Dims& sizes) {
   if (self.is_contiguous()) return self.view({target.sizes, target.strides, self.offset()});
   std::optional<Geometry> geometry = remap(target, Geometry::contiguous(self.sizes()), self.geometry());
   if (!geometry) return std::nullopt;
-  for (int64_t dim = target.rank() - 1, inner = self.strides().back(); dim >= 0; --dim) {
+  Size inner = self.strides().back();
+  for (int64_t dim = target.rank() - 1; dim >= 0; --dim) {
     if (target.sizes[dim] == 1) geometry->strides[dim] = inner;
     inner = geometry->strides[dim] * target.sizes[dim];
   }
@@ -125,7 +126,7 @@ Tensor movedim(const Tensor& self, int64_t from, int64_t to) {
 Tensor unsqueeze(const Tensor& self, int64_t dim) {
   dim = wrap_dim(dim, self.dim() + 1);
   Geometry geometry = self.geometry();
-  const int64_t stride = dim == self.dim() ? 1 : geometry.sizes[dim] * geometry.strides[dim];
+  const Size stride = dim == self.dim() ? Size(1) : geometry.sizes[dim] * geometry.strides[dim];
   geometry.sizes.insert(geometry.sizes.begin() + dim, 1);
   geometry.strides.insert(geometry.strides.begin() + dim, stride);
   return self.view(std::move(geometry));
@@ -146,8 +147,8 @@ Tensor unflatten(const Tensor& self, int64_t dim, const Dims& sizes) {
   return view(self, all);
 }
 
-Tensor select(const Tensor& self, int64_t dim, int64_t index) {
-  const int64_t size = self.size(dim);
+Tensor select(const Tensor& self, int64_t dim, Size index) {
+  const Size size = self.size(dim);
   check(index >= -size && index < size, "index {} is out of range for dimension {} with size {}", index, dim, size);
   Geometry geometry = self.geometry();
   geometry.offset += (index < 0 ? index + size : index) * self.stride(dim);
@@ -155,13 +156,13 @@ Tensor select(const Tensor& self, int64_t dim, int64_t index) {
   return self.view(std::move(geometry));
 }
 
-Tensor slice(const Tensor& self, int64_t dim, std::optional<int64_t> start, std::optional<int64_t> end, int64_t step) {
+Tensor slice(const Tensor& self, int64_t dim, std::optional<Size> start, std::optional<Size> end, int64_t step) {
   check(step > 0, "slice step must be positive, but is {}", step);
-  const int64_t size = self.size(dim);
-  const auto position = [&](int64_t index) { return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size); };
-  const int64_t first = position(start.value_or(0));
-  const int64_t length = std::max<int64_t>(position(end.value_or(size)) - first, 0);
-  step = std::min(step, std::max<int64_t>(size, 1));
+  const Size size = self.size(dim);
+  const auto position = [&](Size index) { return std::clamp<Size>(index < 0 ? index + size : index, 0, size); };
+  const Size first = position(start.value_or(0));
+  const Size length = std::max<Size>(position(end.value_or(size)) - first, 0);
+  if (step > 1 && step > size) step = std::max<int64_t>(size, 1);
   dim = wrap_dim(dim, self.dim());
   Geometry geometry = self.geometry();
   geometry.offset += first * geometry.strides[dim];
@@ -170,19 +171,19 @@ Tensor slice(const Tensor& self, int64_t dim, std::optional<int64_t> start, std:
   return self.view(std::move(geometry));
 }
 
-Tensor narrow(const Tensor& self, int64_t dim, int64_t start, int64_t length) {
-  const int64_t size = self.size(dim);
-  const int64_t first = start < 0 ? start + size : start;
+Tensor narrow(const Tensor& self, int64_t dim, Size start, Size length) {
+  const Size size = self.size(dim);
+  const Size first = start < 0 ? start + size : start;
   check(first >= 0 && length >= 0 && first <= size - length, "start ({}) + length ({}) exceeds dimension size ({})",
         start, length, size);
   return slice(self, dim, first, first + length);
 }
 
-Tensor unfold(const Tensor& self, int64_t dim, int64_t size, int64_t step, int64_t dilation) {
+Tensor unfold(const Tensor& self, int64_t dim, Size size, Size step, int64_t dilation) {
   check(step > 0 && dilation > 0 && size >= 0, "a window needs a size, and a positive step and dilation");
   if (self.dim() == 0) return narrow(unsqueeze(self, 0), 0, 0, size);
   dim = wrap_dim(dim, self.dim());
-  const int64_t reach = size == 0 ? 0 : window_reach(size, dilation);
+  const Size reach = size == 0 ? size : window_reach(size, dilation);
   check(reach <= self.sizes()[dim], "a window of {} does not fit in a dimension of size {}", reach, self.sizes()[dim]);
   Geometry geometry = self.geometry();
   geometry.sizes.push_back(size);
@@ -194,8 +195,8 @@ Tensor unfold(const Tensor& self, int64_t dim, int64_t size, int64_t step, int64
 
 std::vector<Tensor> split(const Tensor& self, const Dims& sizes, int64_t dim) {
   std::vector<Tensor> parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
+  Size start = 0;
+  for (const Size size : sizes) {
     parts.push_back(narrow(self, dim, start, size));
     start += size;
   }
@@ -205,8 +206,8 @@ std::vector<Tensor> split(const Tensor& self, const Dims& sizes, int64_t dim) {
 
 std::vector<Tensor> chunk(const Tensor& self, int64_t chunks, int64_t dim) {
   check(chunks > 0, "the number of chunks must be positive, but is {}", chunks);
-  const int64_t total = self.size(dim);
-  if (total > 0) return split_evenly(self, ceil_div(total, std::min(chunks, total)), dim);
+  const Size total = self.size(dim);
+  if (total > 0) return split_evenly(self, ceil_div(total, std::min<Size>(chunks, total)), dim);
   require_room<Geometry>(chunks);
   return split(self, Dims(chunks, 0), dim);
 }
@@ -250,20 +251,19 @@ const Family family("views", [](Library& library) {
                [](const Tensor& self, int64_t dim) { return squeeze(self, {dim}); });
   library.view("aten::squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", squeeze);
   library.view("aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)",
-               [](const Tensor& self, int64_t dim, int64_t index) { return select(self, dim, index); });
+               [](const Tensor& self, int64_t dim, Size index) { return select(self, dim, index); });
   library.view(
       "aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)",
       slice);
   library.view("aten::narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)", narrow);
   library.composite("aten::narrow.Tensor(Tensor(a) self, int dim, Tensor start, SymInt length) -> Tensor(a)",
-                    [](const Tensor& self, int64_t dim, const Tensor& start, int64_t length) {
+                    [](const Tensor& self, int64_t dim, const Tensor& start, Size length) {
                       check(start.dim() == 0 && category(start.dtype()) == Category::Integer,
                             "the start must be one integer, but is {}", start);
-                      return narrow(self, dim, item(start).to_int(), length);
+                      return narrow(self, dim, item(start).to_size(), length);
                     });
-  library.view(
-      "aten::unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)",
-      [](const Tensor& self, int64_t dim, int64_t size, int64_t step) { return unfold(self, dim, size, step); });
+  library.view("aten::unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)",
+               [](const Tensor& self, int64_t dim, Size size, Size step) { return unfold(self, dim, size, step); });
   library
       .view(
           "aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)",

@@ -116,13 +116,13 @@ def test_an_argument_keeps_its_sizes(load):
 
 
 def test_planning_keeps_within_a_memory_cap():
-    weights = {"w": floats(8, 8), "h": floats(1, 1, 8)}
-    call = "torch.rnn_tanh(x, self.h, [self.w, self.w], False, 1, 0., False, False, False)"
-    model = relight.load(archive(Module(f"def forward(self, x: Tensor) -> Tensor:\n  return {call}[1]", weights)))
+    model = relight.load(
+        archive(Module("def forward(self, x: Tensor) -> Tensor:\n  return torch.cat(torch.unbind(x))"))
+    )
     x = floats(2000, 1, 8)
     with relight.Budget(memory=8 << 20):
         capped = model(x)
     assert model.compile_statistics()["plans"] == 0
-    assert capped.shape == (1, 1, 8)
+    assert capped.shape == (2000, 8)
     model(x[:10])
     assert model.compile_statistics()["plans"] == 1

@@ -194,18 +194,18 @@ def test_a_dict_whose_edges_change_at_each_call_stays_one_plan():
             forces = model({"x": X, "edges": np.zeros(count, np.int64)})
         np.testing.assert_allclose(forces, [count * np.cos(X[0]), 0, 0], rtol=1e-5)
     assert model.compile_statistics()["plans"] == 38
+    assert model.compile_statistics()["captures"] == 1
     assert "fell back" not in str(profile)
 
 
-def test_a_long_gradient_of_tiny_tensors_is_planned_only_for_shapes_that_come_again():
-    layers = "y = torch.sin(torch.add(y, torch.mean(y))); " * 60
-    model = relight.load(archive(function(f"{MARK}y = x; {layers}return {grad('y')}")))
-    results = [model(np.ones(count, np.float32)) for count in range(20, 30)]
-    assert model.compile_statistics()["plans"] == 3
-    np.testing.assert_allclose(model(np.ones(29, np.float32)), results[-1], rtol=1e-3)
-    model.prepare(np.ones(30, np.float32))
-    model(np.ones(100_000, np.float32))
-    assert model.compile_statistics()["plans"] == 6
+def test_a_long_gradient_is_captured_once_for_all_sizes():
+    layers = "y = torch.sin(torch.add(y, torch.mean(y))); " * 20
+    data = archive(function(f"{MARK}y = x; {layers}return {grad('y')}"))
+    model, reference = relight.load(data), relight.load(data, opt_level=0)
+    for count in range(20, 30):
+        x = np.linspace(0, 1, count)
+        np.testing.assert_allclose(model(x), reference(x), rtol=1e-6, atol=1e-12)
+    assert model.compile_statistics()["captures"] == 1
 
 
 def test_an_edge_to_a_missing_atom_is_an_error(load):

@@ -43,7 +43,7 @@ class Drawer {
     const DType dtype = data_.PickValueInArray(
         {DType::Float, DType::Float, DType::Float, DType::Long, DType::Long, DType::Bool, DType::ComplexFloat});
     Dims sizes(data_.ConsumeIntegralInRange(0, 5));
-    for (int64_t& size : sizes) size = data_.PickValueInArray({2, 2, 2, 2, 1, 1, 3, 0});
+    for (Size& size : sizes) size = data_.PickValueInArray({2, 2, 2, 2, 1, 1, 3, 0});
     const Tensor result = Tensor::empty(dtype, sizes);
     const std::array<Scalar, 2> elements{of(*Type::of(TypeKind::Number)).to_scalar(), integer()};
     size_t count = 0;

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "ir/support/extents.h"
+#include "ir/sizes/extents.h"
 #include "runtime/ops/indexing/indexing.h"
 #include "runtime/ops/nn/losses/losses.h"
 

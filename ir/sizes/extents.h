@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "ir/budget.h"
-#include "ir/support/error.h"
+#include "ir/sizes/size.h"
 
 /// Arithmetic on the sizes, strides and paddings that a model chooses.
 namespace relight {
@@ -12,20 +12,20 @@ namespace relight {
 inline constexpr int64_t largest_extent = int64_t{1} << 60;
 
 /// `value`. Throws if it is further from zero than `largest_extent`.
-inline int64_t bounded(int64_t value) {
+inline Size bounded(Size value) {
   check(value >= -largest_extent && value <= largest_extent, "{} would overflow a tensor's sizes", value);
   return value;
 }
 
 /// Returns `a * b`, which is checked in the same way.
-inline int64_t bounded_product(int64_t a, int64_t b) {
-  int64_t product = 0;
-  check(!__builtin_mul_overflow(a, b, &product), "{} times {} would overflow a tensor's sizes", a, b);
-  return bounded(product);
+inline Size bounded_product(Size a, Size b) {
+  const std::optional<Size> product = checked_product(a, b);
+  if (!product) fail("{} times {} would overflow a tensor's sizes", a, b);
+  return bounded(*product);
 }
 
 /// The number of elements from the first tap of a window to its last.
-inline int64_t window_reach(int64_t taps, int64_t dilation) { return bounded_product(bounded(taps) - 1, dilation) + 1; }
+inline Size window_reach(Size taps, Size dilation) { return bounded_product(bounded(taps) - 1, dilation) + 1; }
 
 /// Throws unless `count` values of type `T` fit in this thread's budgets. For memory that is not in proportion to a
 /// tensor which has been allocated already.

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <variant>
+#include <vector>
+
+#include "runtime/plan/plan.h"
+#include "runtime/plan/plan_parts.h"
+#include "runtime/plan/step_summary.h"
+#include "runtime/plan/workspace.h"
+#include "runtime/target.h"
+
+namespace relight {
+
+/// The steps of a region that the host's threads run, in terms of its variable sizes. Its instances are `HostPlan`s.
+/// It must be held by a `shared_ptr`.
+class HostTemplate final : public PlanTemplate, public std::enable_shared_from_this<HostTemplate> {
+ public:
+  /// `graph` has been through `lower_region`, and `written` is as for `Plan`.
+  HostTemplate(const Graph& graph, std::vector<size_t> written, HostTarget& target, Workspace& workspace);
+
+  std::shared_ptr<const Plan> instance(SizeValues values) const override;
+  int64_t bytes() const override { return bytes_ + memory_.own_bytes; }
+
+ private:
+  friend class HostPlan;
+  class Builder;
+
+  struct KernelStep {
+    KernelFunction function;
+    std::vector<uint32_t> bases;  ///< The `Address::base` of each operand.
+    size_t first_word;            ///< Where the offsets of its operands start in `words_`. Its parameters follow them.
+    Size tasks, cycles, scratch_bytes;
+  };
+
+  /// A `prim::Recurrence`. Its body's arena is the scratch memory of the thread that runs it.
+  struct RecurrenceStep {
+    /// A tensor of which each trip takes one item.
+    struct Items {
+      Address first;
+      Size stride;  ///< It counts bytes.
+    };
+
+    size_t body;  ///< The position of its template in `bodies_`.
+    Size count;
+    bool is_reversed;
+    Items sequence;
+    std::vector<Address> others;  ///< The first state, and then the parameters.
+    std::vector<Items> states;
+  };
+
+  struct Step {
+    std::variant<KernelStep, RecurrenceStep, DispatchStep> work;
+    int64_t lane;  ///< It is -1 for none.
+  };
+
+  Workspace& workspace_;
+  std::vector<size_t> written_;
+  std::vector<Step> steps_;
+  std::vector<StepOutline> outlines_;  ///< The outline of each step.
+  VariableWords words_;
+  std::vector<std::shared_ptr<const HostTemplate>> bodies_;
+  PlanMemory memory_;
+  Size arena_bytes_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace relight

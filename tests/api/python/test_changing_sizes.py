@@ -1,0 +1,70 @@
+"""Preparing for ranges of sizes, and finding what pins one."""
+
+import numpy as np
+import pytest
+
+import relight
+from archives import Module, archive
+from models import assert_close, floats
+
+TABLE = floats(10, 4)
+ENCODER = Module(
+    """
+    def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
+      words = torch.mul(torch.embedding(self.table, ids), torch.unsqueeze(mask, 2))
+      return torch.mean(torch.tanh(words), [1])
+    """,
+    {"table": TABLE},
+)
+IDS, MASK = np.array([[1, 9, 3]]), np.ones((1, 3), np.float32)
+
+
+def test_no_size_in_a_prepared_range_captures_or_compiles():
+    model = relight.load(archive(ENCODER))
+    rows, lengths = (1, 4), (1, 40)
+    model.prepare(IDS, mask=MASK, sizes={(0, 0): rows, ("mask", 0): rows, (0, 1): lengths, ("mask", -1): lengths})
+    prepared = model.compile_statistics()
+    random = np.random.default_rng(0)
+    for shape in [(count, length) for count in range(1, 5) for length in range(1, 41)]:
+        ids, mask = random.integers(10, size=shape), floats(*shape)
+        assert_close(model(ids, mask), np.tanh(TABLE[ids] * mask[:, :, None]).mean(1))
+    figures = model.compile_statistics()
+    assert (figures["captures"], figures["kernels"]) == (prepared["captures"], prepared["kernels"])
+    assert figures["plans"] >= 160
+
+
+@pytest.mark.parametrize(
+    ("sizes", "text"),
+    [
+        ({(2, 0): (1, 4)}, "argument 2"),
+        ({(0, 2): (1, 4)}, "dimension 2"),
+        ({(0, 0): (4, 1)}, "no sizes from 4 to 1"),
+        ({(0, 0): 4}, "must map"),
+    ],
+)
+def test_a_range_that_names_nothing_is_refused(sizes, text):
+    with pytest.raises(relight.Error, match=text):
+        relight.load(archive(ENCODER)).prepare(IDS, MASK, sizes=sizes)
+
+
+def test_a_model_keeps_its_own_argument_called_sizes():
+    source = "def forward(self, x: Tensor, sizes: Dict[str, int]) -> Tensor:\n  return torch.mul(x, sizes['n'])"
+    model = relight.load(archive(Module(source)))
+    model.prepare(MASK, sizes={"n": 2})
+    assert model.compile_statistics()["plans"] == 1
+
+
+def test_the_profile_names_the_line_that_pins_a_size():
+    source = """
+        def forward(self, x: Tensor) -> Tensor:
+          y = torch.relu(x)
+          return torch.stack(torch.unbind(y), 1)
+        """
+    model = relight.load(archive(Module(source)))
+    model(TABLE)
+    with relight.profile() as profile:
+        model(TABLE)
+    (pin,) = profile.summary()["pins"]
+    assert pin["name"] == "aten::unbind"
+    assert f"aten::unbind at {pin['source']}" in str(profile)
+    assert pin["source"].rpartition(":")[2].isdigit()
