@@ -54,10 +54,10 @@ class Polynomial {
   std::vector<Monomial> terms_;
 };
 
-/// The quotient, rounded down.
+/// The quotient, rounded down. On variable sizes of one sign, it leaves no guard on the remainder.
 template <class Integer>
 Integer floor_div(Integer a, Integer b) {
-  return (a / b) - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+  return (a / b) - ((a < 0) != (b < 0) && a % b != 0 ? 1 : 0);
 }
 
 /// `a * b + c`. Throws an `Error` if that overflows, or lies further from zero than any size.

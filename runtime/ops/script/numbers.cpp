@@ -3,6 +3,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "ir/sizes/polynomial.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {
@@ -106,24 +107,19 @@ std::pair<int64_t, int64_t> divmod(int64_t a, int64_t b) {
   return rest != 0 && (rest < 0) != (b < 0) ? std::pair(whole - 1, rest + b) : std::pair(whole, rest);
 }
 
-Size floor_quotient(Size a, Size b) {
-  const Size whole = a / b;
-  return (a < 0) != (b < 0) && whole * b != a ? whole - 1 : whole;
-}
-
 Scalar true_divide(const Scalar& a, const Scalar& b) {
   return a.is_variable() || b.is_variable() ? unpinned<true_divide>(a, b) : a.to_double() / b.to_double();
 }
 
 Scalar floor_divide(const Scalar& a, const Scalar& b) {
-  if (are_sizes(a, b)) return floor_quotient(a.to_size(), b.to_size());
+  if (are_sizes(a, b)) return floor_div(a.to_size(), b.to_size());
   if (a.is_variable() || b.is_variable()) return unpinned<floor_divide>(a, b);
   if (a.is_integral() && b.is_integral()) return divmod(a.to_int(), b.to_int()).first;
   return std::floor(a.to_double() / b.to_double());
 }
 
 Scalar modulo(const Scalar& a, const Scalar& b) {
-  if (are_sizes(a, b)) return a.to_size() - (floor_quotient(a.to_size(), b.to_size()) * b.to_size());
+  if (are_sizes(a, b)) return a.to_size() - (floor_div(a.to_size(), b.to_size()) * b.to_size());
   if (a.is_integral() && b.is_integral()) return divmod(a.to_int(), b.to_int()).second;
   return std::fmod(b.to_double() + std::fmod(a.to_double(), b.to_double()), b.to_double());
 }

@@ -90,15 +90,17 @@ int64_t source_position(std::string_view mode, int64_t position, int64_t size) {
   return mode == "reflect" ? margin - std::abs(margin - std::abs(position)) : (position + size) % size;
 }
 
-/// The same for all positions from `-before` to `size + after`, computed from a range so that `size` can be variable.
-Tensor source_positions(std::string_view mode, Size before, Size size, Size after) {
-  const Size margin = mode == "reflect" ? size - 1 : size;
-  check(mode == "replicate" || (before <= margin && after <= margin),
-        "the padding is too large for a dimension of size {}", size);
-  const Tensor positions = iota(before + size + after) - before;
-  if (mode == "replicate") return call<"aten::clamp">(positions, 0, size - 1);
-  if (mode == "reflect") return margin - call<"aten::abs">(margin - call<"aten::abs">(positions));
-  return where(positions < 0, positions + size, where(positions < size, positions, positions - size));
+/// The position in a dimension of `whole` that each element of its padded form comes from.
+Tensor padded_positions(int64_t whole, int64_t before, int64_t after, const std::string& mode) {
+  // A circle is closed after cropping, but a reflection also shows what was cropped.
+  const int64_t first = mode == "circular" ? std::max<int64_t>(-bounded(before), 0) : 0;
+  const int64_t size = bounded(whole) - first - (mode == "circular" ? std::max<int64_t>(-bounded(after), 0) : 0);
+  check(size > 0, "an empty dimension cannot be padded from itself");
+  require_room<int64_t>(whole + bounded(before) + bounded(after));
+  std::vector<int64_t> positions;
+  for (int64_t at = -before; at < whole + after; ++at)
+    positions.push_back(first + source_position(mode, at - first, size));
+  return index_tensor(positions);
 }
 
 Tensor pad(const Tensor& self, const Dims& pads, const std::string& mode, std::optional<double> value) {
@@ -111,21 +113,12 @@ Tensor pad(const Tensor& self, const Dims& pads, const std::string& mode, std::o
   for (const Size amount : pads) bounded(amount);
   Tensor result = self;
   for (int64_t i = 0, dim = self.dim() - 1; i < std::ssize(pads); i += 2, --dim) {
-    if (self.size(dim).is_variable() && pads[i] >= 0 && pads[i + 1] >= 0) {
-      result = index_select(result, dim, source_positions(mode, pads[i], self.size(dim), pads[i + 1]));
-      continue;
-    }
-    // A circle is closed after cropping, but a reflection also shows what was cropped.
-    const int64_t first = mode == "circular" ? std::max<int64_t>(-pads[i], 0) : 0;
-    const int64_t size = self.size(dim) - first - (mode == "circular" ? std::max<int64_t>(-pads[i + 1], 0) : 0);
-    check(size > 0, "an empty dimension cannot be padded from itself");
-    check(self.size(dim) + pads[i] + pads[i + 1] >= 0, "the padding {} crops more than the input {} has", pads, self);
-    require_room<int64_t>(self.size(dim) + pads[i] + pads[i + 1]);
-    std::vector<int64_t> positions;
-    for (int64_t at = -pads[i]; at < self.size(dim) + pads[i + 1]; ++at) {
-      positions.push_back(first + source_position(mode, at - first, size));
-    }
-    result = index_select(result, dim, index_tensor(positions));
+    const Size size = self.size(dim);
+    check(size + pads[i] + pads[i + 1] >= 0, "the padding {} crops more than the input {} has", pads, self);
+    const bool is_variable = size.is_variable() || pads[i].is_variable() || pads[i + 1].is_variable();
+    result = index_select(result, dim,
+                          is_variable ? call<"relight::padded_positions">(size, pads[i], pads[i + 1], mode)
+                                      : padded_positions(size, pads[i], pads[i + 1], mode));
   }
   return mode == "circular" ? packed(result) : in_layout_of(self, result);
 }
@@ -143,6 +136,14 @@ Tensor column_stack(Tensors tensors) {
 }
 
 const Family family("joining", [](Library& library) {
+  library
+      .opaque(
+          "relight::padded_positions(int size, int before, int after, str mode) -> Tensor",
+          [](Size size, Size before, Size after) {
+            return Tensor::meta(DType::Long, Dims{bounded(size) + bounded(before) + bounded(after)});
+          },
+          padded_positions)
+      .checks_values();
   library.composite("aten::cat(Tensor[] tensors, int dim=0) -> Tensor", cat)
       .needs_separate_output()
       .also("aten::concat")
