@@ -23,13 +23,21 @@ IValue without_rounding(Contract contract) {
   return contract();
 }
 
-IValue in_floats(const MatmulCall& product) {
-  return without_rounding([&] { return matmul(widen(product.left), widen(product.right)); });
+/// Floats with the values that packing `weight` as bfloat16 would give it, so that all machines compute the same.
+Tensor rounded_floats(const Tensor& weight, Workspace& workspace) {
+  if (weight.dtype() == DType::BFloat16) return widen(weight);
+  return cache_in(workspace)(weight, "rounded to bfloat16",
+                             [](const Tensor& source) { return widen(cast(source, DType::BFloat16)); });
 }
 
-IValue in_floats(const ConvolutionCall& convolution) {
-  return without_rounding(
-      [&] { return convolve(widen(convolution.input), widen(convolution.weight), convolution.sliding); });
+IValue in_floats(const MatmulCall& product, Workspace& workspace) {
+  return without_rounding([&] { return matmul(widen(product.left), rounded_floats(product.right, workspace)); });
+}
+
+IValue in_floats(const ConvolutionCall& convolution, Workspace& workspace) {
+  return without_rounding([&] {
+    return convolve(widen(convolution.input), rounded_floats(convolution.weight, workspace), convolution.sliding);
+  });
 }
 
 /// Appends zeros along `dim`.
@@ -96,7 +104,7 @@ std::optional<IValue> lower_convolution(const Operator& op, Args args, const Con
   const bool splits_words = sliding.groups > 1 && weight.size(1) % per_word(input.dtype()) != 0;
   if (input.dtype() == DType::BFloat16 &&
       (!context.machine.multiplies_bfloat16 || is_depthwise || splits_words || prefers_floats(convolution)))
-    return in_floats(convolution);
+    return in_floats(convolution, context.workspace);
   if (input.numel() / input.size(1) > most_pixels) return op.body(args);
   if (is_depthwise) return std::nullopt;
   if (splits_words) return op.body(args);
@@ -111,7 +119,8 @@ std::optional<IValue> lower_convolution(const Operator& op, Args args, const Con
 std::optional<IValue> lower_product(const Operator& op, Args args, const Context& context) {
   const MatmulCall product = *MatmulCall::of({op, args});
   if (op.is(Primitive::Int8Matmul)) return multiply_as_int8(product.left, product.right, cache_in(context.workspace));
-  if (product.left.dtype() == DType::BFloat16 && !context.machine.multiplies_bfloat16) return in_floats(product);
+  if (product.left.dtype() == DType::BFloat16 && !context.machine.multiplies_bfloat16)
+    return in_floats(product, context.workspace);
   if (product.left.dim() != 2) return op.body(args);
   return with_whole_words(op, args, 0, context.workspace);
 }
