@@ -64,7 +64,7 @@ Tensor resized(const Tensor& tensor, const SizeRange& range, int64_t size) {
   }
   const Tensor positions = call<"aten::remainder.Scalar">(iota(size), tensor.size(range.dim));
   const Tensor elements = index_select(tensor, range.dim, positions);
-  const Dims order = tensor.is_contiguous() ? identity_order(tensor.dim()) : tensor.geometry().order();
+  const Dims order = tensor.geometry().preferred_order();
   Tensor result = copy_as(elements, elements.dtype(), Geometry::dense(elements.sizes(), order).strides);
   result.set_requires_grad(tensor.requires_grad());
   return result;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "runtime/plan/number_code.h"
 #include "runtime/plan/plan.h"
 #include "runtime/target.h"
 
@@ -26,6 +27,8 @@ class Backend {
   virtual bool takes_variable_sizes() const = 0;
   /// `graph` has been lowered for `target()`, and `written` is as for `Plan`.
   virtual TemplateOrReason make_template(const Graph& graph, std::vector<size_t> written) = 0;
+  /// Returns null if it generates no code for the host. The function must not outlive it.
+  virtual NumberFunction make_function(const NumberCode& /*code*/) { return nullptr; }
 
   virtual CodeStatistics statistics() const = 0;
   /// The code so far, as LLVM IR or as assembly. The backend must have been asked to keep it.

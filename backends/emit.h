@@ -81,6 +81,10 @@ Val word_of_argument(int array, int index, Element element);
 void report_fault(Val condition);
 /// Calls a `Function`, whose result is ignored.
 void call(const std::string& name, const std::vector<Val>& arguments);
+/// Calls the C function at `address`, which must not throw.
+Val call(Val address, Element result, const std::vector<Val>& arguments);
+/// Makes a CPU's function return 1 at once.
+void leave_with_fault();
 
 // Arithmetic.
 

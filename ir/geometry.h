@@ -10,7 +10,20 @@
 namespace relight {
 
 /// Sizes, strides or dimension numbers.
-using Dims = boost::container::small_vector<Size, 6>;
+struct Dims : boost::container::small_vector<Size, 6> {
+  using small_vector::small_vector;
+  Dims() = default;
+  Dims(const Dims&) = default;
+  Dims& operator=(const Dims&) = default;
+  // NOLINTBEGIN(bugprone-exception-escape): a move takes the heap's block or fits in place, so it never allocates.
+  Dims(Dims&& other) noexcept : small_vector(std::move(other)) {}
+  Dims& operator=(Dims&& other) noexcept {
+    small_vector::operator=(std::move(other));
+    return *this;
+  }
+  // NOLINTEND(bugprone-exception-escape)
+  ~Dims() = default;
+};
 
 /// Spells the list as `[2, 3]`.
 std::string to_string(const Dims& dims);
@@ -47,6 +60,8 @@ struct Geometry {
   bool is_equivalent(const Geometry& other) const;
   /// The dimensions from the largest stride to the smallest.
   Dims order() const;
+  /// The same, but row-major if it is contiguous, whatever strides its dimensions of size 1 have.
+  Dims preferred_order() const;
 
   /// The same elements, repeated to fill `target` by NumPy's rules.
   Geometry broadcast_to(const Dims& target) const;

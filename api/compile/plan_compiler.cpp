@@ -5,6 +5,7 @@
 #include "backends/cuda/cuda_key.h"
 #include "ir/sizes/size_tape.h"
 #include "passes/lowering/lower_region.h"
+#include "runtime/plan/size_tables.h"
 
 namespace relight {
 namespace {
@@ -34,11 +35,21 @@ TemplateOrReason PlanCompiler::compile(Graph& graph, std::vector<size_t> written
     return {.reason = "an operator in its region cannot be decomposed without the elements of a tensor"};
   }
   if (graph.size_tape) graph.size_tape->location = {};  // What the backend pins is not due to the last call.
+  SizeTables tables(graph);
   TemplateOrReason made = backend_->make_template(graph, std::move(written));
+  made.plans = std::move(tables).supplied_to(std::move(made.plans));
   const std::scoped_lock lock(mutex_);
   templates_ += made.plans ? 1 : 0;
   time_ += capture_time + (std::chrono::steady_clock::now() - start);
   return made;
+}
+
+NumberFunction PlanCompiler::compile(const NumberCode& code) {
+  const auto start = std::chrono::steady_clock::now();
+  NumberFunction function = backend_->make_function(code);
+  const std::scoped_lock lock(mutex_);
+  time_ += std::chrono::steady_clock::now() - start;
+  return function;
 }
 
 void PlanCompiler::count_instance(std::chrono::duration<double> time) {

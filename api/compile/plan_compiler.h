@@ -18,6 +18,7 @@ class PlanCompiler final : public RegionCompiler {
   bool takes_variable_sizes() const override { return backend_->takes_variable_sizes(); }
   TemplateOrReason compile(Graph& graph, std::vector<size_t> written,
                            std::chrono::duration<double> capture_time) override;
+  NumberFunction compile(const NumberCode& code) override;
   void count_instance(std::chrono::duration<double> time) override;
 
   const Backend& backend() const { return *backend_; }

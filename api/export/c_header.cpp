@@ -1,7 +1,10 @@
 #include "api/export/c_header.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 namespace relight {
 namespace {
@@ -30,8 +33,10 @@ void {prefix}_free({prefix}_state* state);
 #define {PREFIX}_OK {done}
 #define {PREFIX}_FAULT {fault}   // An index was out of range, or an integer was divided by zero.
 #define {PREFIX}_RAISED {raised}  // The model raises an exception if this method is called in its present state.
+#define {PREFIX}_BAD_SIZE {bad_size}  // A size lies outside its range.
 
 // Tensors are contiguous and in row-major order. None that a method writes may overlap another.
+// Each COUNT is the most elements that its tensor can have.
 {functions}
 #ifdef __cplusplus
 }}
@@ -60,32 +65,75 @@ std::string comment(std::string text) {
   return "// " + text + ".\n";
 }
 
-bool is_written(const Phases::Method& method, size_t parameter) {
-  return std::ranges::any_of(method.by_phase, [&](const Standalone::Transition& transition) {
-    return std::ranges::count(transition.writes, parameter, &Standalone::Port::parameter) > 0;
+bool is_written(const Standalone::Method& method, size_t tensor) {
+  return std::ranges::any_of(std::views::join(method.by_phase), [&](const Standalone::Transition& transition) {
+    return std::ranges::count(transition.writes, tensor, &Standalone::Port::tensor) > 0;
   });
 }
 
+/// A number, the name of the parameter that the size always equals, or else a question mark.
+std::string size_text(const Standalone::Extents& extents, const SizeGrid& grid) {
+  if (std::ranges::count(extents, extents[0]) == std::ssize(extents)) return std::to_string(extents[0]);
+  for (size_t axis = 0; axis < grid.axes().size(); ++axis) {
+    const auto agrees = [&](size_t point) { return extents[point] == grid.sizes_at(point)[axis]; };
+    if (std::ranges::all_of(std::views::iota(size_t{0}, extents.size()), agrees)) return grid.axes()[axis].name;
+  }
+  return "?";
+}
+
+std::string type_text(const Signature::Parameter& tensor, const SizeGrid& grid) {
+  std::vector<std::string> sizes;
+  for (const Standalone::Extents& extents : tensor.sizes) sizes.push_back(size_text(extents, grid));
+  return fmt::format("{}({})", tensor.dtype, fmt::join(sizes, ", "));
+}
+
+int64_t most_elements(const Signature::Parameter& tensor, const SizeGrid& grid) {
+  int64_t most = 0;
+  for (size_t point = 0; point < grid.point_count(); ++point) most = std::max<int64_t>(most, tensor.at(point).numel());
+  return most;
+}
+
+std::vector<std::string> size_parameters(const SizeGrid& grid) {
+  std::vector<std::string> parameters;
+  for (const SizeGrid::Axis& axis : grid.axes()) parameters.push_back("int64_t " + axis.name);
+  return parameters;
+}
+
+std::string sizes_declaration(const CFunction& function) {
+  if (function.method.grid.axes().empty()) return "";
+  std::vector<std::string> parameters = size_parameters(function.method.grid);
+  for (size_t i = 0; i < function.tensors.outputs.size(); ++i) {
+    const size_t rank = function.tensors.outputs[i].sizes.size();
+    if (rank > 0) parameters.push_back(fmt::format("int64_t output{}[{}]", i, rank));
+  }
+  return fmt::format("{}int {}({});\n", comment("Gives the sizes that the outputs of such a call have"),
+                     function.method.sizes_symbol, fmt::join(parameters, ", "));
+}
+
 std::string declaration(const std::string& prefix, const CFunction& function) {
-  const auto& [symbol, call, method] = function;
+  const auto& [method, call, tensors] = function;
   std::string comments = comment(signature(*call.entry));
-  std::string sizes;
-  std::string parameters = prefix + "_state* state";
-  const auto add = [&](const std::string& name, const NamedValues::value_type& meaning, bool is_const) {
-    const Tensor& tensor = meaning.second.to_tensor();
-    comments += comment(fmt::format("  {}: {}{}", name, tensor, meaning.first == name ? "" : ", for " + meaning.first));
-    sizes +=
-        fmt::format("#define {} {}\n", upper_case(fmt::format("{}_{}_count", function.symbol, name)), tensor.numel());
-    parameters += fmt::format(", {}{}* {}", is_const ? "const " : "", c_type(tensor.dtype()), name);
+  for (const SizeGrid::Axis& axis : method.grid.axes())
+    comments += comment(fmt::format("  {} is from {} to {}", axis.name, axis.least, axis.most));
+  std::string counts;
+  std::vector<std::string> parameters = size_parameters(method.grid);
+  parameters.insert(parameters.begin(), prefix + "_state* state");
+  const auto add = [&](const std::string& name, const Signature::Parameter& tensor, bool is_const) {
+    comments += comment(fmt::format("  {}: {}{}", name, type_text(tensor, method.grid),
+                                    tensor.meaning == name ? "" : ", for " + tensor.meaning));
+    counts += fmt::format("#define {} {}\n", upper_case(fmt::format("{}_{}_count", method.symbol, name)),
+                          most_elements(tensor, method.grid));
+    parameters.push_back(fmt::format("{}{}* {}", is_const ? "const " : "", c_type(tensor.dtype), name));
   };
-  for (size_t i = 0; i < method.inputs.size(); ++i)
-    add(fmt::format("input{}", i), method.inputs[i], !is_written(method, i));
-  for (size_t i = 0; i < method.outputs.size(); ++i) add(fmt::format("output{}", i), method.outputs[i], false);
+  for (size_t i = 0; i < tensors.inputs.size(); ++i)
+    add(fmt::format("input{}", i), tensors.inputs[i], !is_written(method, i));
+  for (size_t i = 0; i < tensors.outputs.size(); ++i) add(fmt::format("output{}", i), tensors.outputs[i], false);
   for (size_t i = 1; i < call.arguments.size(); ++i) {
     if (!call.arguments[i].is_tensor())
       comments += comment(fmt::format("  {} is always {}", call.entry->schema().arguments[i].name, call.arguments[i]));
   }
-  return fmt::format("\n{}int {}({});\n{}", comments, symbol, parameters, sizes);
+  return fmt::format("\n{}int {}({});\n{}{}", comments, method.symbol, fmt::join(parameters, ", "), counts,
+                     sizes_declaration(function));
 }
 
 }  // namespace
@@ -106,7 +154,8 @@ std::string c_header(const std::string& prefix, std::span<const CFunction> funct
       fmt::runtime(outline), fmt::arg("prefix", prefix), fmt::arg("PREFIX", upper_case(prefix)),
       fmt::arg("cpu", machine.cpu == "generic" ? machine.triple : machine.cpu), fmt::arg("bytes", block_bytes),
       fmt::arg("functions", declarations), fmt::arg("done", static_cast<int>(Status::Done)),
-      fmt::arg("fault", static_cast<int>(Status::Fault)), fmt::arg("raised", static_cast<int>(Status::Raised)));
+      fmt::arg("fault", static_cast<int>(Status::Fault)), fmt::arg("raised", static_cast<int>(Status::Raised)),
+      fmt::arg("bad_size", static_cast<int>(Status::BadSize)));
 }
 
 }  // namespace relight

@@ -4,7 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "api/export/phases.h"
+#include "api/export/signature.h"
+#include "api/session.h"
 
 namespace relight {
 
@@ -13,9 +14,9 @@ std::string c_identifier(std::string_view text);
 
 /// One exported method, as its header presents it.
 struct CFunction {
-  std::string symbol;
+  const Standalone::Method& method;
   const BoundCall& call;
-  const Phases::Method& method;
+  const Signature& tensors;
 };
 
 /// The header of a library whose symbols start with `prefix`. It is valid C99 and C++.

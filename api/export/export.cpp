@@ -21,18 +21,32 @@ std::string library_name(const std::filesystem::path& stem) {
   return name;
 }
 
-std::vector<std::string> symbols_for(const std::string& prefix, std::span<const Call> calls) {
+/// The methods, of which only the names are set.
+std::vector<Standalone::Method> named_methods(const std::string& prefix, std::span<const ExportedCall> calls) {
   const std::set<std::string> reserved{"create", "reset", "free", "state"};
-  std::vector<std::string> symbols;
-  for (const Call& call : calls) {
+  std::set<std::string> taken;
+  const auto take = [&](const std::string& symbol) {
+    if (!taken.insert(symbol).second) fail(ErrorKind::Usage, "two methods would both be named {}", symbol);
+    return symbol;
+  };
+  std::vector<Standalone::Method> methods;
+  for (const auto& [call, sizes] : calls) {
     MemberPath path = call.method;
     if (path.back() == "__call__") path.back() = "forward";
     const std::string name = fmt::format("{}", fmt::join(path, "_"));
-    std::string symbol = c_identifier(fmt::format("{}_{}{}", prefix, reserved.contains(name) ? "call_" : "", name));
-    if (std::ranges::count(symbols, symbol) > 0) fail(ErrorKind::Usage, "two methods would both be named {}", symbol);
-    symbols.push_back(std::move(symbol));
+    const std::string symbol =
+        c_identifier(fmt::format("{}_{}{}", prefix, reserved.contains(name) ? "call_" : "", name));
+    methods.push_back({take(symbol), sizes.empty() ? "" : take(symbol + "_sizes")});
   }
-  return symbols;
+  return methods;
+}
+
+std::vector<SizedCall> bound_calls(const Session& session, std::span<const ExportedCall> calls) {
+  std::vector<Call> unbound;
+  std::ranges::transform(calls, std::back_inserter(unbound), &ExportedCall::call);
+  std::vector<SizedCall> bound;
+  for (BoundCall& call : Session(session).bind(unbound)) bound.emplace_back(std::move(call), calls[bound.size()].sizes);
+  return bound;
 }
 
 /// Lets those run a file who may read it, as a linker does.
@@ -46,7 +60,7 @@ void make_executable(const std::filesystem::path& path) {
                   fs::perm_options::add, ignored);
 }
 
-Phases explore(std::span<const BoundCall> calls, const Target& target) {
+Phases explore(std::span<const SizedCall> calls, const CpuTarget& target) {
   try {
     return explore_phases(calls, target);
   } catch (Error& error) {
@@ -62,28 +76,37 @@ LibraryFiles library_files(const std::filesystem::path& stem) {
   return {stem.parent_path() / ("lib" + name + ".so"), stem.parent_path() / (name + ".h")};
 }
 
-ExportedLibrary export_library(const Session& session, std::span<const Call> calls, const std::filesystem::path& stem,
-                               std::string_view instruction_set) {
+ExportedLibrary export_library(const Session& session, std::span<const ExportedCall> calls,
+                               const std::filesystem::path& stem, std::string_view instruction_set) {
   if (calls.empty()) fail(ErrorKind::Usage, "a library needs at least one method");
   if (session.model()->options().opt_level == 0) fail(ErrorKind::Usage, "a model at level 0 cannot be exported");
   if (session.model()->options().device.type != DeviceType::CPU)
     fail(ErrorKind::Unsupported, "a library runs only on the CPU");
   const LimitScope limits(session.model()->options().limits);
-  const std::vector<BoundCall> bound = Session(session).bind(calls);
+  const std::vector<SizedCall> bound = bound_calls(session, calls);
   const std::string prefix = c_identifier(library_name(stem));
-  const std::vector<std::string> symbols = symbols_for(prefix, calls);
+  Standalone standalone{prefix, named_methods(prefix, calls)};
 
   Workspace workspace(1);
   const CpuTarget target(Machine::preferred(instruction_set), workspace, CodeCache({}));
-  const Phases phases = explore(bound, target);
-  Standalone standalone{.prefix = prefix, .initial_state = phases.initial_state, .state_bytes = phases.state_bytes};
+  Phases phases = explore(bound, target);
+  standalone.initial_state = std::move(phases.initial_state);
+  standalone.state_bytes = phases.state_bytes;
   std::vector<CFunction> functions;
+  std::vector<std::string> symbols;
   for (size_t i = 0; i < calls.size(); ++i) {
-    const Phases::Method& method = phases.methods[i];
-    standalone.methods.push_back({symbols[i], method.inputs.size() + method.outputs.size(), method.by_phase});
-    functions.push_back({symbols[i], bound[i], method});
+    auto& [by_phase, signature] = phases.methods[i];
+    Standalone::Method& method = standalone.methods[i];
+    method.grid = bound[i].grid;
+    method.tensor_count = signature.inputs.size() + signature.outputs.size();
+    method.by_phase = std::move(by_phase);
+    for (const Signature::Parameter& output : signature.outputs) {
+      if (!output.sizes.empty()) method.result_sizes.push_back(output.sizes);
+    }
+    functions.push_back({method, bound[i].call, signature});
+    symbols.push_back(method.symbol);
   }
-  const StandaloneObject object = compile_standalone(standalone, target);
+  const StandaloneObject object = compile_standalone(standalone, target.machine());
 
   ExportedLibrary exported{library_files(stem), symbols, object.weight_bytes, object.block_bytes};
   replace_file(exported.library, [&](const std::filesystem::path& temporary) {

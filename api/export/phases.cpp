@@ -4,23 +4,11 @@
 #include <cstring>
 #include <deque>
 
-#include "api/export/refusals.h"
-#include "api/export/whole_call.h"
-#include "passes/lowering/lower_region.h"
-#include "runtime/dispatch/modes.h"
-#include "runtime/interpreter/interpreter.h"
-
 namespace relight {
 namespace {
 
 /// Each phase has its own sequence of kernel calls, so a state that keeps changing its form has no finite library.
 constexpr size_t most_phases = 32;
-
-std::string text_of(const NamedValues& values) {
-  std::string text;
-  for (const auto& [name, value] : values) text += (text.empty() ? "" : ", ") + to_string(value);
-  return "(" + text + ")";
-}
 
 std::string elements_of(const StateForm& state) {
   std::string bytes(state.bytes(), '\0');
@@ -31,59 +19,45 @@ std::string elements_of(const StateForm& state) {
 
 class Explorer {
  public:
-  Explorer(std::span<const BoundCall> calls, const Target& target)
-      : calls_(calls), target_(target), forms_{StateForm(calls[0].arguments[0].to_object())}, raised_(calls.size()) {}
+  Explorer(std::span<const SizedCall> calls, const CpuTarget& target)
+      : calls_(calls),
+        target_(target),
+        forms_{StateForm(calls[0].call.arguments[0].to_object())},
+        raised_(calls.size()) {}
 
   Phases explore() {
     Phases phases{std::vector<Phases::Method>(calls_.size()), elements_of(forms_[0])};
     for (size_t phase = 0; phase < forms_.size(); ++phase) {  // NOLINT(modernize-loop-convert): it finds more forms.
       phases.state_bytes = std::max(phases.state_bytes, forms_[phase].bytes());
-      for (size_t i = 0; i < calls_.size(); ++i) add_transition(i, forms_[phase], phases.methods[i]);
+      for (size_t i = 0; i < calls_.size(); ++i) add_phase(i, forms_[phase], phases.methods[i]);
     }
     for (size_t i = 0; i < calls_.size(); ++i) {
       if (!ever_returns(phases.methods[i])) std::rethrow_exception(raised_[i]);
-    }
-    // Only now, since a state that never settles should be refused before the work is done for each of its forms.
-    for (const Phases::Method& method : phases.methods) {
-      for (const Standalone::Transition& transition : method.by_phase) {
-        if (transition.graph) lower(*transition.graph);
-      }
     }
     return phases;
   }
 
  private:
   static bool ever_returns(const Phases::Method& method) {
-    return std::ranges::any_of(method.by_phase, [](const auto& transition) { return transition.graph != nullptr; });
+    return std::ranges::any_of(method.by_phase, [](const auto& transitions) { return !transitions.empty(); });
   }
 
-  /// Returns nothing if the model raises.
-  std::optional<WholeCall> capture(size_t call, const StateForm& state) {
-    try {
-      return capture_whole_call(calls_[call], state);
-    } catch (const Obstacle& obstacle) {
-      refuse_obstacle(*obstacle.node, obstacle.reason);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::Model) throw;
-      raised_[call] = std::current_exception();
-      return std::nullopt;
+  void add_phase(size_t number, const StateForm& state, Phases::Method& method) {
+    const SizedCall& call = calls_[number];
+    PhaseCover cover =
+        cover_phase(call, state, target_, [&](StateForm next) { return phase_of(std::move(next), state); });
+    if (cover.raised) {
+      raised_[number] = cover.raised;
+    } else if (!ever_returns(method)) {
+      method.signature = std::move(cover.signature);
+    } else {
+      for (size_t point = 0; point < call.grid.point_count(); ++point) {
+        if (method.signature.has_same_results(cover.signature, point)) continue;
+        fail(ErrorKind::Unsupported, "the results of {} change with the state, from {} to {}", call.call.entry->name(),
+             method.signature.results_at(point), cover.signature.results_at(point));
+      }
     }
-  }
-
-  void add_transition(size_t call, const StateForm& state, Phases::Method& method) {
-    std::optional<WholeCall> whole = capture(call, state);
-    if (!whole) {
-      method.by_phase.emplace_back();
-      return;
-    }
-    if (ever_returns(method) && text_of(method.outputs) != text_of(whole->outputs)) {
-      fail(ErrorKind::Unsupported, "the results of {} change with the state, from {} to {}", calls_[call].entry->name(),
-           text_of(method.outputs), text_of(whole->outputs));
-    }
-    whole->transition.next_phase = phase_of(std::move(whole->next), state);
-    method.by_phase.push_back(std::move(whole->transition));
-    method.inputs = std::move(whole->inputs);
-    method.outputs = std::move(whole->outputs);
+    method.by_phase.push_back(std::move(cover.transitions));
   }
 
   size_t phase_of(StateForm form, const StateForm& before) {
@@ -97,27 +71,16 @@ class Explorer {
     return forms_.size() - 1;
   }
 
-  /// Products take their precision from the modes as they are decomposed.
-  void lower(Graph& graph) const {
-    const ScopedModes modes({.precision = calls_[0].model->modes_for(*calls_[0].entry).precision});
-    lower_region(graph, target_);
-    refuse_dispatched(graph);
-  }
-
-  std::span<const BoundCall> calls_;
-  const Target& target_;
+  std::span<const SizedCall> calls_;
+  const CpuTarget& target_;
   std::deque<StateForm> forms_;             ///< The form of the state in each phase.
   std::vector<std::exception_ptr> raised_;  ///< What each call has raised, if anything.
 };
 
 }  // namespace
 
-Phases explore_phases(std::span<const BoundCall> calls, const Target& target) {
-  try {
-    return Explorer(calls, target).explore();
-  } catch (const NeedsData& stop) {
-    fail(ErrorKind::Unsupported, "an operator needs the interpreter: {}", stop.reason);
-  }
+Phases explore_phases(std::span<const SizedCall> calls, const CpuTarget& target) {
+  return Explorer(calls, target).explore();
 }
 
 }  // namespace relight

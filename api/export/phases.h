@@ -3,19 +3,15 @@
 #include <span>
 #include <vector>
 
-#include "api/session.h"
-#include "api/value_files.h"
-#include "backends/cpu/standalone.h"
+#include "api/export/phase_cover.h"
 
 namespace relight {
 
 /// Everything that some methods can do, in any order, from one state on. See `Standalone`.
 struct Phases {
   struct Method {
-    std::vector<Standalone::Transition> by_phase;
-    /// These are as in `WholeCall`, and are the same in all phases.
-    NamedValues inputs;
-    NamedValues outputs;
+    std::vector<std::vector<Standalone::Transition>> by_phase;
+    Signature signature;  ///< It is the same in all phases.
   };
 
   std::vector<Method> methods;
@@ -27,6 +23,6 @@ struct Phases {
 ///
 /// Throws an `ErrorKind::Unsupported` error that names what a library cannot do, or what the model raises if one of the
 /// calls fails in every phase.
-Phases explore_phases(std::span<const BoundCall> calls, const Target& target);
+Phases explore_phases(std::span<const SizedCall> calls, const CpuTarget& target);
 
 }  // namespace relight

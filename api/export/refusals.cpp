@@ -5,6 +5,7 @@
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/keys/captured_graph.h"
 #include "runtime/plan/fused_kernel.h"
+#include "runtime/plan/recurrence_node.h"
 
 namespace relight {
 namespace {
@@ -27,6 +28,11 @@ bool decides_control(const JitNode& node) {
 
 }  // namespace
 
+Location model_location(const Location& location) {
+  // The innermost scope has the name of the operator that the model called.
+  return {location.range, location.scope ? location.scope->caller : nullptr};
+}
+
 void refuse_obstacle(const JitNode& node, std::string_view reason) {
   const Operator* op = operator_of(node);
   if (node.is_a(prim::loop)) {
@@ -42,11 +48,10 @@ void refuse_obstacle(const JitNode& node, std::string_view reason) {
 void refuse_dispatched(const Graph& graph) {
   for (const JitNode* node : graph.block().nodes()) {
     const Operator* op = operator_of(*node);
+    if (node->is_a(prim::recurrence)) refuse_dispatched(RecurrenceNode(*node).body);
     if (!op && !node->is_a(prim::overwrite)) continue;
-    // The innermost scope of a captured node has the name of the operator that the model called.
-    const auto& [range, scope] = node->location;
-    const Location location{range, scope ? scope->caller : nullptr};
-    const std::string name = scope ? scope->function : node->kind().str();
+    const Location location = model_location(node->location);
+    const std::string name = node->location.scope ? node->location.scope->function : node->kind().str();
     if (op && op->traits.is_random) {
       refuse(location, fmt::format("{} draws random numbers", name),
              "if the model was saved in training mode, save it again after eval()");

@@ -86,6 +86,8 @@ IValue StateForm::instantiate(const std::vector<Tensor>& contents) const {
   });
 }
 
+bool StateForm::is_variable() const { return std::ranges::any_of(outline_, &IValue::is_variable); }
+
 bool StateForm::operator==(const StateForm& other) const {
   return std::ranges::equal(outline_, other.outline_, identical);
 }

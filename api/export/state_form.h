@@ -26,6 +26,8 @@ class StateForm {
   /// A state of this form over `contents`, which has a tensor for each buffer, with its sizes and strides.
   IValue instantiate(const std::vector<Tensor>& contents) const;
 
+  /// Whether it holds a number that follows from variable sizes.
+  bool is_variable() const;
   /// Whether no code can tell states of the two forms apart, but by the elements of their tensors.
   bool operator==(const StateForm& other) const;
   /// The path of an attribute that looks different in `other`, with both values. It is empty if none does.

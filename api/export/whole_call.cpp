@@ -1,8 +1,11 @@
 #include "api/export/whole_call.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "api/results.h"
+#include "ir/sizes/size_tape.h"
 #include "runtime/dispatch/modes.h"
 #include "runtime/interpreter/interpreter.h"
 #include "runtime/keys/autograd/tape.h"
@@ -24,8 +27,37 @@ Tensor as_tensor(const std::string& name, const IValue& leaf) {
   return leaf.to_tensor().is_quantized() ? dequantize(leaf.to_tensor()) : leaf.to_tensor();
 }
 
+/// The state with plain sizes, since it outlives the call. A tensor whose place in its memory varies, as that of the
+/// last step of a sequence does, gets memory of its own unless another one shares it.
+IValue with_plain_sizes(const IValue& self) {
+  std::unordered_map<const Storage*, std::unordered_set<const void*>> views;
+  for_each_value(self, [&](const IValue& value) {
+    if (value.is_tensor()) views[value.to_tensor().storage().get()].insert(value.identity());
+  });
+  return deep_copy(self, [&](const Tensor& tensor) {
+    const bool is_moved = tensor.is_variable() && views.at(tensor.storage().get()).size() == 1;
+    const Tensor kept =
+        is_moved ? copy_as(tensor, tensor.dtype(), Geometry::contiguous(tensor.sizes()).strides) : tensor;
+    Tensor plain = kept.view(kept.geometry().with({}));
+    plain.set_requires_grad(tensor.requires_grad());
+    return plain;
+  });
+}
+
+std::vector<SizeGrid::Axis> axes_of(std::span<const VariableSize> sizes) {
+  std::vector<SizeGrid::Axis> axes;
+  for (const VariableSize& size : sizes) axes.push_back({"size_" + size.name, size.least, size.most});
+  return axes;
+}
+
 class CallCapture {
  public:
+  CallCapture(const SizedCall& call, size_t point, std::shared_ptr<SizeTape> tape) : variables_(call.sizes) {
+    for (const int64_t size : call.grid.sizes_at(point))
+      sizes_.push_back(tape ? SizeTape::as_extent(tape->input(sizes_.size())) : Size(size));
+    transition_.graph->size_tape = std::move(tape);
+  }
+
   WholeCall run(const BoundCall& call, const StateForm& state) {
     for (const auto& [source, offset] : state.buffers())
       buffers_.push_back(add_input(source.dtype(), {source.sizes(), source.strides()}, {.offset = offset}));
@@ -37,7 +69,7 @@ class CallCapture {
       const Tensor& input = inputs_[i].second.to_tensor();
       if (functionalizer_.is_written(input)) add_output(input, {i}, transition_.writes);
     }
-    StateForm next(self.to_object());
+    StateForm next((transition_.graph->size_tape ? with_plain_sizes(self) : self).to_object());
     for (const StateForm::Buffer& buffer : next.buffers()) {
       if (!is_in_place(buffer)) add_output(buffer.source, {.offset = buffer.offset}, transition_.writes);
     }
@@ -50,10 +82,20 @@ class CallCapture {
     return capture_.bind(transition_.graph->block().add_input(IValue(Tensor::meta(dtype, std::move(geometry))).type()));
   }
 
+  Dims sizes_of(const Tensor& example) const {
+    Dims sizes = example.sizes();
+    for (size_t i = 0; i < variables_.size(); ++i) {
+      for (const auto& [tensor, dim] : variables_[i].dims) {
+        if (tensor.identity() == example.identity()) sizes.at(dim) = sizes_[i];
+      }
+    }
+    return sizes;
+  }
+
   IValue stand_in(const IValue& argument, const std::string& name) {
     return deep_copy(argument, [&](const Tensor& example) {
       if (example.is_quantized()) fail(ErrorKind::Unsupported, "the argument '{}' is a quantized tensor", name);
-      const Tensor input = add_input(example.dtype(), Geometry::contiguous(example.sizes()), {inputs_.size()});
+      const Tensor input = add_input(example.dtype(), Geometry::contiguous(sizes_of(example)), {inputs_.size()});
       inputs_.emplace_back(name, input);
       Tensor handle = input.view(input.geometry());  // The model may change its sizes.
       handle.set_requires_grad(example.requires_grad());
@@ -103,6 +145,8 @@ class CallCapture {
                buffer.offset;
   }
 
+  std::span<const VariableSize> variables_;
+  Dims sizes_;  ///< What each of those is in this capture.
   Standalone::Transition transition_{std::make_shared<Graph>()};
   Capture capture_{transition_.graph->block()};
   Functionalizer functionalizer_{capture_};
@@ -113,6 +157,12 @@ class CallCapture {
 
 }  // namespace
 
-WholeCall capture_whole_call(const BoundCall& call, const StateForm& state) { return CallCapture().run(call, state); }
+SizedCall::SizedCall(BoundCall call, std::vector<VariableSize> sizes)
+    : call(std::move(call)), sizes(std::move(sizes)), grid(axes_of(this->sizes)) {}
+
+WholeCall capture_whole_call(const SizedCall& call, size_t point, const StateForm& state,
+                             std::shared_ptr<SizeTape> tape) {
+  return CallCapture(call, point, std::move(tape)).run(call.call, state);
+}
 
 }  // namespace relight

@@ -79,6 +79,41 @@ Val emit_unary(ExprOp op, Val a) {
   }
 }
 
+bool divides_integers(const ExprNode& node) {
+  return (node.op == ExprOp::Div || node.op == ExprOp::Rem) && is_integral(node.dtype);
+}
+
+Val emit_binary(const ExprNode& node, Val a, Val b, bool is_nan_possible) {
+  if (divides_integers(node)) {  // The machine traps on zero, and on the lowest integer over -1.
+    const Val divisor = select(is_within(b + 1, 2), 1, b);
+    const Val negates = equal(b, -1);
+    return node.op == ExprOp::Rem ? a % divisor : select(negates, -a, a) / divisor;
+  }
+  switch (node.op) {
+    case ExprOp::Add: return a + b;
+    case ExprOp::Sub: return a - b;
+    case ExprOp::Mul: return a * b;
+    case ExprOp::Div: return a / b;
+    case ExprOp::Rem: return precise(Precise::Remainder, a, b);
+    case ExprOp::Min: return is_nan_possible ? combine(ReductionKind::Min, a, b) : min(a, b);
+    case ExprOp::Max: return is_nan_possible ? combine(ReductionKind::Max, a, b) : max(a, b);
+    case ExprOp::And: return a & b;
+    case ExprOp::Or: return a | b;
+    case ExprOp::Xor: return a ^ b;
+    case ExprOp::ShiftLeft: {
+      const Val shifted = a << (b & 63);
+      return select(is_within(b, 64), shifted, 0);
+    }
+    case ExprOp::ShiftRight: return a >> select(is_within(b, 64), b, 63);
+    case ExprOp::Equal: return equal(a, b);
+    case ExprOp::Less: return a < b;
+    case ExprOp::LessEqual: return a <= b;
+    case ExprOp::Pow: return precise(Precise::Pow, a, b);
+    case ExprOp::Atan2: return precise(Precise::Atan2, a, b);
+    default: return intrinsic(Intrinsic::CopySign, a, b);
+  }
+}
+
 /// The bits of the first operand as an element of the type that the second names.
 Scalar bits_as(std::span<const Scalar> operands) {
   int64_t bits = 0;
@@ -134,6 +169,13 @@ Val combine(ReductionKind kind, Val a, Val b) {
 
 Val emit_scalar(const Scalar& value, DType dtype) {
   return category(dtype) == Category::Integer ? Val(value.to_int()) : constant(register_type(dtype), value.to_double());
+}
+
+Val emit_operation(const ExprNode& node, std::span<const Val> operands, bool second_may_be_nan) {
+  if (node.op == ExprOp::Cast) return emit_cast(operands[0], node.dtype);
+  if (node.op == ExprOp::Select) return select(operands[0], operands[1], operands[2]);
+  return operands.size() == 1 ? emit_unary(node.op, operands[0])
+                              : emit_binary(node, operands[0], operands[1], second_may_be_nan);
 }
 
 CheckedIndex::CheckedIndex(Val index, Val size, bool wraps)
@@ -259,45 +301,10 @@ Val ElementEmitter::emit_node(int32_t node) {
         return one_plus_exp(value(other.operands[0]));
     }
   }
-  const Val a = value(expr.operands[0]);
-  if (expr.op == ExprOp::Cast) return emit_cast(a, expr.dtype);
-  if (expr.operands[1] < 0) return emit_unary(expr.op, a);
-  const Val b = value(expr.operands[1]);
-  return expr.op == ExprOp::Select ? select(a, b, value(expr.operands[2])) : emit_binary(expr, a, b);
-}
-
-Val ElementEmitter::emit_binary(const ExprNode& node, Val a, Val b) const {
-  const bool divides_integers = (node.op == ExprOp::Div || node.op == ExprOp::Rem) && !a.shape().is_float();
-  if (divides_integers) {  // The machine traps on zero, and on the lowest integer over -1.
-    fault_if(equal(b, 0));
-    const Val divisor = select(is_within(b + 1, 2), 1, b);
-    const Val negates = equal(b, -1);
-    return node.op == ExprOp::Rem ? a % divisor : select(negates, -a, a) / divisor;
-  }
-  const bool is_nan_possible = code_.may_be_nan_[node.operands[1]];
-  switch (node.op) {
-    case ExprOp::Add: return a + b;
-    case ExprOp::Sub: return a - b;
-    case ExprOp::Mul: return a * b;
-    case ExprOp::Div: return a / b;
-    case ExprOp::Rem: return precise(Precise::Remainder, a, b);
-    case ExprOp::Min: return is_nan_possible ? combine(ReductionKind::Min, a, b) : min(a, b);
-    case ExprOp::Max: return is_nan_possible ? combine(ReductionKind::Max, a, b) : max(a, b);
-    case ExprOp::And: return a & b;
-    case ExprOp::Or: return a | b;
-    case ExprOp::Xor: return a ^ b;
-    case ExprOp::ShiftLeft: {
-      const Val shifted = a << (b & 63);
-      return select(is_within(b, 64), shifted, 0);
-    }
-    case ExprOp::ShiftRight: return a >> select(is_within(b, 64), b, 63);
-    case ExprOp::Equal: return equal(a, b);
-    case ExprOp::Less: return a < b;
-    case ExprOp::LessEqual: return a <= b;
-    case ExprOp::Pow: return precise(Precise::Pow, a, b);
-    case ExprOp::Atan2: return precise(Precise::Atan2, a, b);
-    default: return intrinsic(Intrinsic::CopySign, a, b);
-  }
+  std::vector<Val> operands;
+  for (const int32_t operand : operands_of(node)) operands.push_back(value(operand));
+  if (divides_integers(expr)) fault_if(equal(operands[1], 0));
+  return emit_operation(expr, operands, operands.size() < 2 || code_.may_be_nan_[expr.operands[1]]);
 }
 
 }  // namespace relight

@@ -23,6 +23,8 @@ void store_elements(DType dtype, emit::Val value, emit::Val pointer, Extent stri
 /// Folds `b` into `a`. NaN propagates.
 emit::Val combine(ReductionKind kind, emit::Val a, emit::Val b);
 emit::Val emit_scalar(const Scalar& value, DType dtype);
+/// Applies `node`, which is no input, constant or call, to its operands. An integer over zero gives some number.
+emit::Val emit_operation(const ExprNode& node, std::span<const emit::Val> operands, bool second_may_be_nan = true);
 
 /// An index that comes from data, checked against the size of its dimension.
 struct CheckedIndex {
@@ -82,7 +84,6 @@ class ElementEmitter {
  private:
   std::vector<int32_t> operands_of(int32_t node) const;
   emit::Val emit_node(int32_t node);
-  emit::Val emit_binary(const ExprNode& node, emit::Val a, emit::Val b) const;
 
   const ElementCode& code_;
   std::function<emit::Val(const LoopForm::Source&, DType)> emit_source_;

@@ -4,6 +4,7 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <numeric>
@@ -95,6 +96,12 @@ llvm::Intrinsic::ID id_of(Intrinsic which) {
 
 llvm::BasicBlock* new_block(const char* name) {
   return llvm::BasicBlock::Create(ir().getContext(), name, &open->function);
+}
+
+llvm::FunctionType* signature(Element result, const std::vector<Val>& arguments) {
+  std::vector<llvm::Type*> types;
+  for (const Val value : arguments) types.push_back(value.get()->getType());
+  return llvm::FunctionType::get(type_of(result), types, false);
 }
 
 llvm::Value* bits_of(const Mask& mask) { return mask ? mask->get() : nullptr; }
@@ -203,12 +210,22 @@ Val word_of_argument(int array, int index, Element element) {
 void report_fault(Val condition) { open->has_fault->set(open->has_fault->get() | any(condition)); }
 
 void call(const std::string& name, const std::vector<Val>& arguments) {
-  std::vector<llvm::Type*> types;
+  llvm::FunctionCallee callee =
+      open->function.getParent()->getOrInsertFunction(name, signature(Element::I32, arguments));
+  call(Val(callee.getCallee()), Element::I32, arguments);
+}
+
+Val call(Val address, Element result, const std::vector<Val>& arguments) {
   std::vector<llvm::Value*> values;
-  for (const Val value : arguments) types.push_back(values.emplace_back(value.get())->getType());
-  llvm::Module& module = *open->function.getParent();
-  ir().CreateCall(module.getOrInsertFunction(name, llvm::FunctionType::get(ir().getInt32Ty(), types, false)), values)
-      ->setDoesNotThrow();
+  std::ranges::transform(arguments, std::back_inserter(values), &Val::get);
+  llvm::CallInst* const made = ir().CreateCall(signature(result, arguments), address.get(), values);
+  made->setDoesNotThrow();
+  return Val(made);
+}
+
+void leave_with_fault() {
+  ir().CreateRet(ir().getInt32(1));
+  ir().SetInsertPoint(new_block("unreached"));
 }
 
 Val constant(Shape shape, double value) {

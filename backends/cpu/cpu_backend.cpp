@@ -1,7 +1,10 @@
 #include "backends/cpu/cpu_backend.h"
 
+#include <atomic>
+
 #include "backends/codegen/executable_memory.h"
 #include "backends/cpu/cpu_target.h"
+#include "backends/cpu/number_routine.h"
 #include "runtime/plan/host_template.h"
 
 namespace relight {
@@ -22,12 +25,18 @@ class CpuBackend final : public Backend {
     return {std::make_shared<const HostTemplate>(graph, std::move(written), target_, workspace_)};
   }
 
+  NumberFunction make_function(const NumberCode& code) override {
+    if (!may_execute_generated_code() || !target_.machine().runs_here) return nullptr;
+    return cpu::compile_numbers(code, function_count_++, target_.jit());
+  }
+
   CodeStatistics statistics() const override { return target_.jit().statistics(); }
   std::string listing(bool as_assembly) const override { return target_.jit().listing(as_assembly); }
 
  private:
   Workspace& workspace_;
   CpuTarget target_;
+  std::atomic<int64_t> function_count_ = 0;
 };
 
 }  // namespace

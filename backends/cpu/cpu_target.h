@@ -13,6 +13,7 @@ class CpuTarget final : public HostTarget {
   CpuTarget(const Machine& machine, Workspace& workspace, CodeCache cache, bool keeps_listing = false);
 
   const Machine& machine() const { return machine_; }
+  Jit& jit() { return jit_; }
   const Jit& jit() const { return jit_; }
 
   /// The routine and the call for each `prim::Kernel` node of one region. No code is generated yet.

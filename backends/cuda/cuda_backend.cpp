@@ -5,6 +5,7 @@
 #include "backends/codegen/listing.h"
 #include "backends/cuda/cuda_target.h"
 #include "backends/cuda/gpu_plan.h"
+#include "backends/cuda/gpu_template.h"
 
 namespace relight {
 namespace {
@@ -31,9 +32,20 @@ class CudaBackend final : public Backend {
 
   const Target& target() const override { return target_; }
 
-  bool takes_variable_sizes() const override { return false; }
+  bool takes_variable_sizes() const override { return gpu_ != nullptr; }
 
   TemplateOrReason make_template(const Graph& graph, std::vector<size_t> written) override {
+    const auto plan = [this, written = std::move(written)](const Graph& plain) { return make_plan(plain, written); };
+    return {graph.size_tape ? std::make_shared<const cuda::GpuTemplate>(graph, plan) : PlanTemplate::of(plan(graph))};
+  }
+
+  CodeStatistics statistics() const override {
+    const std::scoped_lock lock(mutex_);
+    return {std::ssize(names_), code_time_};
+  }
+
+ private:
+  std::shared_ptr<const Plan> make_plan(const Graph& graph, std::vector<size_t> written) {
     cuda::GpuPlan::Parts parts;
     std::vector<const Routine*> routines;
     for (const JitNode* node : graph.block().nodes()) {
@@ -44,17 +56,10 @@ class CudaBackend final : public Backend {
     const auto start = std::chrono::steady_clock::now();
     if (gpu_) parts.functions = gpu_->load(routines, cache_, workspace_.threads());
     note(routines, std::chrono::steady_clock::now() - start);
-    if (!gpu_) return {PlanTemplate::of(std::make_shared<const FailingPlan>())};
-    return {
-        PlanTemplate::of(std::make_shared<const cuda::GpuPlan>(graph, std::move(written), parts, *gpu_, workspace_))};
+    if (!gpu_) return std::make_shared<const FailingPlan>();
+    return std::make_shared<const cuda::GpuPlan>(graph, std::move(written), parts, *gpu_, workspace_);
   }
 
-  CodeStatistics statistics() const override {
-    const std::scoped_lock lock(mutex_);
-    return {std::ssize(names_), code_time_};
-  }
-
- private:
   void note(std::span<const Routine* const> routines, std::chrono::duration<double> time) {
     const std::scoped_lock lock(mutex_);
     code_time_ += time;

@@ -29,9 +29,9 @@ bool has_real_elements(Args args) {
 bool is_better_as_sum(const JitNode& product) {
   constexpr int64_t thin = 4;
   const Dims& result = product.output()->type()->geometry().sizes;
-  const int64_t depth = product.input()->type()->geometry().sizes.back();
-  return !is_floating(product.output()->type()->dtype()) ||
-         std::min<int64_t>({result.back(), result.end()[-2], depth}) <= thin;
+  const Size depth = product.input()->type()->geometry().sizes.back();
+  return !is_floating(product.output()->type()->dtype()) || result.back() <= thin || result.end()[-2] <= thin ||
+         depth <= thin;
 }
 
 /// Each filter reads one channel, so the convolution is a weighted sum over a window.
@@ -54,9 +54,8 @@ std::optional<IValue> lower_convolution(const Operator& op, Args args) {
   if (is_floating(input.dtype()) && weight.size(1) == 1 && sliding.groups > 1) return depthwise_as_sum(convolution);
 
   const int64_t most_dims = input.dtype() == DType::Double ? 4 : 5;
-  bool suits_library =
-      is_floating(input.dtype()) && input.dim() <= most_dims &&
-      std::max({input.numel(), weight.numel(), op.shape_rule(args).to_tensor().numel()}) <= most_elements;
+  bool suits_library = is_floating(input.dtype()) && input.dim() <= most_dims && input.numel() <= most_elements &&
+                       weight.numel() <= most_elements && op.shape_rule(args).to_tensor().numel() <= most_elements;
   for (const Dims* setting : {&sliding.stride, &sliding.pad_before, &sliding.dilation})
     suits_library = suits_library && std::ranges::max(*setting) <= most_elements;
   if (!suits_library) return op.body(args);

@@ -100,7 +100,7 @@ class Expr {
   DType dtype() const { return graph_->nodes[id_].dtype; }
   /// `value` as a constant of this type.
   Expr like(const Scalar& value) const { return graph_->constant(value, dtype()); }
-  /// Whether this is the constant `value` in all calls.
+  /// Whether this is the constant `value`. If it is a variable number, the answer leaves a guard.
   bool is_constant(const Scalar& value) const;
 
  private:

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <boost/container/small_vector.hpp>
 
+#include "ir/sizes/polynomial.h"
 #include "ir/sizes/size_tape.h"
 
 namespace relight {
-namespace {
 
 int64_t larger_integer(int64_t a, int64_t b) { return std::max(a, b); }
 
-}  // namespace
+int64_t floor_quotient(int64_t a, int64_t b) { return floor_div(a, b); }
 
 void Size::refuse(int64_t value) { fail("{} would overflow a tensor's sizes", value); }
 

@@ -62,6 +62,8 @@ class Size {
   int64_t identity() const { return is_slot() ? simplified().word_ : word_; }
   /// The tape that it is or was variable on, or null.
   SizeTape* tape() const { return is_slot() ? slot().tape : nullptr; }
+  /// Itself if it is on a tape, and else a plain zero. A number that keeps its value elsewhere needs no more.
+  Size slot_or_zero() const { return is_slot() ? *this : Size(); }
 
 #define RELIGHT_SIZE_OPERATOR(Result, symbol, if_recorded)                           \
   template <class A, class B>                                                        \
@@ -149,34 +151,42 @@ using SizeFunction = void (*)(std::span<const int64_t> arguments, std::span<int6
 /// Calls `function`. If an argument is variable, so are the results, and each instance of the template calls it again.
 void compute_sizes(SizeFunction function, std::span<const Size> arguments, std::span<Size> results);
 
-/// Calls `Function`, which maps integers to an integer or to a `std::array` of them, through `compute_sizes`. It may
-/// branch and loop, and leaves no guards.
+/// The `SizeFunction` for `Function`, which maps integers to an integer or to a `std::array` of them.
+template <auto Function>
+void size_function(std::span<const int64_t> arguments, std::span<int64_t> results) {
+  const auto result = [&]<class Result, class... Integers>(Result (*)(Integers...)) {
+    return [&]<size_t... Index>(std::index_sequence<Index...>) {
+      return Function(arguments[Index]...);
+    }(std::index_sequence_for<Integers...>());
+  }(Function);
+  if constexpr (std::integral<decltype(result)>) {
+    results[0] = result;
+  } else {
+    for (size_t i = 0; i < result.size(); ++i) results[i] = result[i];
+  }
+}
+
+/// Calls `Function` through `compute_sizes`. It may branch and loop, and leaves no guards.
 ///
 ///     const auto [blocks, groups] = computed<divide_work>(rows, columns, threads);
 template <auto Function, class... Arguments>
 auto computed(const Arguments&... arguments) {
   using Result = decltype(Function((static_cast<void>(arguments), int64_t{})...));
-  constexpr SizeFunction function = [](std::span<const int64_t> given, std::span<int64_t> results) {
-    const Result result = [&]<size_t... Index>(std::index_sequence<Index...>) {
-      return Function(given[Index]...);
-    }(std::index_sequence_for<Arguments...>());
-    if constexpr (std::integral<Result>) {
-      results[0] = result;
-    } else {
-      for (size_t i = 0; i < result.size(); ++i) results[i] = result[i];
-    }
-  };
   const std::array<Size, sizeof...(Arguments)> all{Size(arguments)...};
   if constexpr (std::integral<Result>) {
     Size result;
-    compute_sizes(function, all, {&result, 1});
+    compute_sizes(size_function<Function>, all, {&result, 1});
     return result;
   } else {
     std::array<Size, std::tuple_size_v<Result>> results;
-    compute_sizes(function, all, results);
+    compute_sizes(size_function<Function>, all, results);
     return results;
   }
 }
+
+// A program calls these two so often that generated code knows them.
+int64_t larger_integer(int64_t a, int64_t b);
+int64_t floor_quotient(int64_t a, int64_t b);
 
 /// The larger of two sizes. Unlike `std::max`, it leaves no guard, but the result is not known to be either.
 Size larger(Size a, Size b);

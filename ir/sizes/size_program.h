@@ -11,13 +11,6 @@ namespace relight {
 /// A finished `SizeTape` as straight code, which computes its slots and checks its guards. Any thread may run it.
 class SizeProgram {
  public:
-  /// Returns nothing if a guard fails or a size overflows.
-  std::optional<SizeValues> run(std::span<const int64_t> inputs) const;
-  int64_t bytes() const;
-
- private:
-  friend class SizeTape;
-
   /// The position of a value. The inputs come first, then the other slots, and then what the code needs besides.
   using Index = uint32_t;
 
@@ -37,6 +30,19 @@ class SizeProgram {
     std::vector<Index> arguments;
     size_t result_count;
   };
+
+  /// Returns nothing if a guard fails or a size overflows.
+  std::optional<SizeValues> run(std::span<const int64_t> inputs) const;
+  int64_t bytes() const;
+
+  // These let an export translate it. The first values are placeholders for the inputs.
+  size_t input_count() const { return input_ranges_.size(); }
+  std::span<const int64_t> initial_values() const { return initial_values_; }
+  std::span<const Instruction> instructions() const { return instructions_; }
+  std::span<const Call> calls() const { return calls_; }
+
+ private:
+  friend class SizeTape;
 
   bool execute(std::vector<int64_t>& values) const;
 

@@ -15,8 +15,6 @@ constexpr size_t most_operations = 1 << 18;
 
 __extension__ using Wide = __int128;
 
-int64_t floor_quotient(int64_t a, int64_t b) { return floor_div(a, b); }
-
 struct WordsHash {
   size_t operator()(std::span<const int64_t> words) const { return boost::hash_range(words.begin(), words.end()); }
 };

@@ -14,6 +14,12 @@ class SizeValues {
   SizeValues() = default;
   explicit SizeValues(std::vector<int64_t> values) : values_(std::move(values)) {}
 
+  /// Where the value of `size` lies among those of its tape. Returns nothing for a size that is on no tape.
+  static std::optional<size_t> position_of(Size size) {
+    return size.is_slot() ? std::optional<size_t>(size.slot().index) : std::nullopt;
+  }
+
+  int64_t operator[](size_t position) const { return values_[position]; }
   int64_t operator()(Size size) const {
     return size.is_slot() && !values_.empty() ? values_[size.slot().index] : static_cast<int64_t>(size);
   }
@@ -39,6 +45,10 @@ class VariableWords {
     for (const auto& [position, size] : more.variables_) variables_.emplace_back(words_.size() + position, size);
     words_.insert(words_.end(), more.words_.begin(), more.words_.end());
   }
+
+  /// The words as they are in the call that was captured, and the position and the size of each that varies.
+  const std::vector<int64_t>& hints() const { return words_; }
+  const std::vector<std::pair<size_t, Size>>& variables() const { return variables_; }
 
   std::vector<int64_t> with(const SizeValues& values) const {
     std::vector<int64_t> words = words_;

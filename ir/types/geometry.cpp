@@ -135,6 +135,8 @@ Dims Geometry::order() const {
   return dims;
 }
 
+Dims Geometry::preferred_order() const { return is_contiguous() ? identity_order(rank()) : order(); }
+
 Geometry Geometry::broadcast_to(const Dims& target) const {
   const int64_t added = std::ssize(target) - rank();
   check(added >= 0, "the sizes {} cannot be broadcast to {}", sizes, target);

@@ -48,8 +48,7 @@ class IValue {
   IValue(bool value) noexcept : kind_(Kind::Bool), immediate_{{.integer = value}} {}
   IValue(int64_t value) noexcept : kind_(Kind::Int), immediate_{{.integer = value}} {}
   IValue(int value) noexcept : IValue(int64_t{value}) {}
-  IValue(Size value) noexcept
-      : kind_(Kind::Int), immediate_{{.integer = value.hint()}, value.tape() ? value : Size()} {}
+  IValue(Size value) noexcept : kind_(Kind::Int), immediate_{{.integer = value.hint()}, value.slot_or_zero()} {}
   IValue(DType dtype) noexcept : IValue(static_cast<int64_t>(dtype)) {}
   IValue(double value) noexcept : kind_(Kind::Float), immediate_{{.real = value}} {}
   IValue(Complex value);

@@ -24,7 +24,7 @@ class Scalar {
   Scalar(T value) : category_(Category::Integer), integer_(static_cast<int64_t>(value)) {}
   Scalar(double value) : category_(Category::Floating), number_(value) {}
   Scalar(Complex value) : category_(Category::Complex), number_(value) {}
-  Scalar(Size value) : category_(Category::Integer), integer_(value.hint()), bits_(value.tape() ? value : Size()) {}
+  Scalar(Size value) : category_(Category::Integer), integer_(value.hint()), bits_(value.slot_or_zero()) {}
 
   /// A pure function of numbers. The category of its result follows from those of the operands and from their values
   /// where they are plain.

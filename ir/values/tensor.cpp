@@ -72,7 +72,11 @@ void Tensor::adopt(std::shared_ptr<Storage> storage, DType dtype, Geometry&& geo
 }
 
 Tensor Tensor::empty(DType dtype, Geometry geometry) {
-  geometry = geometry.with({});
+  // Memory has one size, and it may outlive the tape.
+  for (Dims* numbers : {&geometry.sizes, &geometry.strides}) {
+    for (Size& number : *numbers) number = int64_t{number};
+  }
+  geometry.offset = int64_t{geometry.offset};
   std::shared_ptr<Storage> storage = Storage::allocate(bytes_needed(dtype, geometry));
   Tensor tensor;
   tensor.adopt(std::move(storage), dtype, std::move(geometry), {});
@@ -107,6 +111,15 @@ Tensor Tensor::view(Geometry geometry) const {
   result.impl_->quantizer = quantizer();
   result.impl_->keys = keys();
   result.impl_->lineage = lineage();
+  return result;
+}
+
+Tensor Tensor::over(std::shared_ptr<Storage> storage) const {
+  if (storage->bytes() < this->storage()->bytes()) internal_error("{} does not fit in its new storage", *this);
+  const Device place = storage->is_on_gpu() ? storage->device() : Device();
+  const DispatchKeySet keys = dense_keys(*storage, place);
+  Tensor result;
+  result.impl_ = std::make_shared<Impl>(std::move(storage), Geometry(geometry()), dtype(), place, keys);
   return result;
 }
 

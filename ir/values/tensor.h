@@ -82,6 +82,8 @@ class Tensor {
 
   /// Another tensor of the same kind and lineage over the same storage. It is not marked as requiring a gradient.
   Tensor view(Geometry geometry) const;
+  /// A plain tensor of the same type and geometry over `storage`, which must be as large as this one's.
+  Tensor over(std::shared_ptr<Storage> storage) const;
   /// The same elements under other keys, such as with `Conjugate` added.
   Tensor with_keys(DispatchKeySet keys) const;
   /// The same integers under another quantizer, or under none.

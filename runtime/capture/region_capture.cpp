@@ -24,8 +24,7 @@ std::shared_ptr<Graph> graph_on(std::shared_ptr<SizeTape> size_tape) {
 void assume_dense(const Geometry& geometry) {
   const Geometry present = geometry.hint();
   if (!present.is_dense()) return;
-  const Geometry dense =
-      Geometry::dense(geometry.sizes, present.is_contiguous() ? identity_order(present.rank()) : present.order());
+  const Geometry dense = Geometry::dense(geometry.sizes, present.preferred_order());
   for (int64_t dim = 0; dim < geometry.rank(); ++dim) assume_equal(geometry.strides[dim], dense.strides[dim]);
 }
 
@@ -83,13 +82,8 @@ class RegionCapture {
     return size;
   }
 
-  /// So much turns on whether a size or a stride is 0 or 1 that those are never variable.
   Dims variables_for(Dims sizes) {
-    for (Size& size : sizes) {
-      const Size variable = variable_for(size);
-      if (variable < 2) assume_equal(variable, size);
-      if (size >= 2) size = variable;
-    }
+    for (Size& size : sizes) size = SizeTape::as_extent(variable_for(size));
     return sizes;
   }
 

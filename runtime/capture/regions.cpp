@@ -65,7 +65,7 @@ Regions::Regions(const Code& code, RegionCompiler& compiler)
       compiler_(compiler),
       sites_(code.instruction_count),
       interpreted_ends_(code.instruction_count),
-      volatile_reasons_(code.register_count) {}
+      volatile_reasons_(code.values.size()) {}
 
 void Regions::delimit(const Sequence& sequence, size_t begin, size_t end, Fallback obstacle) {
   const auto volatile_reason = [&](const Instruction& instruction) -> const char* {

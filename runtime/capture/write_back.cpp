@@ -28,7 +28,7 @@ Tensor view_like(const Tensor& model, const Tensor& input) {
 }
 
 Tensor view_like(const Tensor& model, std::shared_ptr<Storage> storage) {
-  Tensor view(std::move(storage), model.dtype(), model.geometry());
+  Tensor view = model.over(std::move(storage));
   if (model.is_quantized() && !view.is_on_host()) {  // Quantized operators have kernels only for the CPU.
     const LocalKeys unrecorded({});
     view = placed_on(view, {});

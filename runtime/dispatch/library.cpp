@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/dispatch/number_formula.h"
 #include "runtime/dispatch/registry.h"
 #include "runtime/fallback/evaluate.h"
 #include "runtime/fallback/reduce.h"
@@ -148,6 +149,18 @@ Definition& Definition::may_return_input() {
 
 Definition& Definition::derivative(const Derivative& rule) {
   for (Operator* op : operators_) op->derivative = rule;
+  return *this;
+}
+
+Definition& Definition::on_numbers(const NumberFormula& formula) {
+  const auto is_number = [](const Argument& argument) {
+    return argument.type->kind() >= TypeKind::Bool && argument.type->kind() <= TypeKind::Float;
+  };
+  const auto shared = std::make_shared<const NumberFormula>(formula);
+  for (Operator* op : operators_) {
+    if (std::ranges::all_of(op->schema.arguments, is_number) && std::ranges::all_of(op->schema.results, is_number))
+      op->number_formula = shared;
+  }
   return *this;
 }
 

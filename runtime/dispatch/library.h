@@ -43,6 +43,8 @@ class Definition {
 
   /// Gives the operators a derivative rule. Formulas, views and composites need none.
   Definition& derivative(const Derivative& rule);
+  /// Lets loops compute a builtin in machine code, in the overloads that take and return only bools, ints and floats.
+  Definition& on_numbers(const NumberFormula& formula);
   // Each of these sets one of the `Traits`.
   Definition& is(Primitive primitive);
   Definition& computes(Products products);

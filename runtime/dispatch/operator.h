@@ -17,6 +17,7 @@ namespace relight {
 class Backward;
 class Formula;
 struct DispatchTable;
+struct NumberFormula;
 
 /// How an operator is defined. Everything else about it is derived from that one definition.
 enum class OperatorKind : uint8_t {
@@ -58,6 +59,8 @@ struct Operator {
   /// The definition of a builtin, a view or a composite, and the reference for a contraction that has one.
   Kernel body;
   std::shared_ptr<const Formula> formula;
+  /// What a builtin computes from single numbers. Without one, compiled loops call `body`.
+  std::shared_ptr<const NumberFormula> number_formula;
   ReductionKind reduction = ReductionKind::Sum;
   /// The operator whose result an in-place variant writes into `self`.
   const Operator* pure_variant = nullptr;

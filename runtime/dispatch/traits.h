@@ -32,6 +32,10 @@ enum class Primitive : uint8_t {
   RecurrenceStep,
   EnterAutocast,
   ExitAutocast,
+  ListLength,
+  ListItem,
+  SetListItem,
+  AppendToList,
 };
 
 /// The sum of products that an operator computes.

@@ -37,13 +37,20 @@ Opcode opcode_of(const JitNode& node) {
   return found == opcodes.end() || node.is_unresolved() ? Opcode::Unsupported : found->second;
 }
 
+bool is_on_numbers(const Instruction& instruction) {
+  if (instruction.op) return instruction.op->kind == OperatorKind::Builtin;
+  return std::ranges::all_of(instruction.blocks, [](const Sequence& block) {
+    return std::ranges::all_of(block.instructions, &Instruction::is_on_numbers);
+  });
+}
+
 class Assembler {
  public:
   Assembler(const Graph& graph, Code& code) : code_(code), registers_(graph.value_count()) {}
 
   /// Adds to `outer_reads` the registers from before the block that it reads.
   Sequence assemble(const Block& block, Registers& outer_reads) {
-    const auto first_own = static_cast<Register>(code_.register_count);
+    const auto first_own = static_cast<Register>(code_.values.size());
     Sequence sequence{.inputs = define(block.inputs())};
     for (const JitNode* node : block.nodes()) {
       if (node->is_a(prim::constant) && !node->has_attribute(attr::written)) {
@@ -75,6 +82,9 @@ class Assembler {
     instruction.number = code_.instruction_count++;
     Registers& reads = instruction.reads = instruction.inputs;
     for (const Block* block : node.blocks()) instruction.blocks.push_back(assemble(*block, reads));
+    instruction.inner_count = code_.instruction_count - instruction.number - 1;
+    instruction.is_on_numbers = is_on_numbers(instruction);
+    if (instruction.opcode == Opcode::Loop) instruction.slot = code_.loop_count++;
     std::erase_if(reads, [](Register id) { return id < 0; });
     std::ranges::sort(reads);
     reads.erase(std::ranges::unique(reads).begin(), reads.end());
@@ -90,7 +100,10 @@ class Assembler {
   }
 
   Registers define(const Values& values) {
-    for (const Value* value : values) registers_[value->id()] = static_cast<Register>(code_.register_count++);
+    for (const Value* value : values) {
+      registers_[value->id()] = static_cast<Register>(code_.values.size());
+      code_.values.push_back(value);
+    }
     return lookup(values);
   }
 

@@ -44,13 +44,16 @@ struct Instruction {
   Opcode opcode;
   const JitNode* node;
   const Operator* op = nullptr;
-  size_t slot = 0;  ///< The slot of GetAttr and SetAttr.
+  size_t slot = 0;  ///< The slot of GetAttr and SetAttr, or the number of a loop among the loops of its `Code`.
   Registers inputs;
   Registers outputs;
   std::vector<Sequence> blocks;
-  Registers reads;     ///< The registers from before it that it or its blocks read.
-  Registers releases;  ///< The registers of its sequence that nothing reads after it.
-  size_t number = 0;   ///< Unique in its `Code`.
+  Registers reads;         ///< The registers from before it that it or its blocks read.
+  Registers releases;      ///< The registers of its sequence that nothing reads after it.
+  size_t number = 0;       ///< Unique in its `Code`.
+  size_t inner_count = 0;  ///< How many instructions its blocks hold, at any depth.
+  /// Whether it and all that its blocks hold call only builtins, so that no plan could do any of their work.
+  bool is_on_numbers = false;
 };
 
 /// An instruction without its registers and blocks.
@@ -69,8 +72,9 @@ struct Code {
 
   Sequence body;
   std::vector<IValue> constants;
-  size_t register_count = 0;
+  std::vector<const Value*> values;  ///< The value that each register holds.
   size_t instruction_count = 0;
+  size_t loop_count = 0;
   TouchedSlots touched_slots;
 };
 
@@ -89,7 +93,7 @@ class Frame {
  public:
   /// `caller` is null for the model's entry.
   explicit Frame(const Code& code, const CallSite* caller = nullptr)
-      : code_(code), caller_(caller), registers_(code.register_count) {}
+      : code_(code), caller_(caller), registers_(code.values.size()) {}
 
   const Code& code() const { return code_; }
   const CallSite* caller() const { return caller_; }

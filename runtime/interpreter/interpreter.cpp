@@ -6,6 +6,7 @@
 #include "ir/budget.h"
 #include "ir/graph/module.h"
 #include "runtime/interpreter/evaluate_instruction.h"
+#include "runtime/interpreter/hot_loops.h"
 #include "runtime/interpreter/memory_census.h"
 #include "runtime/keys/capture.h"
 #include "runtime/plan/observer.h"
@@ -15,17 +16,24 @@ namespace relight {
 
 struct Interpreter::Program {
   Program(const Graph& graph, RegionCompiler* compiler)
-      : graph(graph), code(graph), regions(compiler ? std::make_unique<Regions>(code, *compiler) : nullptr) {}
+      : graph(graph),
+        code(graph),
+        regions(compiler ? std::make_unique<Regions>(code, *compiler) : nullptr),
+        hot_loops(compiler ? std::make_unique<HotLoops>(code, *compiler) : nullptr) {}
 
   const Graph& graph;
   Code code;
   std::unique_ptr<Regions> regions;
+  std::unique_ptr<HotLoops> hot_loops;
 };
 
 namespace {
 
 using Opcode = Instruction::Opcode;
 using Arguments = boost::container::small_vector<IValue, 8>;
+
+/// Capture computes a loop over numbers once for all calls, unless it takes more instructions than this.
+constexpr int64_t most_folded_steps = 1 << 18;
 
 Args span_of(const Arguments& arguments) { return {arguments.data(), arguments.size()}; }
 
@@ -73,8 +81,10 @@ const char* why_uncapturable(const Instruction& instruction) {
 /// One call of one graph.
 class Execution {
  public:
-  Execution(Frame& frame, Interpreter& interpreter, Regions* regions, MemoryCensus::Schedule& schedule)
-      : frame_(frame), interpreter_(&interpreter), regions_(regions), observer_(Observer::current()) {
+  Execution(Frame& frame, Interpreter& interpreter, const Interpreter::Program& program,
+            MemoryCensus::Schedule& schedule)
+      : frame_(frame), interpreter_(&interpreter), regions_(program.regions.get()), observer_(Observer::current()) {
+    if (!observer_) hot_loops_ = program.hot_loops.get();  // An observer sees each node.
     if (BudgetScope::caps_memory()) census_.emplace(schedule);
   }
   /// Runs under `capture`, where it calls no functions.
@@ -146,16 +156,43 @@ class Execution {
     const int64_t trips = state[0].to_int();
     state.erase(state.begin());
     const size_t most_captured = capture_ ? capture_->size() + Limits::current().unrolled_calls : 0;
+    const int64_t most_folded = steps_ + most_folded_steps;
+    int64_t counted = steps_;
     for (int64_t trip = 0; trip < trips && state[0].to_bool(); ++trip) {
       if (capture_ && capture_->size() > most_captured)
         throw Obstacle(*instruction.node, "the loop is too long to unroll, so its body is compiled on its own");
-      checkpoint(1 + std::ssize(body.instructions));
+      if (capture_ && *may_unroll_ && instruction.is_on_numbers && steps_ > most_folded)
+        throw Obstacle(*instruction.node, "it is a long loop over numbers, which becomes machine code of its own");
       state[0] = trip;
       write(body.inputs, span_of(state));
+      if (hot_loops_ && instruction.is_on_numbers &&
+          hot_loops_->is_compiled_after(instruction, steps_ - std::exchange(counted, steps_))) {
+        finish_compiled(instruction);
+        return;
+      }
+      spend(1 + std::ssize(body.instructions));
       run(body);
       state = read(body.outputs);
     }
+    if (hot_loops_ && instruction.is_on_numbers) hot_loops_->is_compiled_after(instruction, steps_ - counted);
     write(instruction.outputs, span_of(state).subspan(1));
+  }
+
+  void spend(int64_t steps) {
+    checkpoint(steps);
+    steps_ += steps;
+  }
+
+  void finish_compiled(const Instruction& loop) {
+    const auto execute_one = [this](const Instruction& instruction) {
+      checkpoint(0);  // It may take long, as sorting a list does.
+      execute(instruction);
+    };
+    const auto spend_steps = [this](int64_t steps) {
+      spend(steps);
+      if (census_) census_->take(frame_);
+    };
+    hot_loops_->finish(loop, frame_, {execute_one, spend_steps});
   }
 
   IValue apply(const Instruction& instruction) {
@@ -218,6 +255,8 @@ class Execution {
   const CapturedExecution::Unrolling* may_unroll_ = nullptr;
   Interpreter* interpreter_ = nullptr;
   Regions* regions_ = nullptr;
+  HotLoops* hot_loops_ = nullptr;
+  int64_t steps_ = 0;  ///< It counts the instructions of all trips of all loops so far.
   Observer* observer_ = nullptr;
   /// The call of `__enter__` and its object for each open `with` block, from the outermost.
   std::vector<std::pair<const JitNode*, IValue>> managers_;
@@ -259,7 +298,7 @@ IValue Interpreter::run(Program& program, Args inputs, const CallSite* caller) {
   checkpoint(static_cast<int64_t>(program.code.instruction_count));
   const ObservedCall observed(program.graph);
   Frame frame(program.code, caller);
-  Execution execution(frame, *this, program.regions.get(), census_schedule_);
+  Execution execution(frame, *this, program, census_schedule_);
   execution.write(body.inputs, inputs);
   try {
     execution.run(body);

@@ -27,7 +27,7 @@ void MemoryCensus::take(const Frame& frame) {
   const Clock::time_point start = Clock::now();
   if (start < due_) return;
   std::vector<IValue> values;
-  for (size_t id = 0; id < frame.code().register_count; ++id) values.push_back(frame.read(static_cast<Register>(id)));
+  for (size_t id = 0; id < frame.code().values.size(); ++id) values.push_back(frame.read(static_cast<Register>(id)));
   BudgetScope::require_memory(container_bytes(IValue::tuple(std::move(values))));
   const Clock::time_point end = Clock::now();
   schedule_ = due_ = end + least_pause + pause_per_census * (end - start);

@@ -59,6 +59,28 @@ Geometry view_geometry(const JitNode& view) {
   return geometry;
 }
 
+TypePtr with_sizes(const TypePtr& type, const SizeValues& values) {
+  return type->is_shaped() ? Type::tensor(type->dtype(), type->geometry().with(values)) : type;
+}
+
+std::shared_ptr<Graph> with_sizes(const Graph& graph, const SizeValues& values) {
+  auto plain = std::make_shared<Graph>();
+  for (const Value* input : graph.inputs()) plain->block().add_input(with_sizes(input->type(), values));
+  const auto fill_in = [&](JitNode* node) {
+    for (Value* output : node->outputs()) output->set_type(with_sizes(output->type(), values));
+    for (const auto& [name, attribute] : std::vector(node->attributes().begin(), node->attributes().end())) {
+      if (const auto* value = std::get_if<IValue>(&attribute)) {
+        node->ival_(name, value->with(values));
+      } else if (const auto* body = std::get_if<std::shared_ptr<Graph>>(&attribute)) {
+        node->g_(name, with_sizes(**body, values));
+      }
+    }
+  };
+  for (Value* output : splice_copy(graph.block(), plain->inputs(), plain->block().return_node(), fill_in))
+    plain->block().add_output(output);
+  return plain;
+}
+
 Tensor apply_view(const JitNode& view, const Tensor& base) {
   Geometry geometry = view_geometry(view);
   geometry.offset += base.offset();

@@ -25,6 +25,11 @@ Values captured_results(const JitNode& call);
 void for_each_result(const JitNode& call, const IValue& results,
                      const std::function<void(const Value&, const Tensor&)>& define);
 
+/// `type` with plain sizes, if it has any.
+TypePtr with_sizes(const TypePtr& type, const SizeValues& values);
+/// A copy of a captured graph, lowered or not, whose sizes are plain.
+std::shared_ptr<Graph> with_sizes(const Graph& graph, const SizeValues& values);
+
 /// Where a `prim::View` node lies in its base.
 Geometry view_geometry(const JitNode& view);
 

@@ -25,6 +25,14 @@ inline const Symbol sizes("attr::sizes");
 inline const Symbol lane("attr::lane");
 }  // namespace attr
 
+/// The `prim::Kernel` nodes of a lowered region, in their order.
+inline std::vector<const JitNode*> kernels_of(const Graph& graph) {
+  std::vector<const JitNode*> kernels;
+  std::ranges::copy_if(graph.block().nodes(), std::back_inserter(kernels),
+                       [](const JitNode* node) { return node->is_a(prim::kernel); });
+  return kernels;
+}
+
 /// Where a kernel stores each point of its space.
 inline Geometry store_geometry(const JitNode& kernel) {
   return {kernel.sizes(attr::sizes), kernel.sizes(attr::strides), kernel.size(attr::offset)};

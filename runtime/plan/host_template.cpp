@@ -6,7 +6,6 @@
 #include "runtime/plan/fused_kernel.h"
 #include "runtime/plan/host_plan.h"
 #include "runtime/plan/plan_builder.h"
-#include "runtime/plan/recurrence_node.h"
 
 namespace relight {
 
@@ -16,13 +15,9 @@ class HostTemplate::Builder {
   Builder(HostTemplate& result, const Graph& graph, HostTarget& target)
       : result_(result), target_(target), builder_(graph, result.written_.size(), result.memory_) {
     result.arena_bytes_ = builder_.arena_bytes();
-    const std::vector<JitNode*> nodes = graph.block().nodes();
-    std::vector<const JitNode*> kernels;
-    std::ranges::copy_if(nodes, std::back_inserter(kernels),
-                         [](const JitNode* node) { return node->is_a(prim::kernel); });
-    const std::vector<KernelCall> calls = target.compile(kernels);
+    const std::vector<KernelCall> calls = target.compile(kernels_of(graph));
     auto call = calls.begin();
-    for (const JitNode* node : nodes) {
+    for (const JitNode* node : graph.block().nodes()) {
       if (node->is_a(prim::kernel)) add_kernel(*node, *call++);
       if (node->is_a(prim::recurrence)) add_recurrence(*node);
       if (node->is_a(prim::overwrite)) add_overwrite(*node);
@@ -49,16 +44,9 @@ class HostTemplate::Builder {
     add_step(node, {std::move(step), lane_of(node)});
   }
 
-  RecurrenceStep::Items items_of(const Value& value) {
-    return {builder_.address_of(value), value.type()->geometry().strides[0] * size_of(value.type()->dtype())};
-  }
-
   void add_recurrence(const JitNode& node) {
     const RecurrenceNode recurrence(node);
-    RecurrenceStep step{result_.bodies_.size(), recurrence.count(), recurrence.is_reversed,
-                        items_of(*recurrence.sequence)};
-    for (size_t i = 1; i < node.inputs().size(); ++i) step.others.push_back(builder_.address_of(*node.input(i)));
-    for (const Value* output : node.outputs()) step.states.push_back(items_of(*output));
+    RecurrenceStep step{{node, [&](const Value& value) { return builder_.address_of(value); }}, result_.bodies_.size()};
     const HostTemplate& body = *result_.bodies_.emplace_back(
         std::make_shared<const HostTemplate>(recurrence.body, std::vector<size_t>(), target_, result_.workspace_));
     result_.bytes_ += body.bytes();

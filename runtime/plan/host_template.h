@@ -6,6 +6,7 @@
 
 #include "runtime/plan/plan.h"
 #include "runtime/plan/plan_parts.h"
+#include "runtime/plan/recurrence_node.h"
 #include "runtime/plan/step_summary.h"
 #include "runtime/plan/workspace.h"
 #include "runtime/target.h"
@@ -34,19 +35,8 @@ class HostTemplate final : public PlanTemplate, public std::enable_shared_from_t
   };
 
   /// A `prim::Recurrence`. Its body's arena is the scratch memory of the thread that runs it.
-  struct RecurrenceStep {
-    /// A tensor of which each trip takes one item.
-    struct Items {
-      Address first;
-      Size stride;  ///< It counts bytes.
-    };
-
+  struct RecurrenceStep : RecurrenceTrips<Address> {
     size_t body;  ///< The position of its template in `bodies_`.
-    Size count;
-    bool is_reversed;
-    Items sequence;
-    std::vector<Address> others;  ///< The first state, and then the parameters.
-    std::vector<Items> states;
   };
 
   struct Step {

@@ -45,7 +45,7 @@ class PlanTemplate {
 
   virtual ~PlanTemplate() = default;
 
-  /// The plan for `values`, which have passed the guards. It takes no more than some arithmetic for each step.
+  /// The plan for `values`, which have passed the guards. It neither captures nor lowers.
   /// Throws `NeedsData` if those sizes must be left to the interpreter.
   virtual std::shared_ptr<const Plan> instance(SizeValues values) const = 0;
   /// Estimates the memory that its instances share.

@@ -5,13 +5,9 @@
 
 namespace relight {
 
-namespace {
-
 int64_t aligned_end(int64_t end, int64_t offset, int64_t bytes) {
   return std::max(end, round_up(int64_t{bounded(offset + bytes)}, Storage::alignment));
 }
-
-}  // namespace
 
 Size extend_past(Size end, Size offset, Size bytes) { return computed<aligned_end>(end, offset, bytes); }
 

@@ -39,7 +39,9 @@ class PlanLayout {
 /// The bytes from the first to the last element of a tensor with sizes.
 Size span_bytes(const Value& value);
 
-/// The first aligned offset that lies at or after `end`, and after `bytes` from `offset` on. It leaves no guard.
+/// The first aligned offset that lies at or after `end`, and after `bytes` from `offset` on.
+int64_t aligned_end(int64_t end, int64_t offset, int64_t bytes);
+/// The same for sizes. It leaves no guard.
 Size extend_past(Size end, Size offset, Size bytes);
 
 }  // namespace relight

@@ -26,4 +26,30 @@ struct RecurrenceNode {
   bool is_reversed;
 };
 
+/// What the trips of a recurrence read and write, with each tensor given by a `Where` of its first element.
+template <class Where>
+struct RecurrenceTrips {
+  /// A tensor of which each trip takes one item.
+  struct Items {
+    Where first;
+    Size stride;  ///< It counts bytes.
+  };
+
+  RecurrenceTrips(const JitNode& node, const std::function<Where(const Value&)>& locate)
+      : count(RecurrenceNode(node).count()), is_reversed(RecurrenceNode(node).is_reversed) {
+    const auto items_of = [&](const Value& value) {
+      return Items{locate(value), value.type()->geometry().strides[0] * size_of(value.type()->dtype())};
+    };
+    sequence = items_of(*node.input(0));
+    for (size_t i = 1; i < node.inputs().size(); ++i) others.push_back(locate(*node.input(i)));
+    for (const Value* output : node.outputs()) states.push_back(items_of(*output));
+  }
+
+  Size count;
+  bool is_reversed;
+  Items sequence;
+  std::vector<Where> others;  ///< The first state, and then the parameters.
+  std::vector<Items> states;
+};
+
 }  // namespace relight

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/keys/captured_graph.h"
 #include "runtime/plan/fused_kernel.h"
 #include "runtime/plan/recurrence_node.h"
 
@@ -16,9 +17,7 @@ std::vector<TypePtr> types_of(const Values& values) {
 }
 
 std::vector<TypePtr> with_plain_sizes(std::vector<TypePtr> types, const SizeValues& values) {
-  for (TypePtr& type : types) {
-    if (type->is_shaped()) type = Type::tensor(type->dtype(), type->geometry().with(values));
-  }
+  for (TypePtr& type : types) type = with_sizes(type, values);
   return types;
 }
 

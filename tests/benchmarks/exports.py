@@ -31,8 +31,8 @@ def main():
         jit, exported = [], []
         with Exported(f"{folder}/net") as net:
             random = np.random.default_rng(0)
-            parameters = [each for each in net.functions["net_forward"] if each.is_input]
-            inputs = [random.standard_normal(each.shape).astype(TYPES[each.c_type]) for each in parameters]
+            parameters = [each for each in net.functions["net_forward"].tensors if each.is_input]
+            inputs = [random.standard_normal([*map(int, each.shape)]).astype(TYPES[each.c_type]) for each in parameters]
             for _ in range(options.rounds):
                 jit.append(relight("bench", *call, "--threads=1", "--seconds=1")["p50_ms"])
                 repeats = max(1, int(50 / jit[-1]))

@@ -12,8 +12,9 @@ TYPES = {"float": "f4", "double": "f8", "int64_t": "i8", "int32_t": "i4", "uint8
 COMPILERS = {"aarch64": "aarch64-linux-gnu-gcc"}
 EMULATORS = {"aarch64": ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]}
 
-# A request is a function's number, a count of repeats, and its inputs. The answer is the status, the seconds that a
-# call took on average, and all of its tensors. Each tensor is allocated apart, and aligned no better than it must be.
+# A request is a function's number, a count of repeats, its sizes and its inputs. The answer is the status, the seconds
+# that a call took on average, and all of its tensors. Those come whole, at the most elements that they can have, and
+# after the sizes of the outputs if the function takes sizes. Each tensor is allocated apart, and aligned no better than it must be.
 PROGRAM = """
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,6 +41,8 @@ int main(void) {{
 """
 CASE = """
     if (request[0] == {number}) {{
+      int64_t sizes[{size_count} + 1];
+      if (fread(sizes, sizeof *sizes, {size_count}, stdin) != {size_count}) return 1;
       {reads}
       double answer[2] = {{0, now()}};
       for (int i = 0; i < request[1]; ++i) answer[0] = {symbol}({arguments});
@@ -54,15 +57,18 @@ CASE = """
 class Parameter:
     c_type: str
     name: str
-    shape: tuple
-
-    @property
-    def size(self):
-        return int(np.prod(self.shape))
+    shape: list  # As the header words it: a number, the name of a size, or a question mark.
+    count: int
 
     @property
     def is_input(self):
         return self.name.startswith("input")
+
+
+@dataclass
+class Function:
+    sizes: list
+    tensors: list
 
 
 @dataclass
@@ -74,31 +80,44 @@ class Answer:
 
 
 def functions_in(header):
-    """The parameters of each method, by its symbol."""
+    """Each method by its symbol."""
     functions = {}
+    counts = dict(re.findall(r"#define (\w+)_COUNT (\d+)", header))
     for comments, symbol, rest in re.findall(r"((?://.*\n)+)int (\w+)\(\w+\* state(.*)\);", header):
-        shapes = dict(re.findall(r"//   (\w+): \w+\(([\d, ]*)\)", comments))
-        functions[symbol] = [
-            Parameter(c_type, name, tuple(map(int, re.findall(r"\d+", shapes[name]))))
+        shapes = dict(re.findall(r"//   (\w+): \w+\(([\w?, ]*)\)", comments))
+        tensors = [
+            Parameter(c_type, name, re.findall(r"[\w?]+", shapes[name]), int(counts[f"{symbol}_{name}".upper()]))
             for c_type, name in re.findall(r"(\w+)\* (\w+)", rest)
         ]
+        functions[symbol] = Function(re.findall(r"int64_t (size_\w+)", rest), tensors)
     return functions
 
 
-def case_for(number, symbol, parameters):
+def case_for(number, symbol, function):
     reads, writes = [], []
-    for each in parameters:
-        block = f"{each.name}, sizeof *{each.name}, {each.size}"
+    sizes = [f"sizes[{index}]" for index in range(len(function.sizes))]
+    if sizes:
+        ranks = [len(each.shape) for each in function.tensors if not each.is_input and each.shape]
+        arrays = [f"shapes + {sum(ranks[:index])}" for index in range(len(ranks))]
+        writes.append(f"int64_t shapes[{sum(ranks)} + 1] = {{0}};")
+        writes.append(f"if ({symbol}_sizes({', '.join(sizes + arrays)}) != 3 * (answer[0] == 3)) return 1;")
+        writes.append(f"fwrite(shapes, sizeof *shapes, {sum(ranks)}, stdout);")
+    for each in function.tensors:
+        block = f"{each.name}, sizeof *{each.name}, {each.count}"
         reads.append(f"static {each.c_type}* {each.name};")
         reads.append(
-            f"if (!{each.name}) {each.name} = ({each.c_type}*)calloc({each.size} + 1, sizeof *{each.name}) + 1;"
+            f"if (!{each.name}) {each.name} = ({each.c_type}*)calloc({each.count} + 1, sizeof *{each.name}) + 1;"
         )
         if each.is_input:
-            reads.append(f"if (fread({block}, stdin) != {each.size}) return 1;")
+            reads.append(f"if (fread({block}, stdin) != {each.count}) return 1;")
         writes.append(f"fwrite({block}, stdout);")
-    arguments = ", ".join(["state", *(each.name for each in parameters)])
     return CASE.format(
-        number=number, symbol=symbol, arguments=arguments, reads="\n".join(reads), writes="\n".join(writes)
+        number=number,
+        symbol=symbol,
+        size_count=len(sizes),
+        arguments=", ".join(["state", *sizes, *(each.name for each in function.tensors)]),
+        reads="\n".join(reads),
+        writes="\n".join(writes),
     )
 
 
@@ -129,21 +148,31 @@ class Exported:
     def reset(self):
         self.process.stdin.write(struct.pack("ii", -1, 0))
 
-    def call(self, method, *inputs, repeats=1):
+    def call(self, method, *inputs, repeats=1, **sizes):
+        """The sizes that are not given are those of the inputs."""
         symbol = f"{self.prefix}_{method}"
-        parameters = self.functions[symbol]
+        function = self.functions[symbol]
+        given = list(zip([each for each in function.tensors if each.is_input], inputs, strict=True))
+        shown = {word: size for each, array in given for word, size in zip(each.shape, array.shape, strict=True)}
         self.process.stdin.write(struct.pack("ii", list(self.functions).index(symbol), repeats))
-        for parameter, array in zip([each for each in parameters if each.is_input], inputs, strict=True):
-            assert (array.shape, array.dtype) == (parameter.shape, TYPES[parameter.c_type])
-            self.process.stdin.write(array.tobytes())
+        self.process.stdin.write(np.array([(shown | sizes)[name] for name in function.sizes], np.int64).tobytes())
+        for parameter, array in given:
+            assert array.dtype == TYPES[parameter.c_type]
+            assert array.shape == tuple(int(word) if word.isdigit() else shown[word] for word in parameter.shape)
+            self.process.stdin.write(array.tobytes().ljust(parameter.count * array.itemsize, b"\xff"))
         self.process.stdin.flush()
         status, seconds = struct.unpack("dd", self.process.stdout.read(16))
-        arrays = [self.read(parameter) for parameter in parameters]
+        shapes = [array.shape for array in inputs]
+        for output in function.tensors[len(inputs) :]:
+            shapes.append(self.read("i8", len(output.shape)) if function.sizes else list(map(int, output.shape)))
+        arrays = [
+            self.read(TYPES[each.c_type], each.count)[: int(np.prod(shape))].reshape(shape)
+            for each, shape in zip(function.tensors, shapes, strict=True)
+        ]
         return Answer(int(status), seconds, arrays[: len(inputs)], arrays[len(inputs) :])
 
-    def read(self, parameter):
-        dtype = np.dtype(TYPES[parameter.c_type])
-        return np.frombuffer(self.process.stdout.read(parameter.size * dtype.itemsize), dtype).reshape(parameter.shape)
+    def read(self, dtype, count):
+        return np.frombuffer(self.process.stdout.read(count * np.dtype(dtype).itemsize), dtype)
 
     def __call__(self, *inputs, method="forward"):
         """The outputs of a call that must succeed."""

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <random>
 
 #include "api/inspect/introspection.h"
 #include "ir/support/os.h"
@@ -43,12 +44,14 @@ Steps time_warm_steps(Invocation& invocation) {
 
 void bench(const Settings& settings) {
   std::mt19937_64 random(settings.seed);
+  const SizeRanges ranges(settings.inputs);
   const auto drawn = [&] {
     Settings next = settings;
-    next.inputs = draw_sizes(settings.inputs, random);
+    next.inputs = ranges.with_sizes(
+        [&](const SizeRanges::Range& range) { return std::uniform_int_distribution(range.least, range.most)(random); });
     return next;
   };
-  const bool sizes_change = has_ranges(settings.inputs);
+  const bool sizes_change = !ranges.ranges().empty();
   Invocation invocation(drawn());
   std::optional<Progress> progress("timing");
   const double first_call_ms = milliseconds_of([&] { invocation.call(); });

@@ -3,6 +3,7 @@
 #include "tools/cli/invocation.h"
 #include "tools/cli/json.h"
 #include "tools/cli/outputs.h"
+#include "tools/cli/size_ranges.h"
 #include "tools/cli/terminal.h"
 
 namespace relight::cli {
@@ -46,6 +47,24 @@ Settings for_method(Settings settings, size_t number) {
   return settings;
 }
 
+/// The example of a call with ranges has the largest sizes.
+ExportedCall read_exported_call(const Session& session, Settings settings) {
+  const SizeRanges ranges(settings.inputs);
+  settings.inputs = ranges.with_sizes(&SizeRanges::Range::most);
+  const ReadCall call = read_call(session, settings);
+  ExportedCall exported{{call.method, call.inputs}};
+  for (const auto& [name, least, most, uses] : ranges.ranges()) {
+    VariableSize& size = exported.sizes.emplace_back(VariableSize{name, least, most});
+    for (const auto& [option, dim] : uses) {
+      if (!call.shaped[option].defined())
+        fail(ErrorKind::Usage, "only the sizes of a tensor can have a range, and '{}' is none",
+             settings.inputs[option]);
+      size.dims.emplace_back(call.shaped[option], dim);
+    }
+  }
+  return exported;
+}
+
 void write_library(const Settings& settings) {
   if (settings.output.empty())
     fail(ErrorKind::Usage, "--emit so needs a name: -o policy writes libpolicy.so and policy.h");
@@ -54,12 +73,12 @@ void write_library(const Settings& settings) {
          settings.options.threads);
   const LibraryFiles files = library_files(settings.output);
   check_outputs(settings, {files.library, files.header});
-  const Invocation invocation(for_method(settings, 0));
-  std::vector<Call> calls{{invocation.method, invocation.inputs}};
-  for (size_t i = 1; i <= settings.also.size(); ++i)
-    calls.push_back(read_call(invocation.session, for_method(settings, i)));
-  const ExportedLibrary exported = with_progress(
-      "compiling", [&] { return export_library(invocation.session, calls, settings.output, settings.target); });
+  const Session session(load_model(settings));
+  std::vector<ExportedCall> calls;
+  for (size_t i = 0; i <= settings.also.size(); ++i)
+    calls.push_back(read_exported_call(session, for_method(settings, i)));
+  const ExportedLibrary exported =
+      with_progress("compiling", [&] { return export_library(session, calls, settings.output, settings.target); });
   if (settings.as_json) {
     print_json({{"emit", settings.emit},
                 {"library", exported.library.string()},

@@ -63,6 +63,7 @@ class InputReader {
   InputReader(const Function& method, uint64_t seed) : method_(method), random_(seed) {}
 
   void add(const std::string& text) {
+    shaped.emplace_back();
     const size_t equals = is_file(text) ? std::string::npos : text.find('=');
     const std::string name = equals == std::string::npos ? "" : text.substr(0, equals);
     const bool is_named = method_.schema().find_argument(name).has_value();
@@ -85,6 +86,7 @@ class InputReader {
       });
       return tensor;
     });
+    if (filled.is_tensor() && !shaped.empty()) shaped.back() = filled.to_tensor();
     if (filled.is_tensor() && is_tensor_list(*type_of(name)))
       filled = IValue::list(Type::of(TypeKind::Tensor), {filled});
     (name.empty() ? inputs.positional.emplace_back() : inputs.keywords.emplace_back(name, IValue()).second) =
@@ -92,6 +94,7 @@ class InputReader {
   }
 
   Inputs inputs;
+  std::vector<Tensor> shaped;
 
  private:
   /// The type of the argument `name`, or else of the next positional one.
@@ -128,7 +131,8 @@ class InputReader {
 
   static IValue parse(const std::string& text, const Type& type) {
     if (type.is(TypeKind::String)) return text;
-    if (has_ranges({text})) fail(ErrorKind::Usage, "'{}' has a range of sizes, which only `relight bench` takes", text);
+    if (has_ranges({text}))
+      fail(ErrorKind::Usage, "'{}' has a range of sizes, which only `relight bench` and `--emit so` take", text);
     const bool wants_tensor = is_subtype(*Type::of(TypeKind::Tensor), type) || is_tensor_list(type);
     const bool is_plain_number =
         text.find_first_of("x:[") == std::string::npos && is_subtype(*Type::of(TypeKind::Int), type);
@@ -170,14 +174,17 @@ class InputReader {
 
 std::shared_ptr<const Model> load(const Settings& settings, double& milliseconds) {
   std::shared_ptr<const Model> model;
-  const Progress progress("loading");
-  milliseconds = milliseconds_of([&] { model = Model::load(settings.model, settings.options); });
+  milliseconds = milliseconds_of([&] { model = load_model(settings); });
   return model;
 }
 
 }  // namespace
 
-Call read_call(const Session& session, const Settings& settings) {
+std::shared_ptr<const Model> load_model(const Settings& settings) {
+  return with_progress("loading", [&] { return Model::load(settings.model, settings.options); });
+}
+
+ReadCall read_call(const Session& session, const Settings& settings) {
   MemberPath method = settings.method ? split(*settings.method, '.') : session.call_method();
   const Function& function = session.method(method);
   InputReader reader(function, settings.seed);
@@ -190,11 +197,11 @@ Call read_call(const Session& session, const Settings& settings) {
       ask_for_inputs(settings, function);
     }
   }
-  return {std::move(method), std::move(reader.inputs)};
+  return {{std::move(method), std::move(reader.inputs)}, std::move(reader.shaped)};
 }
 
 Invocation::Invocation(const Settings& settings) : session(load(settings, load_ms)) {
-  Call call = read_call(session, settings);
+  ReadCall call = read_call(session, settings);
   method = std::move(call.method);
   inputs = std::move(call.inputs);
   seed_generator(settings.seed);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "runtime/autograd/backward.h"
+#include "runtime/dispatch/modes.h"
 #include "runtime/ops/named_arguments.h"
 #include "runtime/ops/nn/packed_sequences.h"
 #include "runtime/ops/quantized/quantization.h"
@@ -103,9 +104,11 @@ State step_some(const Cell& cell, const Tensor& from_input, const State& state, 
 
 std::string step_name(const Cell& cell) { return fmt::format("relight::{}_step", cell.name); }
 
-/// Whether the steps had better be one planned body. A count that is plain, as in an export, is unrolled.
+/// Whether the steps had better be one planned body. A plain count is unrolled, and so is any on a GPU, where
+/// the launches of all steps become one CUDA graph.
 bool suits_recurrence(const Tensor& from_input, const State& state, const Weights& weights) {
-  return from_input.size(0).is_variable() && !weights.step_parameters.empty() && !needs_gradient(from_input) &&
+  return Modes::current().device.type != DeviceType::CUDA && from_input.size(0).is_variable() &&
+         !weights.step_parameters.empty() && !needs_gradient(from_input) &&
          std::ranges::none_of(state, needs_gradient) && std::ranges::none_of(weights.step_parameters, needs_gradient);
 }
 

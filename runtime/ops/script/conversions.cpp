@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "runtime/dispatch/number_formula.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {
@@ -61,14 +62,19 @@ const Family family("conversions", [](Library& library) {
     for (const char* type : types) schemas.push_back(fmt::format("aten::{0}.{1}({1} a) -> {2}", name, type, result));
     return schemas;
   };
-  library.builtin(from("Bool", "bool", {"Tensor", "int", "float"}), truth);
+  const NumberFormula converted{std::identity()};
+  library.builtin(from("Bool", "bool", {"Tensor", "int", "float"}), truth).on_numbers(converted);
   library.builtin("aten::is_nonzero(Tensor self) -> bool", truth);
   library.builtin(from("Int", "int", {"Tensor"}), [](const IValue& a) { return checked_int(real_number(a)); });
-  library.builtin(from("Int", "int", {"bool", "float", "Scalar"}),
-                  [](const Scalar& a) { return a.converted(DType::Long); });
+  library
+      .builtin(from("Int", "int", {"bool", "float", "Scalar"}),
+               [](const Scalar& a) { return a.converted(DType::Long); })
+      .on_numbers(converted);
   library.builtin(from("Int", "int", {"str"}), parse_int);
-  library.builtin(from("Float", "float", {"Tensor", "int", "bool", "Scalar"}),
-                  [](const IValue& a) { return real_number(a).converted(DType::Double); });
+  library
+      .builtin(from("Float", "float", {"Tensor", "int", "bool", "Scalar"}),
+               [](const IValue& a) { return real_number(a).converted(DType::Double); })
+      .on_numbers(converted);
   library.builtin(from("Float", "float", {"str"}), parse_float);
   library.builtin(from("Complex", "complex", {"Scalar"}), [](const Scalar& a) { return a.to_complex(); });
   for (const char* x : {"Tensor", "int", "float", "bool"}) {

@@ -75,10 +75,12 @@ IValue pop(const IValue& list, int64_t index) {
 }
 
 void define_access(Library& library) {
-  library.builtin("aten::len.t(t[] a) -> int", [](const List& list) { return std::ssize(list.items); });
+  library.builtin("aten::len.t(t[] a) -> int", [](const List& list) { return std::ssize(list.items); })
+      .is(Primitive::ListLength);
   library
       .builtin("aten::__getitem__.t(t[](a) list, int idx) -> t(*)",
                [](const IValue& list, int64_t index) { return *at(list.to_list(), index); })
+      .is(Primitive::ListItem)
       .also("aten::select");
   library.builtin("aten::slice.t(t[] l, int? start=None, int? end=None, int step=1) -> t[]",
                   [](const List& list, Bound start, Bound end, int64_t step) {
@@ -107,15 +109,20 @@ void define_access(Library& library) {
 }
 
 void define_mutation(Library& library) {
-  library.builtin("aten::_set_item.t(t[](a!) l, int idx, t(b -> *) el) -> t[](a!)",
-                  [](const IValue& list, int64_t index, const IValue& item) {
-                    *at(list.to_list(), index) = item;
-                    return list;
-                  });
-  library.builtin("aten::append.t(t[](a!) self, t(c -> *) el) -> t[](a!)", [](const IValue& list, const IValue& item) {
-    list.to_list().items.push_back(item);
-    return list;
-  });
+  library
+      .builtin("aten::_set_item.t(t[](a!) l, int idx, t(b -> *) el) -> t[](a!)",
+               [](const IValue& list, int64_t index, const IValue& item) {
+                 *at(list.to_list(), index) = item;
+                 return list;
+               })
+      .is(Primitive::SetListItem);
+  library
+      .builtin("aten::append.t(t[](a!) self, t(c -> *) el) -> t[](a!)",
+               [](const IValue& list, const IValue& item) {
+                 list.to_list().items.push_back(item);
+                 return list;
+               })
+      .is(Primitive::AppendToList);
   library.builtin("aten::insert.t(t[](a!) self, int idx, t(b -> *) el) -> ()",
                   [](const IValue& list, int64_t index, const IValue& item) {
                     Items& items = list.to_list().items;

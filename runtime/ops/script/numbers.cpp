@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ir/sizes/polynomial.h"
+#include "runtime/dispatch/number_formula.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {
@@ -124,6 +125,25 @@ Scalar modulo(const Scalar& a, const Scalar& b) {
   return std::fmod(b.to_double() + std::fmod(a.to_double(), b.to_double()), b.to_double());
 }
 
+Expr real(Expr a) { return cast(a, DType::Double); }
+
+/// A formula that calls the C library's function on doubles, which the builtin calls too.
+template <double (*Function)(double, double)>
+Expr library_call(Expr a, Expr b) {
+  static constexpr ScalarFunction function{Function};
+  return apply(function, real(a), real(b));
+}
+
+// These hold for integers only if the divisor is positive.
+Expr quotient_formula(Expr a, Expr b) {
+  return is_floating(a.dtype()) ? floor(a / b) : (a / b) - cast(a % b < 0, a.dtype());
+}
+Expr remainder_formula(Expr a, Expr b) {
+  if (is_floating(a.dtype())) return library_call<std::fmod>(b + library_call<std::fmod>(a, b), b);
+  return (a % b) + select(a % b < 0, b, 0);
+}
+Expr is_plain_division(Expr /*a*/, Expr b) { return b > 0; }
+
 std::pair<double, double> float_divmod(double a, double b) {
   check(b != 0, "ZeroDivisionError: float divmod()");
   double rest = std::fmod(a, b);
@@ -167,7 +187,7 @@ int64_t range_length(const Scalar& from, const Scalar& to, const Scalar& by) {
 
 template <class Relation>
 void define_order(Library& library, std::string_view name) {
-  library.builtin(binary(name, reals, "bool"), compare<Relation>);
+  library.builtin(binary(name, reals, "bool"), compare<Relation>).on_numbers({Relation()});
   library.builtin(fmt::format("{}.str(str a, str b) -> bool", name),
                   [](const std::string& a, const std::string& b) { return Relation()(a, b); });
 }
@@ -176,9 +196,10 @@ void define_comparisons(Library& library) {
   for (const bool wanted : {true, false}) {
     const std::string_view name = wanted ? "aten::eq" : "aten::ne";
     const auto test = [wanted](const IValue& a, const IValue& b) { return equal(a, b) == wanted; };
-    library.builtin(binary(name, {{"bool", "bool"}, {"str", "str"}}, "bool"), test);
+    const NumberFormula formula{[wanted](Expr a, Expr b) { return wanted ? a == b : a != b; }};
+    library.builtin(binary(name, {{"bool", "bool"}, {"str", "str"}}, "bool"), test).on_numbers(formula);
     library.builtin(binary(name, complexes, "bool"), test);
-    library.builtin(binary(name, reals, "bool"), test);
+    library.builtin(binary(name, reals, "bool"), test).on_numbers(formula);
     library.builtin(fmt::format("{}.device(Device a, Device b) -> bool", name), test);
     library.builtin(fmt::format("{}.enum(AnyEnumType a, AnyEnumType b) -> bool", name), test);
   }
@@ -186,119 +207,154 @@ void define_comparisons(Library& library) {
   define_order<std::less_equal<>>(library, "aten::le");
   define_order<std::greater<>>(library, "aten::gt");
   define_order<std::greater_equal<>>(library, "aten::ge");
-  library.builtin(binary("prim::min", reals, widest), choose<std::less<>>);
-  library.builtin(binary("prim::max", reals, widest), choose<std::greater<>>);
+  library.builtin(binary("prim::min", reals, widest), choose<std::less<>>).on_numbers({[](Expr a, Expr b) {
+    return select(a < b, a, b);
+  }});
+  library.builtin(binary("prim::max", reals, widest), choose<std::greater<>>).on_numbers({[](Expr a, Expr b) {
+    return select(a > b, a, b);
+  }});
 }
 
 void define_arithmetic(Library& library) {
   for (const Operands operands : {complexes, reals}) {
-    library.builtin(binary("aten::add", operands, widest), arithmetic<std::plus<>>);
-    library.builtin(binary("aten::sub", operands, widest), arithmetic<std::minus<>>);
-    library.builtin(binary("aten::mul", operands, widest), arithmetic<std::multiplies<>>);
+    library.builtin(binary("aten::add", operands, widest), arithmetic<std::plus<>>).on_numbers({std::plus<>()});
+    library.builtin(binary("aten::sub", operands, widest), arithmetic<std::minus<>>).on_numbers({std::minus<>()});
+    library.builtin(binary("aten::mul", operands, widest), arithmetic<std::multiplies<>>)
+        .on_numbers({std::multiplies<>()});
   }
   library.builtin(binary("aten::div", complexes, widest), arithmetic<std::divides<>>);
-  library.builtin(binary("aten::div", reals, "float"), true_divide);
-  library.builtin(binary("aten::floordiv", reals, widest), floor_divide);
-  library.builtin(binary("aten::remainder", reals, widest), modulo);
+  library.builtin(binary("aten::div", reals, "float"), true_divide).on_numbers({[](Expr a, Expr b) {
+    return real(a) / real(b);
+  }});
+  library.builtin(binary("aten::floordiv", reals, widest), floor_divide)
+      .on_numbers({quotient_formula, is_plain_division});
+  library.builtin(binary("aten::remainder", reals, widest), modulo).on_numbers({remainder_formula, is_plain_division});
   library.builtin(binary("aten::__round_to_zero_floordiv", integers, "int"), quotient);
   library.builtin(binary("aten::divmod", integers, "(int, int)"), divmod);
   library.builtin(binary("aten::divmod", {{"float", "float"}, {"int", "float"}, {"float", "int"}}, "(float, float)"),
                   float_divmod);
   library.builtin(binary("aten::pow", complexes, widest),
                   [](const Scalar& a, const Scalar& b) { return std::pow(a.to_complex(), b.to_complex()); });
-  library.builtin(binary("aten::pow", reals, "float", ".Scalar_Scalar"), power);
+  library.builtin(binary("aten::pow", reals, "float", ".Scalar_Scalar"), power)
+      .on_numbers({library_call<std::pow>, [](Expr base, Expr exponent) { return (base != 0) | (exponent >= 0); }});
   library.builtin("aten::pow.int_to_int(int a, int b) -> int",
                   [](double a, double b) { return truncate(power(a, b)); });
 
   library.builtin("aten::neg.complex(complex a) -> complex", negate);
-  library.builtin(unary("aten::neg", widest), negate);
+  library.builtin(unary("aten::neg", widest), negate).on_numbers({std::negate<>()});
   library.builtin("prim::abs.complex(complex a) -> float", absolute);
-  library.builtin(unary("prim::abs", widest), absolute);
+  library.builtin(unary("prim::abs", widest), absolute).on_numbers({[](Expr a) { return abs(a); }});
   library.composite("prim::abs(Tensor x) -> Tensor", [](const Tensor& x) { return call<"aten::abs">(x); });
 
-  library.builtin("aten::__range_length(int lo, int hi, int step) -> int",
-                  [](const Scalar& start, const Scalar& end, const Scalar& step) {
-                    return unpinned<range_length>(start, end, step);
-                  });
-  library.builtin("aten::__derive_index(int index, int start, int step) -> int",
-                  [](const Scalar& index, const Scalar& start, const Scalar& step) {
-                    return arithmetic<std::plus<>>(start, arithmetic<std::multiplies<>>(index, step));
-                  });
+  library
+      .builtin("aten::__range_length(int lo, int hi, int step) -> int",
+               [](const Scalar& start, const Scalar& end, const Scalar& step) {
+                 return unpinned<range_length>(start, end, step);
+               })
+      .on_numbers({[](Expr start, Expr end, Expr /*step*/) { return select(start < end, end - start, 0); },
+                   [](Expr /*start*/, Expr /*end*/, Expr step) { return step == 1; }});
+  library
+      .builtin("aten::__derive_index(int index, int start, int step) -> int",
+               [](const Scalar& index, const Scalar& start, const Scalar& step) {
+                 return arithmetic<std::plus<>>(start, arithmetic<std::multiplies<>>(index, step));
+               })
+      .on_numbers({[](Expr index, Expr start, Expr step) { return start + (index * step); }});
 }
 
 template <class Operation>
 void define_bitwise(Library& library, std::string_view name) {
-  library.builtin(binary(name, {{"bool", "bool"}}, "bool"), [](bool a, bool b) { return Operation()(a, b) != 0; });
-  library.builtin(binary(name, integers, "int"), [](int64_t a, int64_t b) { return Operation()(a, b); });
+  library.builtin(binary(name, {{"bool", "bool"}}, "bool"), [](bool a, bool b) { return Operation()(a, b) != 0; })
+      .on_numbers({Operation()});
+  library.builtin(binary(name, integers, "int"), [](int64_t a, int64_t b) { return Operation()(a, b); })
+      .on_numbers({Operation()});
 }
 
 void define_bits(Library& library) {
-  library.builtin("aten::__not__(bool self) -> bool", [](bool a) { return !a; });
+  library.builtin("aten::__not__(bool self) -> bool", [](bool a) { return !a; }).on_numbers({std::bit_not<>()});
   define_bitwise<std::bit_and<>>(library, "aten::__and__");
   define_bitwise<std::bit_or<>>(library, "aten::__or__");
   define_bitwise<std::bit_xor<>>(library, "aten::__xor__");
   // The processor keeps six bits of the count, and PyTorch leaves it at that.
-  library.builtin(binary("aten::__lshift__", integers, "int"), [](int64_t a, int64_t b) { return a << (b & 63); });
-  library.builtin(binary("aten::__rshift__", integers, "int"), [](int64_t a, int64_t b) { return a >> (b & 63); });
+  library.builtin(binary("aten::__lshift__", integers, "int"), [](int64_t a, int64_t b) { return a << (b & 63); })
+      .on_numbers({[](Expr a, Expr b) { return a << (b & 63); }});
+  library.builtin(binary("aten::__rshift__", integers, "int"), [](int64_t a, int64_t b) { return a >> (b & 63); })
+      .on_numbers({[](Expr a, Expr b) { return a >> (b & 63); }});
 }
 
-using RealFunction = double (*)(double);
 using ComplexFunction = Complex (*)(const Complex&);
 
-void define_function(Library& library, std::string_view name, RealFunction real, ComplexFunction complex = nullptr) {
-  const Scalar::Function on_real = [](std::span<const Scalar> given) -> Scalar {
-    return std::bit_cast<RealFunction>(given[0].to_int())(given[1].to_double());
-  };
-  const auto apply = [=](const Scalar& a) {
-    return is_complex(a) && complex ? Scalar(complex(a.to_complex()))
-                                    : Scalar::computed(on_real, {std::bit_cast<int64_t>(real), a});
-  };
-  if (complex) library.builtin(fmt::format("aten::{}.complex(complex a) -> complex", name), apply);
-  library.builtin(unary(fmt::format("aten::{}", name), "float"), apply);
+template <double (*Function)(double)>
+double of_first(double a, double /*ignored*/) {
+  return Function(a);
 }
 
+template <double (*Function)(double)>
+Scalar of_real(const Scalar& a) {
+  return Function(a.to_double());
+}
+
+template <double (*OnReal)(double)>
+void define_function(Library& library, std::string_view name, ComplexFunction on_complex = nullptr) {
+  const auto apply = [=](const Scalar& a) {
+    return is_complex(a) && on_complex ? Scalar(on_complex(a.to_complex())) : unpinned<of_real<OnReal>>(a);
+  };
+  if (on_complex) library.builtin(fmt::format("aten::{}.complex(complex a) -> complex", name), apply);
+  library.builtin(unary(fmt::format("aten::{}", name), "float"), apply).on_numbers({[](Expr a) {
+    return library_call<of_first<OnReal>>(a, a);
+  }});
+}
+
+double degrees(double a) { return a * (180 / std::numbers::pi); }
+double radians(double a) { return a * (std::numbers::pi / 180); }
+
 void define_functions(Library& library) {
-  define_function(library, "sqrt", std::sqrt, std::sqrt);
-  define_function(library, "exp", std::exp, std::exp);
-  define_function(library, "log", std::log, std::log);
-  define_function(library, "log10", std::log10, std::log10);
-  define_function(library, "sin", std::sin, std::sin);
-  define_function(library, "cos", std::cos, std::cos);
-  define_function(library, "tan", std::tan, std::tan);
-  define_function(library, "asin", std::asin, std::asin);
-  define_function(library, "acos", std::acos, std::acos);
-  define_function(library, "atan", std::atan, std::atan);
-  define_function(library, "sinh", std::sinh, std::sinh);
-  define_function(library, "cosh", std::cosh, std::cosh);
-  define_function(library, "tanh", std::tanh, std::tanh);
-  define_function(library, "asinh", std::asinh, std::asinh);
-  define_function(library, "acosh", std::acosh, std::acosh);
-  define_function(library, "atanh", std::atanh, std::atanh);
-  define_function(library, "expm1", std::expm1);
-  define_function(library, "log1p", std::log1p);
-  define_function(library, "erf", std::erf);
-  define_function(library, "erfc", std::erfc);
-  define_function(library, "gamma", std::tgamma);
-  define_function(library, "lgamma", std::lgamma);
-  define_function(library, "fabs", std::fabs);
-  define_function(library, "round", std::nearbyint);
-  define_function(library, "degrees", [](double a) { return a * (180 / std::numbers::pi); });
-  define_function(library, "radians", [](double a) { return a * (std::numbers::pi / 180); });
+  define_function<std::sqrt>(library, "sqrt", std::sqrt);
+  define_function<std::exp>(library, "exp", std::exp);
+  define_function<std::log>(library, "log", std::log);
+  define_function<std::log10>(library, "log10", std::log10);
+  define_function<std::sin>(library, "sin", std::sin);
+  define_function<std::cos>(library, "cos", std::cos);
+  define_function<std::tan>(library, "tan", std::tan);
+  define_function<std::asin>(library, "asin", std::asin);
+  define_function<std::acos>(library, "acos", std::acos);
+  define_function<std::atan>(library, "atan", std::atan);
+  define_function<std::sinh>(library, "sinh", std::sinh);
+  define_function<std::cosh>(library, "cosh", std::cosh);
+  define_function<std::tanh>(library, "tanh", std::tanh);
+  define_function<std::asinh>(library, "asinh", std::asinh);
+  define_function<std::acosh>(library, "acosh", std::acosh);
+  define_function<std::atanh>(library, "atanh", std::atanh);
+  define_function<std::expm1>(library, "expm1");
+  define_function<std::log1p>(library, "log1p");
+  define_function<std::erf>(library, "erf");
+  define_function<std::erfc>(library, "erfc");
+  define_function<std::tgamma>(library, "gamma");
+  define_function<std::lgamma>(library, "lgamma");
+  define_function<std::fabs>(library, "fabs");
+  define_function<std::nearbyint>(library, "round");
+  define_function<degrees>(library, "degrees");
+  define_function<radians>(library, "radians");
 }
 
 void define_math_module(Library& library) {
-  library.builtin(unary("aten::floor", "int"), rounded<std::floor>);
-  library.builtin(unary("aten::ceil", "int"), rounded<std::ceil>);
+  const auto fits_integer = [](Expr a) { return abs(real(a)) < 0x1p63; };
+  library.builtin(unary("aten::floor", "int"), rounded<std::floor>)
+      .on_numbers({[](Expr a) { return floor(a); }, fits_integer});
+  library.builtin(unary("aten::ceil", "int"), rounded<std::ceil>)
+      .on_numbers({[](Expr a) { return ceil(a); }, fits_integer});
   const auto angle = [](const Scalar& a) { return std::arg(a.to_complex()); };
   library.builtin("aten::angle.complex(complex a) -> float", angle);
   library.builtin(unary("aten::angle", "float"), angle);
 
-  library.builtin(binary("aten::fmod", reals, "float"), [](double a, double b) { return std::fmod(a, b); });
+  library.builtin(binary("aten::fmod", reals, "float"), [](double a, double b) { return std::fmod(a, b); })
+      .on_numbers({library_call<std::fmod>});
   library.builtin(binary("aten::mathremainder", reals, "float"),
                   [](double a, double b) { return std::remainder(a, b); });
   library.builtin(binary("aten::copysign", reals, "float"), [](double a, double b) { return std::copysign(a, b); });
-  library.builtin(binary("aten::atan2", reals, "float", ".Scalar_Scalar"),
-                  [](double a, double b) { return std::atan2(a, b); });
+  library
+      .builtin(binary("aten::atan2", reals, "float", ".Scalar_Scalar"),
+               [](double a, double b) { return std::atan2(a, b); })
+      .on_numbers({library_call<std::atan2>});
   library.builtin(binary("aten::polar", reals, "complex", ".Scalar_Scalar"),
                   [](double radius, double turn) { return Complex(radius * std::cos(turn), radius * std::sin(turn)); });
   for (const std::string_view a : {"int", "float", "complex"}) {

@@ -41,7 +41,7 @@ Tensor as_element(const IValue& value, DType dtype) {
 Tensor iota(Size count) {
   // Capture cannot compute a range of variable length, but generated code can read it from this constant.
   constexpr int64_t table_length = 1 << 16;
-  if (!count.is_variable() || !assume_below(count, table_length)) return call<"relight::iota">(count);
+  if (!count.is_variable() || !assume_below(count, table_length * table_length)) return call<"relight::iota">(count);
   static const Tensor table = [] {
     const auto numbers = std::make_shared<std::array<int64_t, table_length>>();  // No budget pays for it.
     std::iota(numbers->begin(), numbers->end(), 0);
@@ -50,7 +50,9 @@ Tensor iota(Size count) {
     storage->is_frozen = true;
     return Tensor(storage, DType::Long, Geometry::contiguous({table_length}));
   }();
-  return clone(narrow(table, 0, 0, count));
+  if (count <= table_length) return clone(narrow(table, 0, 0, count));
+  const Tensor rows = narrow(table, 0, 0, ceil_div(count, table_length));
+  return clone(narrow(view((unsqueeze(rows, 1) * table_length) + table, {-1}), 0, 0, count));
 }
 
 Tensor index_tensor(const std::vector<int64_t>& elements) {

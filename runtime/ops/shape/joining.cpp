@@ -82,25 +82,21 @@ Tensor constant_pad(const Tensor& self, const Dims& pads, const Scalar& value) {
 
 namespace {
 
-/// The position in a dimension of `size` that stands at `position`, which may lie outside it.
-int64_t source_position(std::string_view mode, int64_t position, int64_t size) {
-  if (mode == "replicate") return std::clamp<int64_t>(position, 0, size - 1);
-  const int64_t margin = mode == "reflect" ? size - 1 : size;
-  check(position >= -margin && position < size + margin, "the padding is too large for a dimension of size {}", size);
-  return mode == "reflect" ? margin - std::abs(margin - std::abs(position)) : (position + size) % size;
-}
-
 /// The position in a dimension of `whole` that each element of its padded form comes from.
-Tensor padded_positions(int64_t whole, int64_t before, int64_t after, const std::string& mode) {
+Tensor padded_positions(Size whole, Size before, Size after, std::string_view mode) {
   // A circle is closed after cropping, but a reflection also shows what was cropped.
-  const int64_t first = mode == "circular" ? std::max<int64_t>(-bounded(before), 0) : 0;
-  const int64_t size = bounded(whole) - first - (mode == "circular" ? std::max<int64_t>(-bounded(after), 0) : 0);
+  const Size first = mode == "circular" && before < 0 ? -before : Size();
+  const Size size = whole - first + (mode == "circular" && after < 0 ? after : Size());
   check(size > 0, "an empty dimension cannot be padded from itself");
-  require_room<int64_t>(whole + bounded(before) + bounded(after));
-  std::vector<int64_t> positions;
-  for (int64_t at = -before; at < whole + after; ++at)
-    positions.push_back(first + source_position(mode, at - first, size));
-  return index_tensor(positions);
+  const Size count = whole + before + after;
+  const Size start = -before - first;
+  const Tensor positions = iota(count) + start;
+  if (mode == "replicate") return call<"aten::clamp">(positions, 0, size - 1);
+  const Size margin = mode == "reflect" ? size - 1 : size;
+  check(count == 0 || (start >= -margin && start + count <= size + margin),
+        "the padding is too large for a dimension of size {}", size);
+  if (mode == "reflect") return margin - call<"aten::abs">(call<"aten::abs">(positions) - margin);
+  return where(positions < 0, positions + size, where(positions < size, positions, positions - size)) + first;
 }
 
 Tensor pad(const Tensor& self, const Dims& pads, const std::string& mode, std::optional<double> value) {
@@ -115,10 +111,7 @@ Tensor pad(const Tensor& self, const Dims& pads, const std::string& mode, std::o
   for (int64_t i = 0, dim = self.dim() - 1; i < std::ssize(pads); i += 2, --dim) {
     const Size size = self.size(dim);
     check(size + pads[i] + pads[i + 1] >= 0, "the padding {} crops more than the input {} has", pads, self);
-    const bool is_variable = size.is_variable() || pads[i].is_variable() || pads[i + 1].is_variable();
-    result = index_select(result, dim,
-                          is_variable ? call<"relight::padded_positions">(size, pads[i], pads[i + 1], mode)
-                                      : padded_positions(size, pads[i], pads[i + 1], mode));
+    result = index_select(result, dim, padded_positions(size, pads[i], pads[i + 1], mode));
   }
   return mode == "circular" ? packed(result) : in_layout_of(self, result);
 }
@@ -136,14 +129,6 @@ Tensor column_stack(Tensors tensors) {
 }
 
 const Family family("joining", [](Library& library) {
-  library
-      .opaque(
-          "relight::padded_positions(int size, int before, int after, str mode) -> Tensor",
-          [](Size size, Size before, Size after) {
-            return Tensor::meta(DType::Long, Dims{bounded(size) + bounded(before) + bounded(after)});
-          },
-          padded_positions)
-      .checks_values();
   library.composite("aten::cat(Tensor[] tensors, int dim=0) -> Tensor", cat)
       .needs_separate_output()
       .also("aten::concat")

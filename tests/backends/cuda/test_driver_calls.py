@@ -56,6 +56,25 @@ def test_a_new_shape_uploads_no_matrix_and_loads_no_code(calls_of):
     assert uploaded < NETWORK.attributes["weight"].nbytes  # What capture computes from a bias belongs to the plan.
 
 
+def test_new_shapes_share_one_capture():
+    model, reference = relight.load(archive(NETWORK), device="cuda"), relight.load(archive(NETWORK), opt_level=0)
+    for shape in [(6, 8, 5, 5), (7, 8, 6, 5), (9, 8, 3, 11), (5, 8, 8, 8)]:
+        x = floats(*shape)
+        np.testing.assert_allclose(np.from_dlpack(model(on_gpu(x)).to("cpu")), reference(x), rtol=1e-4, atol=1e-4)
+    figures = model.compile_statistics()
+    assert (figures["captures"], figures["plans"]) == (1, 4)
+
+
+def test_the_tables_of_a_resizing_are_uploaded_once_for_each_shape(calls_of):
+    resize = "def forward(self, x: Tensor) -> Tensor:\n  return torch.upsample_bilinear2d(x, None, False, [1.5, 2.])"
+    x = on_gpu(floats(2, 3, 6, 5))
+    model = warm(resize, x)
+    assert calls_of(lambda: model(x), *COPIES) == [0, 0]
+    other = floats(2, 3, 9, 7)
+    assert_close(np.from_dlpack(model(on_gpu(other)).to("cpu")), relight.load(archive(resize), opt_level=0)(other))
+    assert model.compile_statistics()["captures"] == 1
+
+
 @pytest.mark.parametrize("level", [0, 1, 2])
 @pytest.mark.parametrize(("module", "shape"), [(ACCUMULATOR, (2,)), (CLASSIFIER, (2, 4))])
 def test_state_and_weights_stay_on_the_gpu(calls_of, module, shape, level):
