@@ -2,7 +2,9 @@
 
 #include <nanobind/nanobind.h>
 
+#include <array>
 #include <map>
+#include <memory_resource>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -33,8 +35,10 @@ class Converter {
 
   bool has_seen_torch_ = false;
   int depth_ = 0;
+  std::array<std::byte, 512> first_entries_;  ///< With this room, a usual call allocates nothing for `imported_`.
+  std::pmr::monotonic_buffer_resource pool_{first_entries_.data(), first_entries_.size()};
   /// An object that is passed twice is one tensor. Each is held, so that no other can take its address.
-  std::map<PyObject*, std::pair<nb::object, Tensor>> imported_;
+  std::pmr::map<PyObject*, std::pair<nb::object, Tensor>> imported_{&pool_};
   std::vector<std::pair<nb::object, nb::object>> copies_;  ///< An argument, and the array that stood for it.
 };
 

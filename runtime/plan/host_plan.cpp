@@ -38,9 +38,9 @@ const std::shared_ptr<const StepSummary>& HostPlan::summary_of(size_t step) cons
 }
 
 HostPlan::Operands HostPlan::operands_of(const KernelStep& kernel, const Bases& bases) const {
-  Operands operands;
-  const int64_t* offset = words_.data() + kernel.first_word;
-  for (const uint32_t base : kernel.bases) operands.push_back(displaced(bases[base], *offset++));
+  Operands operands(kernel.bases.size(), boost::container::default_init);
+  const int64_t* const offsets = words_.data() + kernel.first_word;
+  for (size_t i = 0; i < operands.size(); ++i) operands[i] = displaced(bases[kernel.bases[i]], offsets[i]);
   return operands;
 }
 
@@ -63,21 +63,33 @@ bool HostPlan::for_each_trip(const RecurrenceStep& recurrence, const Bases& base
     inner[Address::first_input] = item(recurrence.sequence, position);
     for (size_t i = 0; i < recurrence.states.size(); ++i)
       inner[first_result + i] = item(recurrence.states[i], position);
-    if (!run_body(*bodies_[recurrence.body], inner)) return false;
+    if (!run_body(*bodies_[recurrence.body], inner, done)) return false;
     std::copy_n(&inner[first_result], recurrence.states.size(), &inner[first_state]);
   }
   return true;
 }
 
-bool HostPlan::run_alone(size_t begin, size_t end, const Bases& bases, std::byte* scratch) const {
-  const auto run_body = [](const HostPlan& body, const Bases& inner) {
-    return body.run_alone(0, body.schedules_.size(), inner, inner[Address::arena] + body.scratch_offset_);
+bool HostPlan::run_kernel_alone(const KernelStep& kernel, const Schedule& schedule, const Bases& bases,
+                                std::byte* scratch, Order order) const {
+  const Operands operands = operands_of(kernel, bases);
+  const int64_t length = order == Order::Backward && schedule.grain > 0 ? schedule.grain : schedule.tasks;
+  for (int64_t end = schedule.tasks; end > 0; end -= length) {
+    if (kernel.function(operands.data(), parameters_of(kernel), std::max<int64_t>(end - length, 0), end, scratch) != 0)
+      return false;
+  }
+  return true;
+}
+
+bool HostPlan::run_alone(size_t begin, size_t end, const Bases& bases, std::byte* scratch, Order order) const {
+  // Each trip reads all weights. Going to and fro, it starts with those that the last one left in the cache.
+  const auto run_body = [](const HostPlan& body, const Bases& inner, int64_t trip) {
+    return body.run_alone(0, body.schedules_.size(), inner, inner[Address::arena] + body.scratch_offset_,
+                          trip % 2 == 0 ? Order::Forward : Order::Backward);
   };
   for (size_t step = begin; step < end; ++step) {
     const auto& work = template_->steps_[step].work;
     const auto* kernel = std::get_if<KernelStep>(&work);
-    const bool is_good = kernel ? kernel->function(operands_of(*kernel, bases).data(), parameters_of(*kernel), 0,
-                                                   schedules_[step].tasks, scratch) == 0
+    const bool is_good = kernel ? run_kernel_alone(*kernel, schedules_[step], bases, scratch, order)
                                 : for_each_trip(std::get<RecurrenceStep>(work), bases, scratch, run_body);
     if (!is_good) return false;
   }
@@ -124,7 +136,7 @@ bool HostPlan::run_step(size_t step, const Bases& bases, Workers& workers) const
   if (const auto* kernel = std::get_if<KernelStep>(&work)) return run_kernel(*kernel, schedules_[step], bases, workers);
   if (const auto* call = std::get_if<DispatchStep>(&work)) return call->run(bases, *values_);
   return for_each_trip(std::get<RecurrenceStep>(work), bases, bases[Address::arena] + scratch_offset_,
-                       [&](const HostPlan& body, const Bases& inner) {
+                       [&](const HostPlan& body, const Bases& inner, int64_t /*trip*/) {
                          checkpoint();
                          return body.run_steps(inner, workers, nullptr);
                        });

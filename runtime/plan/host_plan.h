@@ -35,6 +35,9 @@ class HostPlan final : public Plan {
   /// The steps from each bound to the next are run by one thread, while another runs the others.
   using Lanes = std::array<size_t, 3>;
 
+  /// The order in which one thread takes the grains of a kernel.
+  enum class Order : uint8_t { Forward, Backward };
+
   // These are in host_schedule.cpp.
   Schedule schedule_of(const KernelStep& kernel);
   Schedule schedule_of(const RecurrenceStep& recurrence);
@@ -50,8 +53,10 @@ class HostPlan final : public Plan {
   bool run_kernel(const KernelStep& kernel, const Schedule& schedule, const Bases& bases, Workers& workers) const;
   bool run_lanes(const Lanes& lanes, const Bases& bases, Workers& workers) const;
   /// Runs the steps from `begin` to `end` on this thread, which may be a worker.
-  bool run_alone(size_t begin, size_t end, const Bases& bases, std::byte* scratch) const;
-  /// Calls `run_body` with the plan of the body and the bases of each trip.
+  bool run_alone(size_t begin, size_t end, const Bases& bases, std::byte* scratch, Order order = Order::Forward) const;
+  bool run_kernel_alone(const KernelStep& kernel, const Schedule& schedule, const Bases& bases, std::byte* scratch,
+                        Order order) const;
+  /// Calls `run_body` with the plan of the body, the bases of each trip, and its number.
   template <class RunBody>
   bool for_each_trip(const RecurrenceStep& recurrence, const Bases& bases, std::byte* scratch, RunBody run_body) const;
   const std::shared_ptr<const StepSummary>& summary_of(size_t step) const;

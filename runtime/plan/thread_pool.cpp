@@ -21,7 +21,10 @@ constexpr size_t cache_line = 64;
 constexpr std::chrono::microseconds spin_time{500};
 constexpr int spins_per_check = 256;
 
-void relax() {
+/// One round of a busy wait. Now and then it offers the processor to others: a worker that shares one with a busy
+/// thread then loses it while it is idle, and not in the middle of a task for which the caller would have to wait.
+void spin(int round) {
+  if (round % spins_per_check == 0) std::this_thread::yield();
 #ifdef __x86_64__
   __builtin_ia32_pause();
 #endif
@@ -60,8 +63,7 @@ class Workers::Pool {
     for (Share& share : shares.subspan(1)) {
       // A worker that has not joined by now never will, so a sleeping or descheduled one delays nothing.
       if (share.claim(State::Idle)) continue;
-      for (int spins = 1; share.state.load(std::memory_order_acquire) != State::Idle; ++spins)
-        spins % spins_per_check == 0 ? std::this_thread::yield() : relax();
+      for (int spins = 1; share.state.load(std::memory_order_acquire) != State::Idle; ++spins) spin(spins);
     }
   }
 
@@ -111,7 +113,7 @@ class Workers::Pool {
   void await_job(const Share& share) {
     const auto deadline = std::chrono::steady_clock::now() + spin_time;
     for (int spins = 1; !share.is_posted(); ++spins) {
-      relax();
+      spin(spins);
       if (spins % spins_per_check != 0 || std::chrono::steady_clock::now() <= deadline) continue;
       std::unique_lock lock(mutex_);
       ++sleepers_;
