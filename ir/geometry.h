@@ -56,6 +56,9 @@ struct Geometry {
   /// Whether the elements fill their span, each once, in any order of dimensions.
   bool is_dense() const;
   bool is_dense_in(const Dims& order) const;
+  // The next two say false where the answer rests on a variable size being 1, and leave no guard on that. They are for
+  // choices in which false is only slower, so that one template serves a batch of one and larger ones.
+  bool is_always_dense() const;
   /// Whether both put each element in the same place. Strides of dimensions of size 1 do not count.
   bool is_equivalent(const Geometry& other) const;
   /// The dimensions from the largest stride to the smallest.

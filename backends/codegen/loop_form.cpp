@@ -138,7 +138,7 @@ bool LoopForm::spans_reduction(const Access& access) const {
 int64_t LoopForm::sort_loops() {
   Dims order;
   std::ranges::copy_if(identity_order(std::ssize(sizes)), std::back_inserter(order),
-                       [&](int64_t dim) { return sizes[dim] > 1 && std::ranges::count(reduced, dim) == 0; });
+                       [&](int64_t dim) { return !is_same(sizes[dim], 1) && std::ranges::count(reduced, dim) == 0; });
   sort_by_stride(order, accesses[0]);
   const int64_t parallel = std::ssize(order);
 
@@ -176,8 +176,8 @@ int64_t LoopForm::merge(int64_t begin, int64_t end) {
     const auto is_contiguous = [&](const Access& access) {
       return is_same(access.strides[outer], access.strides[inner] * sizes[inner]);
     };
-    if (sizes[outer] != 1 && sizes[inner] != 1 && !std::ranges::all_of(accesses, is_contiguous)) continue;
-    const int64_t dropped = sizes[inner] == 1 ? inner : outer;
+    const int64_t dropped = is_same(sizes[inner], 1) ? inner : outer;
+    if (!is_same(sizes[dropped], 1) && !std::ranges::all_of(accesses, is_contiguous)) continue;
     for (Access& access : accesses) access.strides.erase(access.strides.begin() + dropped);
     sizes[outer] *= sizes[inner];
     sizes.erase(sizes.begin() + inner);

@@ -27,9 +27,11 @@ class SizeTape : public std::enable_shared_from_this<SizeTape> {
   ~SizeTape();
 
   Size input(size_t index) const { return Size(slots_.at(index)); }
-  /// An input as the size or the stride of a tensor. So much turns on whether one is 0 or 1 that those are guarded and
-  /// made plain.
-  static Size as_extent(Size input) { return input < 2 && input == input.hint() ? Size(input.hint()) : input; }
+  /// An input as the size or the stride of a tensor. One that is 0 or 1 now is guarded and made plain, since it
+  /// usually is so in all calls, and allows better code. Any other may be 1 later.
+  static Size as_extent(Size input) {
+    return (input < 1 || input.hint() == 1) && input == input.hint() ? Size(input.hint()) : input;
+  }
 
   /// Ends the recording. From then on, only `hint` and `SizeValues` may read its sizes.
   SizeProgram finish();

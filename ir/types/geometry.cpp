@@ -42,7 +42,9 @@ bool fills_span(const Geometry& geometry, const Order& dims) {
   if (std::ranges::find(geometry.sizes, 0) != geometry.sizes.end()) return true;
   Size expected = 1;
   for (const int64_t dim : dims) {
-    if (geometry.sizes[dim] != 1 && geometry.strides[dim] != expected) return false;
+    // Asked in this order, a dimension in its place leaves no guard on whether its size is 1.
+    const Size stride = geometry.strides[dim];
+    if (!is_same(stride, expected) && geometry.sizes[dim] != 1 && stride != expected) return false;
     expected *= geometry.sizes[dim];
   }
   return true;
@@ -116,12 +118,17 @@ bool Geometry::is_dense_in(const Dims& order) const { return fills_span(*this, s
 
 bool Geometry::is_contiguous() const { return fills_span(*this, inside_out(rank())); }
 
-bool Geometry::is_dense() const { return is_contiguous() || is_dense_in(order()); }
+bool Geometry::is_dense() const { return (!is_variable() && is_contiguous()) || is_dense_in(order()); }
+
+bool Geometry::is_always_dense() const {
+  return is_variable() ? numel() == 0 || Geometry{sizes, strides}.is_equivalent(dense(sizes, order())) : is_dense();
+}
 
 bool Geometry::is_equivalent(const Geometry& other) const {
   if (sizes != other.sizes || offset != other.offset) return false;
   for (int64_t dim = 0; dim < rank(); ++dim) {
-    if (sizes[dim] > 1 && strides[dim] != other.strides[dim]) return false;
+    if (is_same(strides[dim], other.strides[dim]) || (!sizes[dim].is_variable() && sizes[dim] <= 1)) continue;
+    if (sizes[dim].hint() <= 1 || !assume_equal(strides[dim], other.strides[dim])) return false;
   }
   return true;
 }
@@ -129,9 +136,17 @@ bool Geometry::is_equivalent(const Geometry& other) const {
 Dims Geometry::order() const {
   Dims dims = identity_order(rank());
   // On a tie, one of the two has size 1 and can go anywhere. Inside is where `dense` would have put it.
-  std::ranges::sort(dims, [&](int64_t a, int64_t b) {
-    return std::tuple(strides[b], sizes[b] != 1, a) < std::tuple(strides[a], sizes[a] != 1, b);
-  });
+  const auto rank_of = [&](int64_t dim) {
+    return std::tuple(strides[dim].hint(), sizes[dim].hint() != 1, !is_same(sizes[dim], 1), -dim);
+  };
+  std::ranges::sort(dims, std::greater(), rank_of);
+  // The guards allow ties, so that the order also serves where a size becomes 1.
+  std::optional<Size> outer;
+  for (const int64_t dim : dims) {
+    if (is_same(sizes[dim], 1)) continue;
+    if (outer) assume_below(strides[dim], *outer + 1);
+    outer = strides[dim];
+  }
   return dims;
 }
 
@@ -142,6 +157,7 @@ Geometry Geometry::broadcast_to(const Dims& target) const {
   check(added >= 0, "the sizes {} cannot be broadcast to {}", sizes, target);
   Geometry result{.sizes = target, .strides = Dims(target.size(), 0), .offset = offset};
   for (int64_t dim = 0; dim < rank(); ++dim) {
+    if (is_same(sizes[dim], 1) && target[added + dim].is_variable()) continue;
     if (sizes[dim] == target[added + dim]) {
       result.strides[added + dim] = strides[dim];
     } else {
@@ -167,9 +183,13 @@ Dims broadcast_sizes(const Dims& a, const Dims& b) {
   const size_t added = result.size() - shorter.size();
   for (size_t dim = 0; dim < shorter.size(); ++dim) {
     Size& size = result[added + dim];
-    if (size == 1) size = shorter[dim];
-    check(shorter[dim] == size || shorter[dim] == 1,
-          "the sizes {} and {} do not broadcast: they differ in dimension {}", a, b, added + dim);
+    const Size other = shorter[dim];
+    if (is_same(other, 1) || (!is_same(size, 1) && assume_equal(size, other))) continue;
+    if (size == 1) {
+      size = other;
+    } else {
+      check(other == 1, "the sizes {} and {} do not broadcast: they differ in dimension {}", a, b, added + dim);
+    }
   }
   return result;
 }
@@ -191,7 +211,7 @@ Digits digits_of(const Geometry& from, const Geometry& to) {
   Digits digits;
   for (const int64_t dim : from.order()) {
     const Size size = from.sizes[dim];
-    if (size == 1) continue;
+    if (is_same(size, 1)) continue;
     Digit digit{.size = size, .from_stride = from.strides[dim], .to_stride = to.strides[dim]};
     if (!digits.empty() && digits.back().to_stride == digit.to_stride * size) {
       digit.size *= digits.back().size;
@@ -217,7 +237,7 @@ std::optional<Geometry> remap(const Geometry& view, const Geometry& from, const 
     result.offset += digit.lowest * digit.to_stride;
   }
   for (int64_t dim = 0; dim < view.rank(); ++dim) {
-    if (view.sizes[dim] == 1) continue;
+    if (is_same(view.sizes[dim], 1)) continue;
     Size stride = view.strides[dim];
     for (Digit& digit : digits) {
       const Size step = stride / digit.from_stride;

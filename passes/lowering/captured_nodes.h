@@ -9,6 +9,12 @@ namespace relight {
 
 inline const Geometry& geometry_of(const Value* value) { return value->type()->geometry(); }
 
+/// `remap` where failing only makes the plan slower, and so needs no guard.
+inline std::optional<Geometry> try_remap(const Geometry& view, const Geometry& from, const Geometry& to) {
+  const bool is_variable = view.is_variable() || from.is_variable() || to.is_variable();
+  return !is_variable || remap(view.hint(), from.hint(), to.hint()) ? remap(view, from, to) : std::nullopt;
+}
+
 /// Emits a copy of `value`, a tensor with sizes, that has the element type and dense layout of `type`.
 inline Value* emit_copy(const GraphBuilder& builder, Value* value, const TypePtr& type) {
   const Values inputs{value, builder.constant(type->dtype()), builder.constant(type->geometry().strides)};

@@ -21,7 +21,7 @@ constexpr int64_t short_dimension = 4;
 Dims strided_dims(const Geometry& geometry) {
   Dims dims;
   for (int64_t dim = 0; dim < geometry.rank(); ++dim) {
-    if (geometry.sizes[dim] > 1 && geometry.strides[dim] != 0) dims.push_back(dim);
+    if (!is_same(geometry.sizes[dim], 1) && geometry.strides[dim].hint() != 0) dims.push_back(dim);
   }
   return dims;
 }
@@ -58,7 +58,7 @@ Geometry gather_leader(const JitNode& gather) {
 /// A dense layout for a tensor that lies as `actual`, in which `view` of its `logical` layout can be expressed.
 /// Where the view merges dimensions, as upsampling does, the merged ones keep their places in memory.
 Geometry layout_for_view(const Geometry& view, const Geometry& logical, const Geometry& actual) {
-  if (!assume_equal(view.numel(), logical.numel()) || !view.is_dense()) return logical;
+  if (!assume_equal(view.numel(), logical.numel()) || !view.is_always_dense()) return logical;
   const Geometry present = view.hint();
   Geometry leader{present.sizes, Dims(present.sizes.size(), 0)};
   for (const int64_t part : strided_dims(actual)) {
@@ -145,7 +145,7 @@ class LayoutChooser {
     Value* base = node.input();
     const Geometry& expected = logical(base)->geometry();
     if (geometry_of(base).is_equivalent(expected)) return view;
-    if (std::optional<Geometry> moved = remap(view, expected, geometry_of(base))) return std::move(*moved);
+    if (std::optional<Geometry> moved = try_remap(view, expected, geometry_of(base))) return std::move(*moved);
     const Geometry layout = layout_for_view(view, expected, geometry_of(base));
     node.replace_input(0, emit_copy(GraphBuilder(&node), base, Type::tensor(base->type()->dtype(), layout)));
     return remap(view, expected, layout).value_or(view);
@@ -173,7 +173,7 @@ class LayoutChooser {
   }
 
   void visit_overwrite(JitNode& node) const {
-    if (!geometry_of(node.input()).is_dense()) {
+    if (!geometry_of(node.input()).is_always_dense()) {
       node.replace_input(0, emit_copy(GraphBuilder(&node), node.input(), logical(node.input())));
     } else {
       const Geometry window = carry_over(node, window_of(node));

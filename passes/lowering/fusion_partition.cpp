@@ -36,7 +36,7 @@ const Geometry& result_of(const JitNode& node) { return node.output()->type()->g
 /// Gives dimensions of size 1 a stride of zero, so that equal accesses compare equal.
 Geometry normalized(Geometry geometry) {
   for (int64_t dim = 0; dim < geometry.rank(); ++dim) {
-    if (geometry.sizes[dim] == 1) geometry.strides[dim] = 0;
+    if (is_same(geometry.sizes[dim], 1)) geometry.strides[dim] = 0;
   }
   return geometry;
 }
@@ -45,7 +45,7 @@ Geometry normalized(Geometry geometry) {
 Dims repeating_dims(const Geometry& access) {
   Dims dims;
   for (int64_t dim = 0; dim < access.rank(); ++dim) {
-    if (access.sizes[dim] > 1 && access.strides[dim] == 0) dims.push_back(dim);
+    if (!is_same(access.sizes[dim], 1) && access.strides[dim] == 0) dims.push_back(dim);
   }
   return dims;
 }
@@ -61,11 +61,11 @@ bool have_same_count(const Geometry& a, const Geometry& b) { return is_same(a.nu
 /// Whether an access leaves no gaps, and reads no element twice but by repeating a dimension.
 bool is_dense_but_for_repeats(Geometry access) {
   for (const int64_t dim : repeating_dims(access)) access.sizes[dim] = 1;
-  return access.is_dense();
+  return access.is_always_dense();
 }
 
 bool reads_each_once(const Geometry& access, const JitNode& producer) {
-  return have_same_count(access, result_of(producer)) && access.is_dense();
+  return have_same_count(access, result_of(producer)) && access.is_always_dense();
 }
 
 /// Where a node's input lies for each element of its result. For a reduction, that is the first element that it folds.
@@ -179,9 +179,10 @@ class Partitioner {
   FusionGroup& start_overwrite(JitNode& overwrite) {
     const Placement part = placement_of(overwrite.input(1));
     const Geometry& whole = part.base->type()->geometry();
-    const bool is_reshaped = have_same_count(whole, part.geometry) && whole.is_dense() && part.geometry.is_dense();
+    const bool is_reshaped =
+        have_same_count(whole, part.geometry) && whole.is_always_dense() && part.geometry.is_always_dense();
     const std::optional<Geometry> store =
-        is_reshaped ? remap(whole, part.geometry, window_of(overwrite)) : std::nullopt;
+        is_reshaped ? try_remap(whole, part.geometry, window_of(overwrite)) : std::nullopt;
     return store ? start_group(overwrite, *store, {part.base, whole})
                  : start_group(overwrite, window_of(overwrite), part);
   }
@@ -220,7 +221,7 @@ class Partitioner {
       for (Value* input : inputs) {
         const Placement operand = operand_of(node, vertex.role, input);
         std::optional<Geometry> access =
-            remap(group.accesses[demand.access].geometry, result_of(node), operand.geometry);
+            try_remap(group.accesses[demand.access].geometry, result_of(node), operand.geometry);
         if (!access) return false;
         operands.push_back({operand.base, std::move(*access)});
       }
@@ -289,7 +290,7 @@ class Partitioner {
 
     FusionGroup moved = group;
     const auto move = [&](Geometry& geometry) {
-      std::optional<Geometry> result = remap(result_of(*vertex.node), old_space, geometry);
+      std::optional<Geometry> result = try_remap(result_of(*vertex.node), old_space, geometry);
       if (result) geometry = std::move(*result);
       return result.has_value();
     };

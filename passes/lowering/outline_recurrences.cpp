@@ -12,8 +12,7 @@ namespace relight {
 namespace {
 
 /// Captures one step of `call` into `body`. Returns the values around it that the body's inputs stand for.
-Values capture_step(const JitNode& call, const Graph& body) {
-  const RecurrenceView<Value*> loop = RecurrenceView<Value*>::of(call).value();
+Values capture_step(const JitNode& call, const RecurrenceView<Value*>& loop, const Graph& body) {
   Capture capture(body.block());
   capture.set_location(call.location);
   const Functionalizer functionalizer(capture);
@@ -37,11 +36,12 @@ Values capture_step(const JitNode& call, const Graph& body) {
 void outline(JitNode& call, const Target& target) {
   const auto body = std::make_shared<Graph>();
   body->size_tape = call.graph().size_tape;
-  const Values inputs = capture_step(call, *body);
+  const RecurrenceView<Value*> loop = RecurrenceView<Value*>::of(call).value();
+  const Values inputs = capture_step(call, loop, *body);
   lower_region(*body, target);
 
   JitNode& recurrence = *GraphBuilder(&call).node(prim::recurrence, inputs);
-  recurrence.g_(attr::body, body)->i_(attr::reversed, int64_t{RecurrenceView<Value*>::of(call).value().is_reversed});
+  recurrence.g_(attr::body, body)->i_(attr::reversed, int64_t{loop.is_reversed});
   for (Value* result : captured_results(call)) result->replace_all_uses_with(recurrence.add_output(result->type()));
 }
 

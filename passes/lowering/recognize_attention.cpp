@@ -189,8 +189,9 @@ bool is_weight(Value* value) { return constant_of(placement_of(value).base) != n
 
 bool recognize(JitNode& last, const Target& target) {
   const MatmulNode weighting = *MatmulNode::of(last);
-  const Value* scores = weighting.left->uses().size() == 1 ? softmax_input(before_reshapes(weighting.left)) : nullptr;
-  if (!scores || is_weight(weighting.right) || !target.can_compile(last)) return false;
+  if (is_weight(weighting.right) || weighting.left->uses().size() != 1) return false;
+  const Value* scores = softmax_input(before_reshapes(weighting.left));
+  if (!scores || !target.can_compile(last)) return false;
   std::vector<Step> steps;
   const JitNode* first = trace_scores(scores, steps);
   if (!first || is_weight(MatmulNode::of(*first)->right) || !target.can_compile(*first)) return false;

@@ -28,6 +28,11 @@ void assume_dense(const Geometry& geometry) {
   for (int64_t dim = 0; dim < geometry.rank(); ++dim) assume_equal(geometry.strides[dim], dense.strides[dim]);
 }
 
+/// Whether the first dimension has size 1, and the stride that a longer one would have. Larger batches may follow it.
+bool is_batch_of_one(const Geometry& geometry) {
+  return geometry.sizes[0] == 1 && geometry.is_dense() && geometry.strides[0] == geometry.numel();
+}
+
 class RegionCapture {
  public:
   RegionCapture(const RegionCall& call, std::shared_ptr<SizeTape> size_tape)
@@ -82,13 +87,19 @@ class RegionCapture {
     return size;
   }
 
-  Dims variables_for(Dims sizes) {
-    for (Size& size : sizes) size = SizeTape::as_extent(variable_for(size));
-    return sizes;
+  Geometry variables_for(const Geometry& real) {
+    Geometry geometry;
+    for (const Size size : real.sizes) {
+      const Size variable = variable_for(size);
+      const bool stays = geometry.sizes.empty() && is_batch_of_one(real) && variable > 0;
+      geometry.sizes.push_back(stays ? variable : SizeTape::as_extent(variable));
+    }
+    for (const Size stride : real.strides) geometry.strides.push_back(SizeTape::as_extent(variable_for(stride)));
+    return geometry;
   }
 
   Tensor tensor_for(const Tensor& real) {
-    const Geometry geometry{variables_for(real.sizes()), variables_for(real.strides())};
+    const Geometry geometry = variables_for(real.geometry());
     assume_dense(geometry);
     const Tensor tensor = capture_.bind(result_.graph->block().add_input(Type::tensor(real.dtype(), geometry)))
                               .with_quantizer(real.quantizer());

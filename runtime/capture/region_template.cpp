@@ -21,7 +21,8 @@ Planned plan_region(const RegionCall& call, const std::shared_ptr<SizeTape>& tap
   if (!computes) return Fallback{nullptr, first};
   const auto capture_time = std::chrono::steady_clock::now() - start;
 
-  if (Observer* observer = Observer::current()) show_to(*observer, call);
+  if (Observer* observer = Observer::current())
+    tape ? show_to(*observer, call) : observer->on_capture(*graph, call.references);
   auto [plans, reason] = compiler.compile(*graph, std::move(written), capture_time);
   if (!plans) return Fallback{reason, first};
   const auto made = std::make_shared<const RegionTemplate>(

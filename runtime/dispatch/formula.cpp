@@ -19,10 +19,31 @@ std::optional<DType> combine(std::optional<DType> stronger, std::optional<DType>
 int compare_dimensions(std::span<const Geometry> operands, int64_t a, int64_t b) {
   for (const Geometry& operand : operands) {
     if (operand.strides[a] == 0 || operand.strides[b] == 0) continue;
+    // A variable size decides without a guard, since its place would not matter if it were 1.
+    const auto lies_just_inside = [&](int64_t inner, int64_t outer) {
+      const Size size = operand.sizes[inner];
+      return size.is_variable() && size > 0 && is_same(operand.strides[outer], operand.strides[inner] * size);
+    };
+    if (lies_just_inside(a, b)) return -1;
+    if (lies_just_inside(b, a)) return 1;
     if (operand.strides[a] != operand.strides[b]) return operand.strides[a] > operand.strides[b] ? 1 : -1;
     if (operand.sizes[a] > operand.sizes[b]) return 1;
   }
   return 0;
+}
+
+/// Whether an operand of a result of `sizes` has each dimension along which it moves wholly inside the one before.
+/// It may have gaps and be broadcast, so the answer does not turn on whether a variable size is 1.
+bool runs_row_by_row(const Geometry& operand, const Dims& sizes) {
+  Size reach = 0;
+  for (int64_t dim = operand.rank() - 1; dim >= 0; --dim) {
+    const Size size = operand.sizes[dim];
+    const bool is_broadcast = is_same(size, 1) && !is_same(sizes.end()[dim - operand.rank()], 1);
+    if (is_broadcast || is_same(operand.strides[dim], 0)) continue;
+    if (!assume_below(0, size) || !assume_below(reach, operand.strides[dim] + 1)) return false;
+    reach = operand.strides[dim] * size;
+  }
+  return true;
 }
 
 /// The type to which `operand` is rounded.
@@ -49,15 +70,17 @@ DType result_type(Args operands) {
 }
 
 Geometry pointwise_geometry(const Dims& sizes, Args operands) {
-  bool are_contiguous = true;
-  bool are_alike = true;
-  bool are_ordered = true;  // A dimension of size 1 can have any stride, which counts once operands are broadcast.
-  for_each_tensor(operands, [&](const Tensor& tensor) {
-    are_contiguous = are_contiguous && tensor.is_contiguous();
-    are_alike = are_alike && tensor.sizes() == sizes;
-    are_ordered = are_ordered && std::ranges::is_sorted(tensor.strides(), std::greater());
-  });
-  if (are_contiguous && (are_alike || are_ordered)) return Geometry::contiguous(sizes);
+  const auto all = [&](auto holds) {
+    bool result = true;
+    for_each_tensor(operands, [&](const Tensor& tensor) { result = result && holds(tensor); });
+    return result;
+  };
+  // A dimension of size 1 can have any stride, which counts once operands are broadcast.
+  const auto is_ordered = [](const Tensor& tensor) { return std::ranges::is_sorted(tensor.strides(), std::greater()); };
+  const auto is_alike = [&](const Tensor& tensor) { return tensor.sizes() == sizes; };
+  if (all([&](const Tensor& tensor) { return runs_row_by_row(tensor.geometry(), sizes); }) ||
+      (all(std::mem_fn(&Tensor::is_contiguous)) && (all(is_alike) || all(is_ordered))))
+    return Geometry::contiguous(sizes);
 
   std::vector<Geometry> broadcast;
   for_each_tensor(operands, [&](const Tensor& tensor) { broadcast.push_back(tensor.geometry().broadcast_to(sizes)); });

@@ -50,8 +50,8 @@ bool are_fresh(const IValue& results, Args args) {
     const Tensor& tensor = result.to_tensor();
     const bool is_new = std::ranges::count(taken, tensor.storage().get()) == 0;
     taken.push_back(tensor.storage().get());
-    return is_new && tensor.geometry().is_dense() &&
-           tensor.storage()->bytes() == tensor.numel() * size_of(tensor.dtype());
+    return is_new && tensor.storage()->bytes() == tensor.numel() * size_of(tensor.dtype()) &&
+           tensor.geometry().is_always_dense();
   };
   const bool is_sequence = results.is(IValue::Kind::Tuple) || results.is(IValue::Kind::List);
   return std::ranges::all_of(is_sequence ? Args(results.items()) : as_args(results), is_fresh);

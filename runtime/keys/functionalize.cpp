@@ -6,7 +6,7 @@ namespace relight {
 namespace {
 
 bool fills_storage(const Tensor& tensor) {
-  return tensor.geometry().is_dense() && tensor.storage()->bytes() == tensor.numel() * size_of(tensor.dtype());
+  return tensor.storage()->bytes() == tensor.numel() * size_of(tensor.dtype()) && tensor.geometry().is_dense();
 }
 
 /// A formula that mixes precisions, as the same formula on floats. Within a fused kernel, all tensors have dimensions,

@@ -1,5 +1,7 @@
 // A template's instances give what the interpreter gives, at any sizes, and a few templates serve them all.
 
+#include <set>
+
 #include "api/profile.h"
 #include "tests/support/models.h"
 
@@ -47,6 +49,11 @@ const std::vector<Program> programs{
     {"LastGruState",
      "torch.gru(x, torch.slice(state, 0, 1), [torch.slice(self.gates, 0, 8), torch.mul(torch.slice("
      "self.gates, 0, 0, 24), torch.mean(y))], False, 1, 0., False, False, True)[1]"},
+    {"Squeezed", "torch.sum(torch.squeeze(x), [0])"},
+    {"Broadcast", "torch.mul(torch.transpose(x, 0, 1), torch.sum(torch.mul(y, torch.slice(x, 1, 0, 1)), [1]))"},
+    {"Einsum", "torch.einsum('abk,ack,k->cab', [x, y, torch.select(self.weight, 0, 0)])"},
+    {"AliasedIfContiguous", "torch.add_(torch.reshape(torch.transpose(x, 0, 1), [-1, 8]), 1)"},
+    {"Spectrum", "torch.fft_irfft2(torch.fft_rfft2(x, None, [1, 2], 'ortho'))"},
     {"SizesFromData", "torch.softmax(torch.masked_select(x, torch.gt(x, 0.3)), 0)"},
 };
 
@@ -105,6 +112,12 @@ TEST_P(VariableSizes, AgreeAtTheEdges) {
   EXPECT_GE(results_, 6);
 }
 
+TEST_P(VariableSizes, AgreeAfterABatchOfOne) {
+  const std::vector<std::array<int64_t, 3>> sizes{{1, 9, 6}, {3, 9, 6}, {1, 1, 6}, {2, 7, 1}, {1, 1, 1}, {17, 2, 2}};
+  for (const auto& [a, b, c] : sizes) compare_at(a, b, c);
+  EXPECT_GE(results_, 3);
+}
+
 TEST_P(VariableSizes, ShareAFewTemplates) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   const auto draw = [&](int64_t least, int64_t most) { return std::uniform_int_distribution(least, most)(random); };
@@ -117,6 +130,19 @@ TEST_P(VariableSizes, ShareAFewTemplates) {
 
 INSTANTIATE_TEST_SUITE_P(All, VariableSizes, ::testing::ValuesIn(programs),
                          [](const auto& info) { return info.param.name; });
+
+TEST(Templates, OneServesABatchOfOneAndLargerOnes) {
+  const std::set<std::string> batched{"Layers", "Attention", "SpelledAttention", "GrowingCache", "Positions",
+                                      "Image",  "Winograd",  "Depthwise",        "Transposed",   "Enlarged"};
+  for (const auto& [name, body] : programs) {
+    for (const int64_t first : batched.contains(name) ? Dims{1, 4} : Dims()) {
+      Session session = load(body, 2);
+      for (const int64_t rows : {first, 5 - first})
+        session.forward({{random_tensor({rows, 9, 8}, 1), random_tensor({rows, 6, 8}, 2), 6}});
+      EXPECT_EQ(session.model()->statistics().captures, 1) << name << " after a batch of " << first;
+    }
+  }
+}
 
 TEST(Templates, KnownElementsThatDecideABranchDoNotEndTheRegion) {
   Session session = make_session(R"(

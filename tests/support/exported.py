@@ -14,7 +14,8 @@ EMULATORS = {"aarch64": ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]}
 
 # A request is a function's number, a count of repeats, its sizes and its inputs. The answer is the status, the seconds
 # that a call took on average, and all of its tensors. Those come whole, at the most elements that they can have, and
-# after the sizes of the outputs if the function takes sizes. Each tensor is allocated apart, and aligned no better than it must be.
+# after the sizes of the outputs if the function takes sizes. Each tensor is allocated apart, and aligned no better
+# than it must be.
 PROGRAM = """
 #include <stdio.h>
 #include <stdlib.h>

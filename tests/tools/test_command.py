@@ -192,7 +192,7 @@ def test_a_name_ties_sizes_together():
     [
         ("bench model.pt -i {9..2}x4", "holds no sizes"),
         ("bench model.pt -i {n}x4", "needs a range before it"),
-        ("compile model.pt -i {2..9}x4 --emit so -o library", "only `relight bench` takes"),
+        ("compile model.pt -i {2..9}x4 --emit asm", "only `relight bench` and `--emit so` take"),
     ],
 )
 def test_a_range_that_cannot_be_used_is_refused(line, text):

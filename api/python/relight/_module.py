@@ -67,7 +67,8 @@ class Module:
     def prepare(self, /, *args: Any, **kwargs: Any) -> None:
         """Compile `forward` for these arguments now, leaving the state untouched.
 
-        With `sizes={(argument, dimension): (least, most)}`, it compiles for all sizes in those ranges.
+        With `sizes={(argument, dimension): (least, most)}`, it also compiles for the ends of those ranges and a
+        few sizes between them, whose templates serve most others.
         """
         self.__forward.prepare(*args, **kwargs)
 

@@ -4,6 +4,7 @@ import array
 import collections
 import enum
 import functools
+import sys
 import types
 from collections.abc import Callable, Mapping
 from typing import Any, cast
@@ -29,10 +30,16 @@ def simplify(value: object) -> object:
 
 
 def plain_torch_tensor(tensor: Any) -> object:
-    """Return a PyTorch tensor in a form that DLPack can export."""
+    """Return a PyTorch tensor in a form that DLPack can export, or an ordinary one as a DLPack capsule."""
+    torch = sys.modules["torch"]
     if tensor.requires_grad:
         tensor = tensor.detach()
-    return tensor.resolve_conj().resolve_neg() if tensor.is_conj() or tensor.is_neg() else tensor
+    if tensor.is_conj() or tensor.is_neg():
+        tensor = tensor.resolve_conj().resolve_neg()
+    is_dense = tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested)
+    if type(tensor) is torch.Tensor and tensor.is_cpu and is_dense and tensor.data_ptr() % tensor.element_size() == 0:
+        return torch.to_dlpack(tensor)  # `__dlpack__` takes ten times as long.
+    return tensor
 
 
 def viewable_copy(source: Any) -> object:

@@ -43,10 +43,11 @@ class DirectKernel final : public TiledKernel {
     for (int64_t dim = 0; dim < convolution.rank(); ++dim)
       windows.strides.push_back(convolution.stride[dim] * convolution.image.strides[dim + 2]);
     // Windows that follow each other evenly, as those of a 1 x 1 convolution do, need no coordinates.
-    const Geometry flat = Geometry::contiguous({numel(pixels)});
-    if (const std::optional<Geometry> merged =
-            is_padded_ ? std::nullopt : remap(flat, Geometry::contiguous(pixels), windows))
-      windows = *merged;
+    Size step = 0;
+    for (int64_t dim = 0; dim < windows.rank(); ++dim) step = is_same(pixels[dim], 1) ? step : windows.strides[dim];
+    Geometry even = Geometry::contiguous(pixels);
+    for (Size& stride : even.strides) stride *= step;
+    if (!is_padded_ && windows.is_equivalent(even)) windows = {{numel(pixels)}, {step}};
     for (int64_t dim = 0; dim < structural(windows.rank()); ++dim) {
       Axis& axis = axes_.emplace_back(Axis{variable(windows.sizes[dim]), variable(windows.strides[dim])});
       if (!is_padded_ || dim == 0) continue;

@@ -69,7 +69,7 @@ int64_t choose_lane_dim(const LoopForm& form, bool stores_in_inner_loop) {
     };
     int64_t best = std::ssize(form.sizes) - 1;
     for (int64_t dim = best - 1; dim >= 0; --dim) {
-      if (form.sizes[dim] > 1 && cost(dim) < cost(best)) best = dim;
+      if (size_of_dim(form.sizes[dim]) > 1 && cost(dim) < cost(best)) best = dim;
     }
     return best;
   };

@@ -28,11 +28,14 @@ int64_t panels_per_bundle(const Tile& tile, Size depth, Size columns, const Cont
   return is_narrow && is_same(columns % (2 * tile.width()), 0) && fit_cache ? 2 : 1;
 }
 
+/// How much better it is to split the rows among the threads than the columns.
+enum Preference : uint8_t { None, Slight, Strong };
+
 /// Splitting the rows makes each thread read all weights. Splitting the columns makes it read rows that another
-/// thread wrote, and write parts of rows that another will read. Returns 1 if the first is better, and 2 if much so.
+/// thread wrote, and write parts of rows that another will read. Returns a `Preference`.
 int64_t preference_for_rows(int64_t rows, int64_t depth, int64_t columns) {
-  if (rows * (depth + columns) <= depth * columns) return 0;
-  return rows > columns ? 2 : 1;
+  if (rows * (depth + columns) <= depth * columns) return None;
+  return rows > columns ? Strong : Slight;
 }
 
 /// The blocks of tiles, the groups of bundles, the most bundles in a group, and how many tiles fetch the next group.
@@ -45,10 +48,10 @@ std::array<int64_t, 4> divide_product(int64_t batches, int64_t tiles, int64_t bu
     const int64_t tasks = batches * blocks * groups;
     return threads == 1 || (tasks >= wanted && (tasks % threads == 0 || tasks >= 2 * many_tasks_per_thread * threads));
   };
-  if (preference > 0 && batches == 1 && tiles / round_up(blocks, threads) >= least_block_tiles)
+  if (preference != None && batches == 1 && tiles / round_up(blocks, threads) >= least_block_tiles)
     blocks = round_up(blocks, threads);
   while (!is_balanced()) {
-    if (tiles / (blocks + 1) >= least_block_tiles && (groups == bundles || preference > 1)) {
+    if (tiles / (blocks + 1) >= least_block_tiles && (groups == bundles || preference == Strong)) {
       ++blocks;
     } else if (groups < bundles) {
       ++groups;

@@ -101,14 +101,15 @@ Dims sizes_at(const Tensor& self, const Dims& dims) {
 
 /// `sum(a * b, depth)` as a batch of matrix products. Both have all of `depth` in full.
 Tensor contract(const Tensor& a, const Tensor& b, const Dims& depth) {
+  Dims sizes = broadcast_sizes(a.sizes(), b.sizes());  // From here on, a size that is broadcast is a plain 1.
   Dims batch;
   Dims rows;
   Dims columns;
   Dims units;
   for (int64_t dim = 0; dim < a.dim(); ++dim) {
     if (std::ranges::count(depth, dim) > 0) continue;
-    const bool in_a = a.size(dim) != 1;
-    const bool in_b = b.size(dim) != 1;
+    const bool in_a = !is_same(a.size(dim), 1);
+    const bool in_b = !is_same(b.size(dim), 1);
     (in_a ? (in_b ? batch : rows) : (in_b ? columns : units)).push_back(dim);
   }
   // With the operands exchanged, the result may come out contiguous.
@@ -120,7 +121,6 @@ Tensor contract(const Tensor& a, const Tensor& b, const Dims& depth) {
   const Size depth_size = numel(sizes_at(a, depth));
   const Tensor product = matmul(reshape(permute(a, left), {batch_size, numel(sizes_at(a, rows)), depth_size}),
                                 reshape(permute(b, right), {batch_size, depth_size, numel(sizes_at(b, columns))}));
-  Dims sizes = broadcast_sizes(a.sizes(), b.sizes());
   for (const int64_t dim : depth) sizes[dim] = 1;
   return product.view(Geometry::dense(sizes, left));
 }

@@ -88,23 +88,26 @@ using Norm = std::optional<std::string>;
 using OptionalDims = std::optional<Dims>;
 using OptionalInt = std::optional<int64_t>;
 
-double scale_for(const Norm& norm, bool inverse, int64_t length) {
+Scalar scale_for(const Norm& norm, bool inverse, Size length) {
   const std::string mode = norm.value_or("backward");
-  if (mode == "ortho") return 1 / std::sqrt(length);
-  check(mode == "backward" || mode == "forward", "Invalid normalization mode: \"{}\"", mode);
-  return inverse == (mode == "backward") ? 1 / static_cast<double>(length) : 1;
+  check(mode == "ortho" || mode == "backward" || mode == "forward", "Invalid normalization mode: \"{}\"", mode);
+  if (mode != "ortho" && inverse != (mode == "backward")) return 1.0;
+  const Scalar::Function reciprocal = [](std::span<const Scalar> given) -> Scalar {
+    return 1 / (given[1].to_bool() ? std::sqrt(given[0].to_double()) : given[0].to_double());
+  };
+  return Scalar::computed(reciprocal, {length, mode == "ortho"});
 }
 
 /// Cut or padded with zeros in its last dimension.
-Tensor resized(const Tensor& self, int64_t length) {
+Tensor resized(const Tensor& self, Size length) {
   return length <= self.size(-1) ? narrow(self, -1, 0, length) : constant_pad(self, {0, length - self.size(-1)}, 0);
 }
 
 Tensor real_part(const Tensor& self) { return cast(self, real_type(self.dtype())); }
 
-Tensor transform_last(const Tensor& self, int64_t length, RealSide side, bool inverse, const Norm& norm) {
+Tensor transform_last(const Tensor& self, Size length, RealSide side, bool inverse, const Norm& norm) {
   check(length > 0, "a transform cannot have {} points", length);
-  const int64_t half = (length / 2) + 1;
+  const Size half = (length / 2) + 1;
   Tensor input = self;
   if (side == RealSide::Output) {
     // In the real part of the result, a negative frequency contributes as much as the positive one that it mirrors.
@@ -144,11 +147,16 @@ Tensor transform(Tensor self, const Dims& lengths, const Dims& dims, RealSide si
   check(side != RealSide::Input || !is_complex(self.dtype()), "it needs a real input, but got {}", self.dtype());
   check(side == RealSide::Neither || !dims.empty(), "it must transform at least one dimension");
   if (dims.empty()) return clone(cast(self, promote_types(self.dtype(), DType::ComplexFloat)));
+  if (side == RealSide::Input && inverse && dims.size() > 1) {  // PyTorch's two steps decide the layout.
+    const Tensor half = transform(self, {lengths.back()}, {dims.back()}, side, inverse, norm);
+    return transform(half, {lengths.begin(), lengths.end() - 1}, {dims.begin(), dims.end() - 1}, RealSide::Neither,
+                     inverse, norm);
+  }
   const Dims order = result_order(self, lengths, dims, side);
   for (size_t i = 0; i < dims.size(); ++i) {
     const RealSide here = i + 1 == dims.size() ? side : RealSide::Neither;
-    const int64_t usual = here == RealSide::Output ? 2 * (self.size(dims[i]) - 1) : self.size(dims[i]);
-    const int64_t length = lengths[i] == -1 ? usual : int64_t{lengths[i]};
+    const Size usual = here == RealSide::Output ? 2 * (self.size(dims[i]) - 1) : self.size(dims[i]);
+    const Size length = lengths[i] == -1 ? usual : lengths[i];
     self = movedim(transform_last(movedim(self, dims[i], -1), length, here, inverse, norm), -1, dims[i]);
   }
   return packed(permute(self, order)).view(Geometry::dense(self.sizes(), order));

@@ -29,8 +29,8 @@ Tensor logdet(const Tensor& a) {
 
 Tensor power(const Tensor& a, int64_t exponent) {
   check(a.dim() >= 2 && a.size(-1) == a.size(-2), "the input must be batches of square matrices, but is {}", a);
-  if (exponent == 0) return identities(a, a.size(-1), a.size(-1));
-  if (exponent == 1) return clone(a);
+  if (exponent == 0) return packed(identities(a, a.size(-1), a.size(-1)));
+  if (exponent == 1) return packed(clone(a));
   if (exponent == -1) return call<"aten::linalg_inv">(a);
   const Tensor root = power(a, exponent / 2);
   const Tensor square = matmul(root, root);

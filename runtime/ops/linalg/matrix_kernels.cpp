@@ -307,7 +307,12 @@ const Family family("matrix_kernels", [](Library& library) {
       .opaque("relight::cholesky(Tensor self, bool must_succeed) -> (Tensor, Tensor)", cholesky_shape, cholesky_kernel)
       .checks_values()
       .derivative(cholesky_derivative);
-  library.opaque("aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)", geqrf_shape, geqrf_kernel);
+  library.opaque("aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)", geqrf_shape, geqrf_kernel)
+      .laid_out([](const Dims& sizes, Args args) {
+        Dims order = identity_order(std::ssize(sizes));
+        if (std::ssize(sizes) == args[0].to_tensor().dim()) std::swap(order.back(), order.end()[-2]);
+        return Geometry::dense(sizes, order);
+      });
   library.opaque("relight::eigh(Tensor self) -> (Tensor, Tensor)", eigh_shape, eigh_kernel)
       .checks_values()
       .derivative(eigh_derivative);

@@ -151,7 +151,10 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> least_squares(const Tensor& a, const 
     const Tensor errors = call<"aten::abs">(matmul(a, solution) - right_sides);
     residuals = squeeze(sum(errors * errors, {-2}), {-2});
   }
-  return {is_vector ? squeeze(solution, {-1}) : in_columns(solution), residuals, driver == "gels" ? iota(0) : ranks,
+  // LAPACK leaves the solution in the first rows of a copy of the right sides.
+  const Size spare_rows = std::max<Size>(a.size(-2) - a.size(-1), 0);
+  const Tensor rows = narrow(in_columns(constant_pad(solution, {0, 0, 0, spare_rows}, 0)), -2, 0, a.size(-1));
+  return {is_vector ? squeeze(rows, {-1}) : rows, residuals, driver == "gels" ? iota(0) : ranks,
           gives_values ? singular_values(a) : nothing()};
 }
 

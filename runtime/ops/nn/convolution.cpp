@@ -123,10 +123,14 @@ Tensor convolution(const Tensor& input, const Tensor& weight, const Tensor& bias
       after[dim] = total - before[dim];
     }
   }
-  Tensor result = is_transposed
-                      ? convolve_transposed({input, weight, stride, before,
-                                             per_dimension(output_padding, rank, "output_padding"), dilation, groups})
-                      : convolve(input, weight, {stride, before, after, dilation, groups});
+  const Dims extra = is_transposed ? per_dimension(output_padding, rank, "output_padding") : Dims();
+  for (size_t dim = 0; dim < extra.size() && input.numel() > 0; ++dim) {
+    check(extra[dim] <= 0 || extra[dim] < stride[dim] || extra[dim] < dilation[dim],
+          "the output padding {} must be smaller than either the stride {} or the dilation {}", extra, stride,
+          dilation);
+  }
+  Tensor result = is_transposed ? convolve_transposed({input, weight, stride, before, extra, dilation, groups})
+                                : convolve(input, weight, {stride, before, after, dilation, groups});
   check(weight.size(0) > 0, "the weight {} has no filters", weight);
   if (bias.defined()) {
     check(bias.dtype() == input.dtype() && bias.sizes() == Dims{result.size(1)},

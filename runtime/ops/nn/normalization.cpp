@@ -143,7 +143,7 @@ Tensor norm_except_dim(const Tensor& self, int64_t power, int64_t dim) {
 
 Tensor weight_norm(const Tensor& direction, const Tensor& length, int64_t dim) {
   const Tensor x = widen(direction);
-  return cast(x * (length / norm_except_dim(x, 2, dim)), direction.dtype());
+  return packed(cast(x * (length / norm_except_dim(x, 2, dim)), direction.dtype()));
 }
 
 /// What the `native_` forms return: the result, the mean, and the reciprocal of the standard deviation.

@@ -52,6 +52,16 @@ Tensor sum_in_runs(const Tensor& terms) {
   return one_by_one(parts);
 }
 
+Tensor mean_in_runs(const Tensor& self, const Dims& dims) {
+  if (self.numel() == 0) return packed(mean(self, dims));
+  const Size count = reduced_count(self, dims);
+  Tensor moved = self;
+  for (int64_t i = 0; i < std::ssize(dims); ++i) moved = movedim(moved, dims[i], i);
+  Dims sizes = reduced_sizes(self.sizes(), dims);
+  sizes.insert(sizes.begin(), count);
+  return packed(sum_in_runs(reshape(moved, sizes)) / count);
+}
+
 const Quantizer& channel_quantizer(const Tensor& self) {
   check(quantizer_of(self).is_per_channel(), "the tensor is not quantized per channel");
   return quantizer_of(self);
@@ -68,6 +78,12 @@ Expr even_step(Expr low, Expr high, int64_t highest) {
 }
 
 void define_primitives(Library& library) {
+  library.opaque(
+      "relight::mean_in_runs(Tensor self, int[] dims) -> Tensor",
+      [](const Tensor& self, const Dims& dims) {
+        return Tensor::meta(self.dtype(), reduced_sizes(self.sizes(), wrap_dims(dims, self.dim())));
+      },
+      [](const Tensor& self, const Dims& dims) { return mean_in_runs(self, wrap_dims(dims, self.dim())); });
   library.pointwise(
       "relight::saturate(Tensor steps, int zero_point, int lowest, int highest, ScalarType dtype) -> Tensor",
       Promotion::AsWritten, saturate_formula);
@@ -251,12 +267,10 @@ Tensor dequantize(const Tensor& tensor) {
 
 Tensor dequantized_mean(const Tensor& self, const Dims& dims) {
   const Size count = reduced_count(self, dims);
+  // The terms of a plain count are added one by one in generated code. Those of a variable one cannot be.
+  if (count.is_variable()) return call<"relight::mean_in_runs">(dequantize(self), dims);
   if (count % 2 == 1 || self.numel() == 0) return mean(dequantize(self), dims);
-  Tensor moved = integers_of(self);
-  for (int64_t i = 0; i < std::ssize(dims); ++i) moved = movedim(moved, dims[i], i);
-  Dims sizes = reduced_sizes(self.sizes(), dims);
-  sizes.insert(sizes.begin(), count);
-  return packed(sum_in_runs(dequantize(reshape(moved, sizes).with_quantizer(self.quantizer()))) / count);
+  return mean_in_runs(dequantize(self), dims);
 }
 
 const Quantizer& single_quantizer(const Tensor& quantized) {

@@ -199,8 +199,15 @@ void define_bernoulli(Library& library) {
               [](const Tensor& p) { return bernoulli(Geometry::contiguous(p.sizes()), p.dtype(), p); });
   define_like(library, "bernoulli.Tensor", "Tensor p, ",
               [](const Tensor& self, const Tensor& p) { return bernoulli(layout_for(self), self.dtype(), p); });
-  define_like(library, "bernoulli.p", "bernoulli_.float", "float p=0.5, ",
-              [](const Tensor& self, double p) { return bernoulli(layout_for(self), self.dtype(), p); });
+  define_draw(
+      library, "aten::bernoulli.p(Tensor self, float p=0.5, *, Generator? generator=None) -> Tensor",
+      [](const Tensor& self, double p) { return bernoulli(Geometry::contiguous(self.sizes()), self.dtype(), p); });
+  define_draw(library,
+              "aten::bernoulli_.float(Tensor(a!) self, float p=0.5, *, Generator? generator=None) -> Tensor(a!)",
+              [](const Tensor& self, double p) {
+                copy_(self, bernoulli(layout_for(self), self.dtype(), p));
+                return self;
+              });
 }
 
 /// Either parameter may be a number.

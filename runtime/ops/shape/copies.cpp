@@ -71,7 +71,7 @@ Geometry layout_for(const Tensor& self, std::optional<int64_t> format) {
     }
     case MemoryFormat::Preserve: break;
   }
-  if (self.geometry().is_dense()) return {self.sizes(), self.strides()};
+  if (self.geometry().is_always_dense()) return {self.sizes(), self.strides()};
   return pointwise_geometry(self.sizes(), std::array{IValue(self)});
 }
 

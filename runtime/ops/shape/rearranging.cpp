@@ -32,7 +32,7 @@ Dims interleave(const Dims& a, const Dims& b) {
 Tensor merge_pairs(const Tensor& tensor) {
   Dims sizes;
   for (int64_t dim = 0; dim < tensor.dim(); dim += 2) sizes.push_back(numel({tensor.size(dim), tensor.size(dim + 1)}));
-  return view(packed(tensor), sizes);
+  return reshape(tensor, sizes);
 }
 
 Tensor repeat(const Tensor& self, const Dims& counts) {

@@ -72,7 +72,7 @@ std::optional<Tensor> try_view(const Tensor& self, const Dims& sizes) {
   if (!geometry) return std::nullopt;
   Size inner = self.strides().back();
   for (int64_t dim = target.rank() - 1; dim >= 0; --dim) {
-    if (target.sizes[dim] == 1) geometry->strides[dim] = inner;
+    if (is_same(target.sizes[dim], 1)) geometry->strides[dim] = inner;
     inner = geometry->strides[dim] * target.sizes[dim];
   }
   return self.view(std::move(*geometry));

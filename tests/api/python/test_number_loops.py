@@ -14,16 +14,16 @@ FLOATS = [0.0, -0.0, 1.0, -1.5, 0.1, 7.0, 2.0**53, 2.0**63, -(2.0**63), 5e-324, 
 VALUES = {"int": INTEGERS, "float": FLOATS, "bool": [False, True]}
 HOT = 50_000
 
-REALS = list(itertools.product(["int", "float"], repeat=2))
+REALS = tuple(itertools.product(["int", "float"], repeat=2))
 BINARY = {
     **dict.fromkeys(["add", "sub", "mul", "div", "floordiv", "remainder", "pow", "fmod", "atan2"], REALS),
     **dict.fromkeys(["lt", "le", "gt", "ge", "prim.min", "prim.max"], REALS),
-    **dict.fromkeys(["eq", "ne"], [*REALS, ("bool", "bool")]),
-    **dict.fromkeys(["__and__", "__or__", "__xor__"], [("int", "int"), ("bool", "bool")]),
-    **dict.fromkeys(["__lshift__", "__rshift__"], [("int", "int")]),
+    **dict.fromkeys(["eq", "ne"], (*REALS, ("bool", "bool"))),
+    **dict.fromkeys(["__and__", "__or__", "__xor__"], (("int", "int"), ("bool", "bool"))),
+    **dict.fromkeys(["__lshift__", "__rshift__"], (("int", "int"),)),
 }
 UNARY = {
-    **dict.fromkeys(["neg", "prim.abs", "floor", "ceil", "sqrt", "exp", "log", "tanh", "round"], ["int", "float"]),
+    **dict.fromkeys(["neg", "prim.abs", "floor", "ceil", "sqrt", "exp", "log", "tanh", "round"], ("int", "float")),
     "Bool": ["int", "float"],
     "Int": ["bool", "float"],
     "Float": ["bool", "int"],

@@ -56,6 +56,7 @@ def test_a_new_shape_uploads_no_matrix_and_loads_no_code(calls_of):
     assert uploaded < NETWORK.attributes["weight"].nbytes  # What capture computes from a bias belongs to the plan.
 
 
+@pytest.mark.usefixtures("calls_of")
 def test_new_shapes_share_one_capture():
     model, reference = relight.load(archive(NETWORK), device="cuda"), relight.load(archive(NETWORK), opt_level=0)
     for shape in [(6, 8, 5, 5), (7, 8, 6, 5), (9, 8, 3, 11), (5, 8, 8, 8)]:

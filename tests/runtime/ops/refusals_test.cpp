@@ -34,6 +34,15 @@ TEST(Refusals, OnlyFillsMayWriteToAnExpandedTensor) {
   EXPECT_TRUE(is_close(row, "Float(1, 2){0, 0}"));
 }
 
+TEST(Refusals, AnOutputPaddingThatIsBelowNeitherStrideNorDilation) {
+  const auto convolve = [](int64_t dilation) {
+    return call<"aten::conv_transpose1d">(ones({1, 2, 4}), ones({2, 2, 3}), IValue(), Dims{2}, Dims{0}, Dims{2}, 1,
+                                          Dims{dilation});
+  };
+  EXPECT_THAT(error_of([&] { convolve(2); }), HasSubstr("output padding"));
+  EXPECT_EQ(convolve(3).sizes(), (Dims{1, 2, 15}));
+}
+
 TEST(Refusals, BoolsInArithmetic) {
   const Tensor mask = ones({2}, DType::Bool);
   EXPECT_THAT(error_of([&] { ones({2}) - mask; }), HasSubstr("subtraction"));
