@@ -120,7 +120,7 @@ class LayoutChooser {
     if (!op.is(Primitive::Copy) && op.kind != OperatorKind::Reduction) return false;
     const Type& from = *node.input()->type();
     const Type& to = *node.output()->type();
-    return from.dtype() == to.dtype() && from.geometry().sizes == to.geometry().sizes;
+    return from.dtype() == to.dtype() && is_same(from.geometry().sizes, to.geometry().sizes);
   }
 
   void replace(JitNode& node, Value* replacement) {

@@ -244,8 +244,9 @@ class Partitioner {
   static bool add_reduced_dims(FusionGroup& group, size_t access, const JitNode& reduction, Geometry& operand) {
     const Geometry& input = reduction.input()->type()->geometry();
     Dims folded;
-    std::ranges::copy_if(identity_order(input.rank()), std::back_inserter(folded),
-                         [&](int64_t dim) { return input.sizes[dim] != result_of(reduction).sizes[dim]; });
+    std::ranges::copy_if(identity_order(input.rank()), std::back_inserter(folded), [&](int64_t dim) {
+      return is_same(result_of(reduction).sizes[dim], 1) && !is_same(input.sizes[dim], 1);
+    });
     Dims dims = repeating_dims(group.accesses[access].geometry);
     if (dims.empty() && group.reduced.empty()) {
       for (const int64_t dim : folded) {

@@ -24,6 +24,7 @@ const std::vector<Program> programs{
     {"OuterProducts", "torch.bmm(torch.transpose(x, 1, 2), torch.bmm(torch.bmm(x, torch.transpose(y, 1, 2)), y))"},
     {"GrowingCache", "torch.stack([torch.cat([x, y], 1), torch.cat([y, torch.neg(x)], 1)])"},
     {"Moments", "torch.add(torch.mean(x, [1]), torch.var(y, [0, 1], False))"},
+    {"Peak", "torch.sub(x, torch.amax(x, [0, 2], True))"},
     {"Positions", "torch.add(x, torch.slice(self.table, 0, 0, torch.size(x, 1)))"},
     {"Masks", "torch.where(torch.unsqueeze(torch.lt(torch.arange(torch.size(x, 1)), torch.floordiv(n, 2)), 1), x, 0)"},
     {"FloatsOfSizes", "torch.mul(x, torch.div(torch.sqrt(torch.add(n, 1)), torch.add(torch.numel(x), 0.5)))"},
@@ -132,8 +133,8 @@ INSTANTIATE_TEST_SUITE_P(All, VariableSizes, ::testing::ValuesIn(programs),
                          [](const auto& info) { return info.param.name; });
 
 TEST(Templates, OneServesABatchOfOneAndLargerOnes) {
-  const std::set<std::string> batched{"Layers", "Attention", "SpelledAttention", "GrowingCache", "Positions",
-                                      "Image",  "Winograd",  "Depthwise",        "Transposed",   "Enlarged"};
+  const std::set<std::string> batched{"Layers",   "Attention", "SpelledAttention", "GrowingCache", "Positions", "Image",
+                                      "Winograd", "Peak",      "Depthwise",        "Transposed",   "Enlarged"};
   for (const auto& [name, body] : programs) {
     for (const int64_t first : batched.contains(name) ? Dims{1, 4} : Dims()) {
       Session session = load(body, 2);

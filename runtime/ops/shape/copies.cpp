@@ -109,6 +109,12 @@ Tensor source_for(const Tensor& self, const Tensor& source) {
 }
 
 void write(const Tensor& self, const Tensor& source) {
+  const bool is_one_run = self.dtype() == source.dtype() && self.sizes() == source.sizes() && self.is_contiguous() &&
+                          source.is_contiguous();
+  if (const int64_t bytes = is_one_run ? int64_t{self.numel()} * size_of(self.dtype()) : 0; bytes > 0) {
+    std::memmove(self.bytes(), source.bytes(), bytes);
+    return;
+  }
   const Tensor from = source_for(self, spans_overlap(self, source) ? clone(source) : source);
   ExprGraph graph;
   evaluate(cast(graph.input(0, from.dtype()), self.dtype()), std::array{IValue(from)}, self);
