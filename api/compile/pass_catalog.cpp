@@ -41,7 +41,8 @@ size_t distance(std::string_view typed, std::string_view name) {
 }  // namespace
 
 PassCatalog::PassCatalog() {
-  for (const Purpose purpose : {Purpose::Interpreting, Purpose::Saving}) add(inference_pipeline(purpose), false);
+  for (const Purpose purpose : {Purpose::Interpreting, Purpose::Saving, Purpose::Compiling})
+    add(inference_pipeline(purpose), false);
   add(lowering_pipeline(target_), true);
 }
 

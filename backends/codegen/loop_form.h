@@ -10,6 +10,7 @@ namespace relight {
 
 /// A `prim::Kernel` node as a scalar expression that is stored at each point of a space. No target is implied:
 /// a backend chooses the order of the loops, and which of them become lanes or threads.
+// NOLINTNEXTLINE(bugprone-exception-escape): moving the small vectors of an `ExprGraph` never allocates.
 struct LoopForm {
   /// What becomes of a matrix product: a source of its own, or a sum over one more dimension of the space.
   enum class Product : uint8_t { Whole, AsSum };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "passes/analysis/alias_analysis.h"
 #include "passes/calls.h"
 
 namespace relight {
@@ -24,15 +23,11 @@ std::vector<JitNode*> find_invariants(const Block& body, const AliasAnalysis& al
   const auto is_fixed = [&](const Value* input) {
     return (input->node()->owner() != &body || found.contains(input->node())) && !aliases.may_be_written(input);
   };
-  const auto must_be_fresh = [&](const Value* output) {
-    return aliases.may_be_written(output) || aliases.may_escape(output);
-  };
-  for (JitNode* node : body.nodes()) {
-    if (has_any_effects(*node)) break;
+  const auto is_fresh = [&](const Value* output) { return must_be_fresh(output, aliases); };
+  for (JitNode* node : nodes_before_effects(body)) {
     const bool is_movable = node->schema() || node->is_a(prim::constant) || node->is_a(prim::list_construct) ||
                             node->is_a(prim::tuple_construct);
-    if (is_movable && std::ranges::all_of(node->inputs(), is_fixed) &&
-        std::ranges::none_of(node->outputs(), must_be_fresh))
+    if (is_movable && std::ranges::all_of(node->inputs(), is_fixed) && std::ranges::none_of(node->outputs(), is_fresh))
       found.insert(invariants.emplace_back(node));
   }
   if (std::ranges::none_of(invariants, &JitNode::schema)) invariants.clear();
@@ -52,17 +47,26 @@ void guard(JitNode& loop, Value* condition) {
   }
 }
 
-void hoist(JitNode& loop, const std::vector<JitNode*>& invariants) {
+}  // namespace
+
+std::vector<JitNode*> nodes_before_effects(const Block& body) {
+  std::vector<JitNode*> nodes = body.nodes();
+  nodes.erase(std::ranges::find_if(nodes, [](const JitNode* node) { return has_any_effects(*node); }), nodes.end());
+  return nodes;
+}
+
+bool must_be_fresh(const Value* result, const AliasAnalysis& aliases) {
+  return aliases.may_be_written(result) || aliases.may_escape(result);
+}
+
+void guard_first_trip(JitNode& loop) {
   const IValue* trips = constant_of(loop.input(0));
   if (!trips || trips->to_int() <= 0) {
     const GraphBuilder builder(&loop);
     guard(loop, emit_operator(builder, "aten::gt", {{loop.input(0), builder.constant(0)}}));
   }
   if (const IValue* go = constant_of(loop.input(1)); !go || !go->to_bool()) guard(loop, loop.input(1));
-  for (JitNode* node : invariants) node->insert_before(&loop);
 }
-
-}  // namespace
 
 bool hoist_invariants(Graph& graph) {
   // All is decided first, since the analysis would not know the results of new branches.
@@ -73,7 +77,10 @@ bool hoist_invariants(Graph& graph) {
     if (std::vector<JitNode*> invariants = find_invariants(*node->block(), aliases); !invariants.empty())
       moves.emplace_back(node, std::move(invariants));
   });
-  for (const auto& [loop, invariants] : moves) hoist(*loop, invariants);
+  for (const auto& [loop, invariants] : moves) {
+    guard_first_trip(*loop);
+    for (JitNode* node : invariants) node->insert_before(loop);
+  }
   return !moves.empty();
 }
 

@@ -15,6 +15,7 @@
 #include "passes/inference/fold_transposes.h"
 #include "passes/inference/freeze_attributes.h"
 #include "passes/inference/hoist_invariants.h"
+#include "passes/inference/hoist_projections.h"
 #include "passes/inference/inline_calls.h"
 #include "passes/inference/insert_autocasts.h"
 #include "passes/inference/merge_linears.h"
@@ -62,7 +63,15 @@ Pipeline inference_pipeline(Purpose purpose) {
     cleanup.push_back(merging("remove_mutation", remove_mutation));  // Once the branches around a write are gone.
     cleanup.emplace_back("resolve_interfaces", resolve_interfaces);
   }
-  if (purpose == Purpose::Compiling) return {until_stable(cleanup), merging("merge_duplicates", merge_duplicates)};
+  if (purpose == Purpose::Compiling) {
+    return {
+        until_stable(cleanup),
+        merging("merge_duplicates", merge_duplicates),
+        // A loop whose count keeps changing is not unrolled, so capture sees only one trip of it.
+        merging("hoist_projections", hoist_projections),
+        merging("hoist_invariants", hoist_invariants),
+    };
+  }
 
   cleanup.emplace_back("unroll_loops", unroll_loops);      // Trip counts come from folding, and trip numbers feed it.
   cleanup.emplace_back("dissolve_lists", dissolve_lists);  // Those that an unrolled loop filled, above all.

@@ -6,6 +6,7 @@
 namespace relight {
 
 /// A loop as a program for a `NumberHost`.
+// NOLINTNEXTLINE(bugprone-exception-escape): moving the small vectors of an `ExprGraph` never allocates.
 struct LoweredLoop {
   NumberCode code;
   std::vector<const Instruction*> instructions;  ///< Those that it may leave to the interpreter.

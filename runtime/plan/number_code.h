@@ -11,6 +11,7 @@ namespace relight {
 
 /// A structured program over variables that hold one bool, long or double each, for a backend to make machine code of.
 /// Whatever else it needs, such as an item of a list, it asks of its host.
+// NOLINTNEXTLINE(bugprone-exception-escape): moving the small vectors of an `ExprGraph` never allocates.
 struct NumberCode {
   /// The position of a node in `exprs`. An input stands for what the variable of that number holds at the time.
   using Value = int32_t;

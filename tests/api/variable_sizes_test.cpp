@@ -172,6 +172,30 @@ def forward(self, x) -> Tensor:
   EXPECT_LE(session.model()->statistics().captures, 8);
 }
 
+TEST(Templates, ALoopThatIsNotUnrolledProjectsItsInputOnce) {
+  const auto load_at = [](int level) {
+    return make_session(R"(
+def forward(self, x) -> Tensor:
+  h = torch.zeros([3])
+  items = torch.unbind(x, -1)
+  for i in range(torch.len(items)):
+    h = torch.tanh(torch.add(torch.mul(h, torch.amax(x)), torch.linear(items[i], self.weight)))
+  return h)",
+                        {{"weight", random_tensor({3, 8}, 1)}}, {.opt_level = level});
+  };
+  Session compiled = load_at(2);
+  Session interpreted = load_at(0);
+  Tensor x;
+  for (const int64_t length : {8, 3, 4, 5, 6, 7, 0, 1, 20, 21, 22}) {
+    x = random_tensor({8, length}, length);
+    EXPECT_TRUE(is_close(compiled.forward({{x}}).to_tensor(), interpreted.forward({{x}}).to_tensor(), 1e-4)) << length;
+  }
+  const std::vector<StepTime> steps = time_steps([&] { compiled.forward({{x}}); });
+  for (const char* hoisted : {"matmul", "max"})
+    EXPECT_EQ(std::ranges::count_if(steps, [&](const StepTime& step) { return step.label.starts_with(hoisted); }), 1);
+  EXPECT_THROW(compiled.forward({{random_tensor({8}, 1)}}), Error);
+}
+
 TEST(Templates, AnInnerLoopWithManyCountsInOneCallIsUnrolled) {
   Session session = make_session(R"(
 def forward(self, x) -> Tensor:
