@@ -103,10 +103,11 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const DType dtype = query.dtype();
   check(!mask.defined() || mask.dtype() == DType::Bool || mask.dtype() == DType::Float || mask.dtype() == dtype,
         "the mask must be Bool, Float or of the query's type {}, but is {}", dtype, mask.defined() ? mask : query);
-  if (const Dims sizes = with_last_sizes(query, 1, {value.size(-1)}); numel(sizes) == 0 || value.numel() == 0) {
+  if (query.size(-2) == 0 || value.numel() == 0) {
+    // As in PyTorch, NaN stays, and bools become integers.
     const auto total = [](const Tensor& tensor) { return call<"aten::sum">(tensor); };
-    return cast(full(sizes, 0, dtype) + ((total(query) + total(key) + total(value)) * 0),
-                dtype);  // As in PyTorch, NaN stays.
+    const Tensor zeros = full(with_last_sizes(query, 1, {value.size(-1)}), 0, dtype);
+    return cast(zeros + ((total(query) + total(key) + total(value)) * 0), dtype == DType::Bool ? DType::Long : dtype);
   }
   attention_shape(query, key, value);
   const bool could_fuse = dropout == 0 && have_matching_heads(query, key, value, is_grouped);

@@ -102,6 +102,14 @@ Tensor running_total(const Tensor& self, int64_t dim, OptionalDType dtype) {
   return running(Kind, accumulated(self, dtype), dim);
 }
 
+template <Scan Kind>
+Tensor running_total_in_place(const Tensor& self, int64_t dim, OptionalDType dtype) {
+  check(dtype.value_or(self.dtype()) == self.dtype(), "the dtype must be that of the input {}", self);
+  check(self.dtype() != DType::Bool || self.dim() == 0 || self.numel() == 0, "bools cannot be accumulated in place");
+  copy_(self, running_total<Kind>(self, dim, dtype));
+  return self;
+}
+
 /// The extreme so far, and its latest position.
 template <Scan Kind>
 std::pair<Tensor, Tensor> running_extreme(const Tensor& self, int64_t dim) {
@@ -118,13 +126,15 @@ const Family family("scans", [](Library& library) {
           [](const Tensor& rows) { return Tensor::meta(rows.dtype(), rows.sizes()); }, scan_kernel)
       .derivative(scan_derivative);
   library.composite("aten::cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor", running_total<Scan::Sum>)
-      .in_place()
       .autocast(CastPolicy::Widen);
   library
       .composite("aten::cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor",
                  running_total<Scan::Product>)
-      .in_place()
       .autocast(CastPolicy::Widen);
+  library.composite("aten::cumsum_(Tensor(a!) self, int dim, *, ScalarType? dtype=None) -> Tensor(a!)",
+                    running_total_in_place<Scan::Sum>);
+  library.composite("aten::cumprod_(Tensor(a!) self, int dim, *, ScalarType? dtype=None) -> Tensor(a!)",
+                    running_total_in_place<Scan::Product>);
   library.composite("aten::cummax(Tensor self, int dim) -> (Tensor values, Tensor indices)",
                     running_extreme<Scan::Max>);
   library.composite("aten::cummin(Tensor self, int dim) -> (Tensor values, Tensor indices)",

@@ -87,8 +87,8 @@ Tensor padded_positions(Size whole, Size before, Size after, std::string_view mo
   // A circle is closed after cropping, but a reflection also shows what was cropped.
   const Size first = mode == "circular" && before < 0 ? -before : Size();
   const Size size = whole - first + (mode == "circular" && after < 0 ? after : Size());
-  check(size > 0, "an empty dimension cannot be padded from itself");
   const Size count = whole + before + after;
+  check(size > 0 || (whole > 0 && count == 0), "an empty dimension cannot be padded from itself");
   const Size start = -before - first;
   const Tensor positions = iota(count) + start;
   if (mode == "replicate") return call<"aten::clamp">(positions, 0, size - 1);

@@ -43,6 +43,20 @@ TEST(Refusals, AnOutputPaddingThatIsBelowNeitherStrideNorDilation) {
   EXPECT_EQ(convolve(3).sizes(), (Dims{1, 2, 15}));
 }
 
+TEST(Refusals, DegenerateCallsThatPyTorchTakesAndTheirNeighbours) {
+  EXPECT_TRUE(item(call<"aten::cumsum_">(ones({}, DType::Bool), -1)).to_bool());
+  EXPECT_THAT(error_of([&] { call<"aten::cumsum_">(ones({2}, DType::Bool), 0); }), HasSubstr("bools"));
+  EXPECT_EQ(call<"aten::pad">(ones({1, 1, 1}), Dims{-1, 0}, std::string("circular")).sizes(), (Dims{1, 1, 0}));
+
+  const auto attend = [](const Tensor& query, const Tensor& key) {
+    return call<"aten::scaled_dot_product_attention">(query, key, key);
+  };
+  EXPECT_EQ(attend(ones({0, 2, 3}, DType::Bool), ones({0, 2, 3}, DType::Bool)).dtype(), DType::Long);
+  EXPECT_EQ(attend(ones({2, 0, 2}), ones({2, 3, 1})).sizes(), (Dims{2, 0, 1}));
+  EXPECT_EQ(attend(ones({0, 4, 2, 1}), ones({1, 1})).sizes(), (Dims{0, 4, 2, 1}));
+  EXPECT_THROW(attend(ones({0, 4, 2, 2}), ones({1, 1})), Error);
+}
+
 TEST(Refusals, BoolsInArithmetic) {
   const Tensor mask = ones({2}, DType::Bool);
   EXPECT_THAT(error_of([&] { ones({2}) - mask; }), HasSubstr("subtraction"));
