@@ -19,11 +19,13 @@ constexpr int64_t legacy_default_stream = 1;
 constexpr int64_t no_stream = -1;
 
 /// The helpers that are easier written in Python.
-nb::object helper(const char* name) {
+nb::handle helpers() {
   static nb::handle module;  // Not initialized here, where a thread would wait for another that has let go of the GIL.
   if (!module) module = nb::module_::import_("relight._values").release();
-  return module.attr(name);
+  return module;
 }
+
+nb::object helper(const char* name) { return helpers().attr(name); }
 
 nb::dlpack::dtype dlpack_dtype(DType dtype) {
   using enum nb::dlpack::dtype_code;
@@ -62,6 +64,7 @@ std::optional<Tensor> try_view(nb::handle object) {
   if (!is_aligned || std::ranges::any_of(geometry.strides, [](int64_t stride) { return stride < 0; }))
     return std::nullopt;
   const int64_t bytes = geometry.span() * size_of(dtype);
+  if (!data && bytes > 0) fail(ErrorKind::Usage, "an argument has no memory, as a ZeroTensor has none; pass a copy");
   return Tensor(std::make_shared<Storage>(data, bytes, std::make_shared<nb::ndarray<>>(std::move(array)), device),
                 dtype, std::move(geometry));
 }
@@ -99,9 +102,14 @@ nb::object export_as(const Tensor& tensor, std::shared_ptr<void> memory) {
       .cast(nb::rv_policy::reference);
 }
 
+/// A name that is looked up for each tensor, and so had better be made and hashed once. It is never freed.
+nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
+
 bool is_torch_tensor(nb::handle object) {
-  PyObject* const torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
-  return torch && nb::isinstance(object, nb::handle(torch).attr("Tensor"));
+  static const nb::handle module_name = interned("torch");
+  static const nb::handle class_name = interned("Tensor");
+  const nb::handle torch = PyDict_GetItem(PyImport_GetModuleDict(), module_name.ptr());
+  return torch && nb::isinstance(object, torch.attr(class_name));
 }
 
 std::string from_python_string(nb::handle text) {
@@ -151,13 +159,16 @@ Tensor Converter::import_tensor(nb::handle object) {
   if (const auto known = imported_.find(object.ptr()); known != imported_.end()) return known->second.second;
   nb::object source = nb::borrow(object);
   bool requires_grad = false;
-  if (is_torch_tensor(object)) {
+  const bool is_from_torch = is_torch_tensor(object);
+  if (is_from_torch) {
     has_seen_torch_ = true;
-    requires_grad = nb::cast<bool>(object.attr("requires_grad"));
-    source = helper("plain_torch_tensor")(object);
+    static const nb::handle flag_name = interned("requires_grad");
+    static const nb::handle helper_name = interned("plain_torch_tensor");
+    requires_grad = nb::cast<bool>(object.attr(flag_name));
+    source = helpers().attr(helper_name)(object, requires_grad);
   }
   std::optional<Tensor> tensor = try_view(source);
-  if (!tensor) tensor = import_copy(source);
+  if (!tensor) tensor = import_copy(is_from_torch ? object.attr("detach")() : source);  // A capsule is used up.
   if (!tensor) fail(ErrorKind::Usage, "a tensor cannot hold the elements of this {}", nb::inst_name(object).c_str());
   tensor->set_requires_grad(requires_grad);
   return remember(object, *tensor);
@@ -177,7 +188,8 @@ IValue Converter::from_python(nb::handle object) {
     return value;
   }
   if (nb::isinstance<Tensor>(object)) return nb::cast<const Tensor&>(object);
-  if ((nb::hasattr(object, "__dlpack__") && !is_numpy_scalar(object)) || PyMemoryView_Check(raw))
+  static const nb::handle protocol_name = interned("__dlpack__");
+  if ((nb::hasattr(object, protocol_name) && !is_numpy_scalar(object)) || PyMemoryView_Check(raw))
     return import_tensor(object);
 
   if (++depth_ > deepest_nesting) fail(ErrorKind::Usage, "an argument nests more than {} deep", deepest_nesting);

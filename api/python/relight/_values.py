@@ -29,17 +29,16 @@ def simplify(value: object) -> object:
     raise Error(f"a model cannot take an argument of type {type(value).__name__}", WRONG_USAGE)
 
 
-def plain_torch_tensor(tensor: Any) -> object:
-    """Return a PyTorch tensor in a form that DLPack can export, or an ordinary one as a DLPack capsule."""
-    torch = sys.modules["torch"]
-    if tensor.requires_grad:
+def plain_torch_tensor(tensor: Any, requires_grad: bool) -> object:
+    """Return a PyTorch tensor in a form that DLPack can export, which on the CPU is a capsule."""
+    if requires_grad:
         tensor = tensor.detach()
     if tensor.is_conj() or tensor.is_neg():
         tensor = tensor.resolve_conj().resolve_neg()
-    is_dense = tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_nested)
-    if type(tensor) is torch.Tensor and tensor.is_cpu and is_dense and tensor.data_ptr() % tensor.element_size() == 0:
-        return torch.to_dlpack(tensor)  # `__dlpack__` takes ten times as long.
-    return tensor
+    try:
+        return sys.modules["torch"].to_dlpack(tensor) if tensor.is_cpu else tensor  # `__dlpack__` is ten times slower.
+    except (BufferError, RuntimeError):  # It is sparse or quantized, say, which the caller reports.
+        return tensor
 
 
 def viewable_copy(source: Any) -> object:
