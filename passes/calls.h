@@ -15,6 +15,10 @@ inline const IValue* constant_argument(const JitNode& call, std::string_view nam
   return index ? constant_of(call.input(*index)) : nullptr;
 }
 
+inline bool is_true(const Value* condition) {
+  return constant_of(condition) && identical(*constant_of(condition), true);
+}
+
 /// The result of a new call of the overload that fits.
 inline Value* emit_operator(const GraphBuilder& builder, std::string_view name, const CallArguments& arguments) {
   return emit_call(builder, Dispatcher::instance(), Symbol(name), arguments)->output();

@@ -5,7 +5,6 @@
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/keys/captured_graph.h"
 #include "runtime/plan/fused_kernel.h"
-#include "runtime/plan/recurrence_node.h"
 
 namespace relight {
 namespace {
@@ -48,7 +47,7 @@ void refuse_obstacle(const JitNode& node, std::string_view reason) {
 void refuse_dispatched(const Graph& graph) {
   for (const JitNode* node : graph.block().nodes()) {
     const Operator* op = operator_of(*node);
-    if (node->is_a(prim::recurrence)) refuse_dispatched(RecurrenceNode(*node).body);
+    if (node->is_a(prim::recurrence)) refuse_dispatched(*node->g(attr::body));
     if (!op && !node->is_a(prim::overwrite)) continue;
     const Location location = model_location(node->location);
     const std::string name = node->location.scope ? node->location.scope->function : node->kind().str();

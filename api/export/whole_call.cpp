@@ -6,6 +6,7 @@
 
 #include "api/results.h"
 #include "ir/sizes/size_tape.h"
+#include "runtime/capture/captured_loops.h"
 #include "runtime/dispatch/modes.h"
 #include "runtime/interpreter/interpreter.h"
 #include "runtime/keys/autograd/tape.h"
@@ -58,11 +59,11 @@ class CallCapture {
     transition_.graph->size_tape = std::move(tape);
   }
 
-  WholeCall run(const BoundCall& call, const StateForm& state) {
+  WholeCall run(const BoundCall& call, const StateForm& state, CapturedLoops& loops) {
     for (const auto& [source, offset] : state.buffers())
       buffers_.push_back(add_input(source.dtype(), {source.sizes(), source.strides()}, {.offset = offset}));
     const IValue self = state.instantiate(buffers_);
-    const IValue result = execute(call, self);
+    const IValue result = execute(call, self, loops);
 
     add_results(result);
     for (size_t i = 0; i < inputs_.size(); ++i) {
@@ -103,7 +104,7 @@ class CallCapture {
     });
   }
 
-  IValue execute(const BoundCall& call, const IValue& self) {
+  IValue execute(const BoundCall& call, const IValue& self, CapturedLoops& loops) {
     const Code code(call.entry->graph());
     Frame frame(code);
     frame.write(code.body.inputs[0], self);
@@ -113,8 +114,9 @@ class CallCapture {
     const ScopedModes modes(call.model->modes_for(*call.entry));
     std::optional<Tape> tape;
     if (Modes::current().is_grad_enabled) tape.emplace();
-    CapturedExecution execution(frame, capture_);
+    CapturedExecution execution(frame, capture_, loops);
     for (const Instruction& instruction : code.body.instructions) execution.execute(instruction);
+    for (const IValue& kept : {self, frame.read(code.body.outputs[0])}) loops.read(kept);
     return frame.read(code.body.outputs[0]);
   }
 
@@ -161,8 +163,9 @@ SizedCall::SizedCall(BoundCall call, std::vector<VariableSize> sizes)
     : call(std::move(call)), sizes(std::move(sizes)), grid(axes_of(this->sizes)) {}
 
 WholeCall capture_whole_call(const SizedCall& call, size_t point, const StateForm& state,
-                             std::shared_ptr<SizeTape> tape) {
-  return CallCapture(call, point, std::move(tape)).run(call.call, state);
+                             const std::shared_ptr<SizeTape>& tape) {
+  return CapturedLoops::during(
+      [&](CapturedLoops& loops) { return CallCapture(call, point, tape).run(call.call, state, loops); });
 }
 
 }  // namespace relight

@@ -33,6 +33,6 @@ struct WholeCall {
 /// Throws `Obstacle` if some node needs the elements of a tensor, an `ErrorKind::Model` error if the model raises, and
 /// an `ErrorKind::Unsupported` one for what else a library cannot do.
 WholeCall capture_whole_call(const SizedCall& call, size_t point, const StateForm& state,
-                             std::shared_ptr<SizeTape> tape);
+                             const std::shared_ptr<SizeTape>& tape);
 
 }  // namespace relight

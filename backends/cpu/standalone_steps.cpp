@@ -19,7 +19,7 @@ StandaloneSteps::StandaloneSteps(const Graph& graph, size_t staged_count, const 
       steps.emplace_back(std::move(kernel));
     } else if (node->is_a(prim::recurrence)) {
       Recurrence recurrence{{*node, [&](const Value& value) { return layout.place_of(value); }},
-                            std::make_unique<const StandaloneSteps>(RecurrenceNode(*node).body, 0, target)};
+                            std::make_unique<const StandaloneSteps>(*node->g(attr::body), 0, target)};
       bytes = extend_past(bytes, scratch_offset, recurrence.body->bytes);
       steps.emplace_back(std::move(recurrence));
     }

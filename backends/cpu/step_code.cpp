@@ -68,18 +68,19 @@ void StepCode::run_step(const StandaloneSteps::Recurrence& recurrence, const Mem
   done->addIncoming(ir_.getInt64(0), before);
   library_.leave_unless(ir_.CreateICmpSLT(done, value_of(trips.count)), after);
 
-  const auto item = [&](const RecurrenceTrips<PlanLayout::Place>::Items& items, llvm::Value* trip) {
-    llvm::Value* position = trips.is_reversed ? ir_.CreateAdd(value_of(trips.count), ir_.CreateNot(trip)) : trip;
-    return ir_.CreatePtrAdd(pointer_to(items.first, memories), ir_.CreateMul(position, value_of(items.stride)));
+  const auto place = [&](const RecurrenceTrips<PlanLayout::Place>::Track& track, llvm::Value* trip) {
+    llvm::Value* row =
+        track.alternates ? ir_.CreateAnd(ir_.CreateAdd(value_of(trips.count), ir_.CreateNot(trip)), 1) : trip;
+    return ir_.CreatePtrAdd(pointer_to(track.first, memories), ir_.CreateMul(row, value_of(track.stride)));
   };
-  Memories inner{scratch, {item(trips.sequence, done)}};
-  for (size_t i = 0; i < trips.others.size(); ++i) {
-    llvm::Value*& input = inner.inputs.emplace_back(pointer_to(trips.others[i], memories));
-    if (i >= trips.states.size()) continue;
-    input =
-        ir_.CreateSelect(ir_.CreateIsNull(done), input, item(trips.states[i], ir_.CreateSub(done, ir_.getInt64(1))));
-    inner.results.push_back(item(trips.states[i], done));
+  Memories inner{scratch};
+  for (const auto& input : trips.inputs) {
+    llvm::Value*& pointer = inner.inputs.emplace_back(place(input, done));
+    if (input.source < 0) continue;
+    llvm::Value* handed_on = place(trips.outputs[input.source], ir_.CreateSub(done, ir_.getInt64(1)));
+    pointer = ir_.CreateSelect(ir_.CreateIsNull(done), pointer, handed_on);
   }
+  for (const auto& output : trips.outputs) inner.results.push_back(place(output, done));
   run(*recurrence.body, inner);
   done->addIncoming(ir_.CreateAdd(done, ir_.getInt64(1)), ir_.GetInsertBlock());
   ir_.CreateBr(head);

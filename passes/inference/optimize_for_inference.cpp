@@ -14,15 +14,16 @@
 #include "passes/inference/fold_batch_norm.h"
 #include "passes/inference/fold_transposes.h"
 #include "passes/inference/freeze_attributes.h"
-#include "passes/inference/hoist_invariants.h"
-#include "passes/inference/hoist_projections.h"
 #include "passes/inference/inline_calls.h"
 #include "passes/inference/insert_autocasts.h"
 #include "passes/inference/merge_linears.h"
 #include "passes/inference/pool_constants.h"
 #include "passes/inference/remove_mutation.h"
 #include "passes/inference/resolve_interfaces.h"
-#include "passes/inference/unroll_loops.h"
+#include "passes/loops/hoist_invariants.h"
+#include "passes/loops/hoist_projections.h"
+#include "passes/loops/index_sequences.h"
+#include "passes/loops/unroll_loops.h"
 #include "runtime/dispatch/dispatcher.h"
 
 namespace relight {
@@ -67,7 +68,8 @@ Pipeline inference_pipeline(Purpose purpose) {
     return {
         until_stable(cleanup),
         merging("merge_duplicates", merge_duplicates),
-        // A loop whose count keeps changing is not unrolled, so capture sees only one trip of it.
+        // A loop whose count is variable is not unrolled, so capture sees only one trip of it.
+        {"index_sequences", index_sequences},
         merging("hoist_projections", hoist_projections),
         merging("hoist_invariants", hoist_invariants),
     };

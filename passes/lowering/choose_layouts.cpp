@@ -96,6 +96,7 @@ class LayoutChooser {
     if (node.is_a(prim::view)) visit_view(node);
     if (node.is_a(prim::empty)) visit_empty(node);
     if (node.is_a(prim::overwrite)) visit_overwrite(node);
+    if (node.is_a(prim::recurrence)) restore_inputs(node);
     if (op && op->is(Primitive::Recurrence)) visit_recurrence(node);
     if (!op || op->kind == OperatorKind::Opaque) return;
 
@@ -180,6 +181,15 @@ class LayoutChooser {
       node.size_(attr::offset, window.offset)->sizes_(attr::strides, window.strides);
     }
     node.output()->set_type(node.input()->type());
+  }
+
+  /// The body of a loop was captured against the logical layouts.
+  void restore_inputs(JitNode& node) const {
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      Value* const input = node.input(i);
+      if (!geometry_of(input).is_equivalent(logical(input)->geometry()))
+        node.replace_input(i, emit_copy(GraphBuilder(&node), input, logical(input)));
+    }
   }
 
   /// The body reads the first state as it reads the later ones, which are contiguous.

@@ -6,6 +6,7 @@
 #include "runtime/keys/captured_graph.h"
 #include "runtime/ops/functional.h"
 #include "runtime/plan/fused_kernel.h"
+#include "runtime/plan/recurrence_node.h"
 
 namespace relight {
 namespace {
@@ -31,12 +32,23 @@ class Replay {
              capture_.overwrite(tensor_for(*node.input(0)), tensor_for(*node.input(1)), window_of(node)));
     } else if (node.is_a(prim::empty)) {
       define(*node.output(), empty(node.output()->type()->geometry(), node.output()->type()->dtype()));
+    } else if (node.is_a(prim::recurrence)) {
+      repeat(node);
     }
   }
 
   Value* value_for(const Value& old) { return capture_.value_of(tensor_for(old)); }
 
  private:
+  /// Records a loop as it is. Its body is lowered later.
+  void repeat(const JitNode& loop) {
+    Values inputs;
+    for (const Value* input : loop.inputs()) inputs.push_back(value_for(*input));
+    JitNode& copy = capture_.add_node(prim::recurrence, inputs);
+    RecurrenceNode(loop).describe(copy);
+    for (const Value* output : loop.outputs()) tensors_[output->id()] = capture_.bind(copy.add_output(output->type()));
+  }
+
   Tensor tensor_for(const Value& value) const {
     const IValue* constant = constant_of(&value);
     return constant ? constant->to_tensor() : tensors_[value.id()];

@@ -47,6 +47,10 @@ bool has_valid_indices(const JitNode& gather) {
 }  // namespace
 
 bool may_fail(const JitNode& node) {
+  if (node.is_a(prim::recurrence)) {
+    return std::ranges::any_of(node.g(attr::body)->block().nodes(),
+                               [](const JitNode* inner) { return may_fail(*inner); });
+  }
   const Operator* op = operator_of(node);
   if (!op) return false;
   if (op->formula) return divides_integers(node, *op->formula);

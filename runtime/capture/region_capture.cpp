@@ -46,10 +46,10 @@ class RegionCapture {
   RegionCapture& operator=(const RegionCapture&) = delete;
   ~RegionCapture() { Modes::current() = modes_before_; }
 
-  std::variant<CapturedRegion, RegionEnd> run(const RegionCall& call) {
+  std::variant<CapturedRegion, RegionEnd> run(const RegionCall& call, CapturedLoops& loops) {
     const Region& region = call.region;
     Frame frame(code_, call.frame.caller());
-    CapturedExecution execution(frame, capture_, call.may_unroll);
+    CapturedExecution execution(frame, capture_, loops);
     for (const Register input : region.inputs) frame.write(input, stand_in(call.frame.read(input)));
     size_t position = 0;
     size_t first_recorded = 0;
@@ -59,6 +59,8 @@ class RegionCapture {
         execution.execute(region.instructions[position]);
       }
       --position;  // Should a result be impossible to describe, the region is tried without its last instruction.
+      for (const Register output : region.outputs) loops.read(frame.read(output));
+      for (const IValue& reference : stand_ins_) loops.read(reference);
       for (const Register output : region.outputs)
         result_.write_back.results.emplace_back(output, describe(frame.read(output)));
       describe_effects();
@@ -260,8 +262,9 @@ Region::Region(const Sequence& sequence, size_t begin, size_t end)
   std::ranges::copy_if(inputs, std::back_inserter(releases), is_released);
 }
 
-std::variant<CapturedRegion, RegionEnd> capture_region(const RegionCall& call, std::shared_ptr<SizeTape> tape) {
-  return RegionCapture(call, std::move(tape)).run(call);
+std::variant<CapturedRegion, RegionEnd> capture_region(const RegionCall& call, const std::shared_ptr<SizeTape>& tape) {
+  return CapturedLoops::during([&](CapturedLoops& loops) { return RegionCapture(call, tape).run(call, loops); },
+                               call.may_unroll);
 }
 
 }  // namespace relight

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "ir/values/snapshot.h"
+#include "runtime/capture/captured_loops.h"
 #include "runtime/capture/write_back.h"
 #include "runtime/interpreter/interpreter.h"
 #include "runtime/plan/observer.h"
@@ -51,12 +52,12 @@ struct RegionCall {
   const Frame& frame;
   Args references;  ///< Those of the snapshot of the region's inputs.
   Recording recording;
-  CapturedExecution::Unrolling may_unroll;
+  CapturedLoops::Unrolling may_unroll;
 };
 
 /// Runs a region on stand-ins for the values in the frame, and changes nothing. Throws what the model throws.
 /// With a `tape`, whose inputs are the snapshot's sizes, those are variable.
 std::variant<CapturedRegion, RegionEnd> capture_region(const RegionCall& call,
-                                                       std::shared_ptr<SizeTape> tape = nullptr);
+                                                       const std::shared_ptr<SizeTape>& tape = nullptr);
 
 }  // namespace relight

@@ -5,6 +5,7 @@
 
 #include "ir/budget.h"
 #include "ir/graph/module.h"
+#include "runtime/capture/roll_loop.h"
 #include "runtime/interpreter/evaluate_instruction.h"
 #include "runtime/interpreter/hot_loops.h"
 #include "runtime/interpreter/memory_census.h"
@@ -88,9 +89,8 @@ class Execution {
     if (BudgetScope::caps_memory()) census_.emplace(schedule);
   }
   /// Runs under `capture`, where it calls no functions.
-  Execution(Frame& frame, Capture& capture, const CapturedExecution::Unrolling& may_unroll,
-            MemoryCensus::Schedule& schedule)
-      : frame_(frame), capture_(&capture), may_unroll_(&may_unroll) {
+  Execution(Frame& frame, Capture& capture, CapturedLoops& loops, MemoryCensus::Schedule& schedule)
+      : frame_(frame), capture_(&capture), loops_(&loops) {
     if (BudgetScope::caps_memory()) census_.emplace(schedule);
   }
 
@@ -147,21 +147,24 @@ class Execution {
   void loop(const Instruction& instruction) {
     check_stack();
     const Sequence& body = instruction.blocks[0];
-    Arguments state = read(instruction.inputs);  // The condition, then what is carried.
-    if (capture_ && state[0].is_variable()) {
-      if (!may_unroll(instruction, state[0].to_size().hint()))
+    Arguments state = read(instruction.inputs);
+    const IValue count = state[0];
+    state.erase(state.begin());  // The condition is left, and then what is carried.
+    int64_t trip = 0;
+    if (capture_ && count.is_variable()) {
+      if (roll(instruction, count.to_size(), trip, state)) return;
+      if (!loops_->may_unroll(instruction, count.to_size().hint()))
         throw Obstacle(*instruction.node, "the loop's count keeps changing, so its body is compiled on its own");
       capture_->set_location(within(*instruction.node, frame_));
     }
-    const int64_t trips = state[0].to_int();
-    state.erase(state.begin());
+    const int64_t trips = count.to_int();
     const size_t most_captured = capture_ ? capture_->size() + Limits::current().unrolled_calls : 0;
     const int64_t most_folded = steps_ + most_folded_steps;
     int64_t counted = steps_;
-    for (int64_t trip = 0; trip < trips && state[0].to_bool(); ++trip) {
+    for (; trip < trips && state[0].to_bool(); ++trip) {
       if (capture_ && capture_->size() > most_captured)
         throw Obstacle(*instruction.node, "the loop is too long to unroll, so its body is compiled on its own");
-      if (capture_ && *may_unroll_ && instruction.is_on_numbers && steps_ > most_folded)
+      if (capture_ && loops_->may_refuse() && instruction.is_on_numbers && steps_ > most_folded)
         throw Obstacle(*instruction.node, "it is a long loop over numbers, which becomes machine code of its own");
       state[0] = trip;
       write(body.inputs, span_of(state));
@@ -176,6 +179,23 @@ class Execution {
     }
     if (hot_loops_ && instruction.is_on_numbers) hot_loops_->is_compiled_after(instruction, steps_ - counted);
     write(instruction.outputs, span_of(state).subspan(1));
+  }
+
+  /// Tries to capture the trips as one body, and else leaves those from `trip` on to be made. The first may be unrolled
+  /// in any case, since it often starts from None, or from a tensor of another layout.
+  bool roll(const Instruction& loop, Size count, int64_t& trip, Arguments& state) {
+    const Sequence& body = loop.blocks[0];
+    while (loops_->may_roll(loop) && state[0].to_bool() && count > trip) {
+      capture_->set_location(within(*loop.node, frame_));
+      const auto [outcome, results] = roll_loop({loop, frame_, trip, count, span_of(state).subspan(1)}, *loops_);
+      if (outcome == RolledLoop::Outcome::Rolled) write(loop.outputs, results);
+      if (outcome != RolledLoop::Outcome::Unsettled || trip > 0) return outcome == RolledLoop::Outcome::Rolled;
+      state[0] = trip++;
+      write(body.inputs, span_of(state));
+      run(body);
+      state = read(body.outputs);
+    }
+    return false;
   }
 
   void spend(int64_t steps) {
@@ -200,6 +220,7 @@ class Execution {
     if (capture_) {
       if (const char* reason = why_uncapturable(instruction)) throw Obstacle(*instruction.node, reason);
       if (instruction.op) capture_->set_location(within(*instruction.node, frame_));
+      if (std::optional<IValue> joined = loops_->intercept(instruction, span_of(inputs))) return std::move(*joined);
     }
     if (capture_ && instruction.op) return unless_length_changes(instruction, apply(instruction, inputs));
     if (!observer_) return apply(instruction, inputs);
@@ -209,14 +230,10 @@ class Execution {
     return result;
   }
 
-  bool may_unroll(const Instruction& instruction, int64_t count) const {
-    return !*may_unroll_ || (*may_unroll_)(instruction, count);
-  }
-
   /// Splitting a tensor into its items unrolls it, as a loop over them would.
   IValue unless_length_changes(const Instruction& instruction, IValue result) const {
     const bool is_split = instruction.op->kind != OperatorKind::Builtin && result.is(IValue::Kind::List);
-    if (is_split && !may_unroll(instruction, std::ssize(result.items())))
+    if (is_split && !loops_->may_unroll(instruction, std::ssize(result.items())))
       throw Obstacle(*instruction.node, "the length of the list that it returns keeps changing");
     return result;
   }
@@ -252,7 +269,7 @@ class Execution {
 
   Frame& frame_;
   Capture* capture_ = nullptr;
-  const CapturedExecution::Unrolling* may_unroll_ = nullptr;
+  CapturedLoops* loops_ = nullptr;
   Interpreter* interpreter_ = nullptr;
   Regions* regions_ = nullptr;
   HotLoops* hot_loops_ = nullptr;
@@ -311,7 +328,7 @@ IValue Interpreter::run(Program& program, Args inputs, const CallSite* caller) {
 }
 
 void CapturedExecution::execute(const Instruction& instruction) {
-  Execution(frame_, capture_, may_unroll_, census_schedule_).execute(instruction);
+  Execution(frame_, capture_, loops_, census_schedule_).execute(instruction);
 }
 
 }  // namespace relight

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <unordered_map>
@@ -11,6 +10,7 @@
 namespace relight {
 
 class Capture;
+class CapturedLoops;
 class RegionCompiler;
 class Regions;
 
@@ -51,13 +51,8 @@ struct Obstacle : NeedsData {
 /// Runs instructions on the stand-ins in a frame, under a capture whose keys are on.
 class CapturedExecution {
  public:
-  /// Says whether an instruction may be unrolled for this count, which pins that: a loop whose trips are variable, or a
-  /// call that returns a list of tensors.
-  using Unrolling = std::function<bool(const Instruction& instruction, int64_t count)>;
-
-  /// Without `may_unroll`, all are.
-  CapturedExecution(Frame& frame, Capture& capture, Unrolling may_unroll = nullptr)
-      : frame_(frame), capture_(capture), may_unroll_(std::move(may_unroll)) {}
+  CapturedExecution(Frame& frame, Capture& capture, CapturedLoops& loops)
+      : frame_(frame), capture_(capture), loops_(loops) {}
 
   /// Throws `Obstacle` if the instruction cannot be captured.
   void execute(const Instruction& instruction);
@@ -65,7 +60,7 @@ class CapturedExecution {
  private:
   Frame& frame_;
   Capture& capture_;
-  Unrolling may_unroll_;
+  CapturedLoops& loops_;
   MemoryCensus::Schedule census_schedule_;
 };
 

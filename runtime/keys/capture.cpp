@@ -169,12 +169,16 @@ Tensor Capture::overwrite(const Tensor& base, const Tensor& part, const Geometry
     copy_(result.view(window), part);
     return result;
   }
-  count_call();
-  JitNode* node = builder_.node(prim::overwrite, {value_of(base), value_of(part)});
-  node->sizes_(attr::strides, window.strides)->size_(attr::offset, window.offset);
-  const Tensor result = bind(node->add_output(IValue(base).type()));
+  JitNode& node = add_node(prim::overwrite, {value_of(base), value_of(part)});
+  node.sizes_(attr::strides, window.strides)->size_(attr::offset, window.offset);
+  const Tensor result = bind(node.add_output(IValue(base).type()));
   return is_known_or_postponed(as_args(operands[0])) ? postpone(result, std::span(operands).last(1)).to_tensor()
                                                      : result;
+}
+
+JitNode& Capture::add_node(Symbol kind, const Values& inputs) {
+  count_call();
+  return *builder_.node(kind, inputs);
 }
 
 void Capture::count_call() {

@@ -39,6 +39,9 @@ class Capture {
   /// A copy of the dense tensor `base`, with `part` in `window`.
   Tensor overwrite(const Tensor& base, const Tensor& part, const Geometry& window);
 
+  /// Records a node that is no call. The caller adds its outputs, and binds them.
+  JitNode& add_node(Symbol kind, const Values& inputs);
+
   /// Sets the location for the nodes that are recorded from now on.
   void set_location(const Location& location);
   /// Throws an `Error` if the tensors in `args` would have been known, had none been postponed. It comes before a

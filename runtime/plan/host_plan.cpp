@@ -48,23 +48,20 @@ template <class RunBody>
 bool HostPlan::for_each_trip(const RecurrenceStep& recurrence, const Bases& bases, std::byte* scratch,
                              RunBody run_body) const {
   const SizeValues& values = *values_;
-  const auto item = [&](const RecurrenceStep::Items& items, int64_t position) {
-    return items.first.resolve(bases, values) + (position * values(items.stride));
-  };
-  Bases inner{nullptr, scratch, nullptr};
-  for (const Address& other : recurrence.others) inner.push_back(other.resolve(bases, values));
-  const size_t first_state = Address::first_input + 1;
-  const size_t first_result = inner.size();
-  inner.resize(first_result + recurrence.states.size());
-
   const int64_t count = values(recurrence.count);
-  for (int64_t done = 0; done < count; ++done) {
-    const int64_t position = recurrence.is_reversed ? count - 1 - done : done;
-    inner[Address::first_input] = item(recurrence.sequence, position);
-    for (size_t i = 0; i < recurrence.states.size(); ++i)
-      inner[first_result + i] = item(recurrence.states[i], position);
-    if (!run_body(*bodies_[recurrence.body], inner, done)) return false;
-    std::copy_n(&inner[first_result], recurrence.states.size(), &inner[first_state]);
+  const auto place = [&](const RecurrenceStep::Track& track, int64_t trip) {
+    return track.first.resolve(bases, values) +
+           ((track.alternates ? (count - 1 - trip) % 2 : trip) * values(track.stride));
+  };
+  Bases inner{nullptr, scratch};
+  for (int64_t trip = 0; trip < count; ++trip) {
+    inner.resize(Address::first_input);
+    for (const RecurrenceStep::Track& input : recurrence.inputs) {
+      const bool is_handed_on = trip > 0 && input.source >= 0;
+      inner.push_back(is_handed_on ? place(recurrence.outputs[input.source], trip - 1) : place(input, trip));
+    }
+    for (const RecurrenceStep::Track& output : recurrence.outputs) inner.push_back(place(output, trip));
+    if (!run_body(*bodies_[recurrence.body], inner, trip)) return false;
   }
   return true;
 }

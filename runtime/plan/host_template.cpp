@@ -45,10 +45,9 @@ class HostTemplate::Builder {
   }
 
   void add_recurrence(const JitNode& node) {
-    const RecurrenceNode recurrence(node);
     RecurrenceStep step{{node, [&](const Value& value) { return builder_.address_of(value); }}, result_.bodies_.size()};
     const HostTemplate& body = *result_.bodies_.emplace_back(
-        std::make_shared<const HostTemplate>(recurrence.body, std::vector<size_t>(), target_, result_.workspace_));
+        std::make_shared<const HostTemplate>(*node.g(attr::body), std::vector<size_t>(), target_, result_.workspace_));
     result_.bytes_ += body.bytes();
     // The dispatcher belongs to the calling thread.
     const auto is_kernel = [](const Step& inner) { return std::holds_alternative<KernelStep>(inner.work); };

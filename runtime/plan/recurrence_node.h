@@ -1,55 +1,82 @@
 #pragma once
 
+#include <functional>
+#include <vector>
+
 #include "ir/graph/graph.h"
 
 namespace relight {
 
-namespace attr {
-inline const Symbol reversed("attr::reversed");
-}  // namespace attr
-
-/// A `prim::Recurrence` node, which `outline_recurrences` makes of a call of `relight::recurrence`.
+/// A `prim::Recurrence` node: a loop whose body is planned once, and which the plan repeats.
 ///
-///     %outputs = prim::Recurrence[body=graph(%item, %state): ..., reversed=0](%sequence, %first_state)
+///     %states = prim::Recurrence[body=graph(%item, %state): ..., count=n, ...](%sequence, %first_state)
 ///
-/// Its inputs are the sequence, the first state, whose parts are contiguous, and any parameters that are no constants.
-/// The body is a lowered region that takes the same, with one item in place of the sequence, and gives the next state.
-/// The outputs stack the states.
+/// The body is a captured region with an input for each of the node's, and an output for each of the node's. Those of
+/// the body lie within those of the node, at places that move from trip to trip. There is at least one trip.
 struct RecurrenceNode {
-  explicit RecurrenceNode(const JitNode& node)
-      : body(*node.g(attr::body)), sequence(node.input()), is_reversed(node.i(attr::reversed) != 0) {}
+  /// A tensor of the body starts `offset + trip * stride` elements after the first element of the node's.
+  struct Track {
+    Size offset;
+    Size stride;
+  };
+  struct Input {
+    Track track;
+    /// The output that takes its place after the first trip, or -1.
+    int64_t source = -1;
+  };
 
-  Size count() const { return sequence->type()->geometry().sizes[0]; }
+  explicit RecurrenceNode(const JitNode& node);
+  RecurrenceNode(std::shared_ptr<Graph> body, Size count) : body(std::move(body)), count(count) {}
 
-  const Graph& body;
-  Value* sequence;
-  bool is_reversed;
+  /// Gives `node` the attributes that say all this.
+  void describe(JitNode& node) const;
+
+  std::shared_ptr<Graph> body;
+  Size count;
+  std::vector<Input> inputs;
+  /// Of an output whose stride is zero, only the last trip's result is kept. The node's output then has two rows, which
+  /// the trips write in turn so that the last one writes the first.
+  std::vector<Track> outputs;
 };
 
 /// What the trips of a recurrence read and write, with each tensor given by a `Where` of its first element.
 template <class Where>
 struct RecurrenceTrips {
-  /// A tensor of which each trip takes one item.
-  struct Items {
+  /// The places of one of the body's tensors.
+  struct Track {
     Where first;
-    Size stride;  ///< It counts bytes.
+    Size stride;              ///< It counts bytes.
+    int64_t source = -1;      ///< As for an input of the node.
+    bool alternates = false;  ///< Whether the trips that are left, and not those that are done, choose among two rows.
   };
 
-  RecurrenceTrips(const JitNode& node, const std::function<Where(const Value&)>& locate)
-      : count(RecurrenceNode(node).count()), is_reversed(RecurrenceNode(node).is_reversed) {
-    const auto items_of = [&](const Value& value) {
-      return Items{locate(value), value.type()->geometry().strides[0] * size_of(value.type()->dtype())};
+  RecurrenceTrips(const JitNode& node, const std::function<Where(const Value&)>& locate) {
+    const RecurrenceNode recurrence(node);
+    count = recurrence.count;
+    const auto track_of = [&](const Value& value, const RecurrenceNode::Track& track) {
+      const int64_t width = size_of(value.type()->dtype());
+      Track result{locate(value), track.stride * width};
+      result.first.offset += track.offset * width;
+      return result;
     };
-    sequence = items_of(*node.input(0));
-    for (size_t i = 1; i < node.inputs().size(); ++i) others.push_back(locate(*node.input(i)));
-    for (const Value* output : node.outputs()) states.push_back(items_of(*output));
+    for (const auto& [track, source] : recurrence.inputs) {
+      const Value& input = *node.input(inputs.size());
+      inputs.emplace_back(track_of(input, track)).source = source;
+    }
+    for (const Value* output : node.outputs()) {
+      const RecurrenceNode::Track& track = recurrence.outputs[output->index()];
+      const bool alternates = is_same(track.stride, 0);
+      outputs.emplace_back(track_of(*output, alternates ? RecurrenceNode::Track{0, row_of(*output)} : track))
+          .alternates = alternates;
+    }
   }
 
   Size count;
-  bool is_reversed;
-  Items sequence;
-  std::vector<Where> others;  ///< The first state, and then the parameters.
-  std::vector<Items> states;
+  std::vector<Track> inputs;
+  std::vector<Track> outputs;
+
+ private:
+  static Size row_of(const Value& output) { return output.type()->geometry().strides[0]; }
 };
 
 }  // namespace relight

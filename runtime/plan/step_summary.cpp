@@ -79,7 +79,7 @@ StepOutline::StepOutline(const JitNode& node)
     : kind(node.kind()), op(operator_of(node)), inputs(types_of(node.inputs())), outputs(types_of(node.outputs())) {
   if (node.has_attribute(attr::body)) add_inner_calls(node, calls);
   if (calls.empty()) calls.push_back(call_of(node));
-  if (node.is_a(prim::recurrence)) repeats = RecurrenceNode(node).count();
+  if (node.is_a(prim::recurrence)) repeats = RecurrenceNode(node).count;
   if (node.is_a(prim::kernel)) outputs = {Type::tensor(node.output()->type()->dtype(), store_geometry(node))};
   if (updated_by(node)) inputs.pop_back();
 }

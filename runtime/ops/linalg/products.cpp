@@ -183,6 +183,7 @@ Tensor product_shape(const Tensor& a, const Tensor& b) {
 Tensor matmul(const Tensor& a, const Tensor& b) {
   check(a.dim() > 0 && b.dim() > 0, "both operands need at least one dimension, but are {} and {}", a, b);
   if (a.dim() == 1 && b.dim() == 1) no_bools(a);
+  if (a.dim() == 1) check_same_dtype({a, b});
   if (a.dim() == 1) return squeeze(matmul(unsqueeze(a, 0), b), {b.dim() == 1 ? -1 : -2});
   if (b.dim() == 1) return squeeze(matmul(a, unsqueeze(b, 1)), {-1});
   if (b.dim() == 2 && a.dim() > 2) {  // One tall matrix reads `b` once.

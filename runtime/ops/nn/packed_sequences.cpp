@@ -5,6 +5,7 @@
 
 #include "ir/sizes/extents.h"
 #include "runtime/fallback/cursor.h"
+#include "runtime/ops/named_arguments.h"
 
 namespace relight {
 
@@ -19,7 +20,36 @@ Dims descending_counts(const Tensor& counts, std::string_view name) {
   return values;
 }
 
+PackedPlaces::PackedPlaces(const Tensor& batch_sizes, Size batch, Size rows) {
+  const Tensors results = call<"relight::packed_places", Tensors>(batch_sizes, batch, rows);
+  is_used = results[0];
+  this->rows = results[1];
+  places = results[2];
+}
+
 namespace {
+
+Tensors places_of(const Tensor& batch_sizes, Size batch, Size rows, Tensor (*make)(DType, const Dims&)) {
+  check(batch_sizes.dim() == 1 && batch_sizes.numel() > 0, "batch_sizes must be a vector that is not empty, but is {}",
+        batch_sizes);
+  const Dims padded{batch_sizes.size(0), batch};
+  return {make(DType::Bool, padded), make(DType::Long, padded), make(DType::Long, {rows})};
+}
+
+IValue find_places(const Tensor& batch_sizes, int64_t batch, int64_t rows) {
+  const Dims counts = descending_counts(batch_sizes, "batch_sizes");
+  check(counts.front() == batch, "the batch sizes {} do not fit a hidden state of {} rows", counts, batch);
+  const Tensors results = places_of(batch_sizes, batch, rows, Tensor::empty);
+  check(std::accumulate(counts.begin(), counts.end(), Size(0)) == rows, "the batch sizes {} do not add up to {} rows",
+        counts, rows);
+  for (int64_t place = 0, row = 0; place < results[0].numel(); ++place) {
+    const bool is_used = place % batch < counts[place / batch];
+    results[0].data<bool>()[place] = is_used;
+    results[1].data<int64_t>()[place] = is_used ? row : 0;
+    if (is_used) results[2].data<int64_t>()[row++] = place;
+  }
+  return as_results(results);
+}
 
 /// Turns lengths into batch sizes, and batch sizes into lengths: entry `i` counts those that exceed `i`.
 std::vector<int64_t> conjugate(const Dims& counts) {
@@ -84,6 +114,14 @@ Tensor pad_sequences(const Tensors& sequences, bool is_batch_first, double fill,
 }
 
 const Family family("packed_sequences", [](Library& library) {
+  library
+      .opaque(
+          "relight::packed_places(Tensor batch_sizes, SymInt batch, SymInt rows) -> (Tensor, Tensor, Tensor)",
+          [](const Tensor& batch_sizes, Size batch, Size rows) {
+            return as_results(places_of(batch_sizes, batch, rows, Tensor::meta));
+          },
+          find_places)
+      .checks_values();
   library.composite("aten::_pack_padded_sequence(Tensor input, Tensor lengths, bool batch_first) -> (Tensor, Tensor)",
                     pack);
   library.composite(

@@ -104,25 +104,45 @@ State step_some(const Cell& cell, const Tensor& from_input, const State& state, 
 
 std::string step_name(const Cell& cell) { return fmt::format("relight::{}_step", cell.name); }
 
-/// Whether the steps had better be one planned body. A plain count is unrolled, and so is any on a GPU, where
-/// the launches of all steps become one CUDA graph.
-bool suits_recurrence(const Tensor& from_input, const State& state, const Weights& weights) {
-  return Modes::current().device.type != DeviceType::CUDA && from_input.size(0).is_variable() &&
+/// The step of a recurrence. If a second item follows the input's part of the gates, it says which rows take part.
+State planned_step(const Cell& cell, const Tensors& items, const State& state, const Tensors& parameters) {
+  check(!items.empty(), "a step needs an input");
+  State next = cell.step(items[0], state, step_weights(parameters));
+  for (size_t i = 0; items.size() > 1 && i < next.size(); ++i) next[i] = where(items[1], next[i], state[i]);
+  return next;
+}
+
+/// Whether the steps had better be one planned body, where `steps` has their count as its first size. A plain count is
+/// unrolled, and so is any on a GPU, where the launches of all steps become one CUDA graph.
+bool suits_recurrence(const Tensor& steps, const Tensor& from_input, const State& state, const Weights& weights) {
+  return Modes::current().device.type != DeviceType::CUDA && steps.size(0).is_variable() &&
          !weights.step_parameters.empty() && !needs_gradient(from_input) &&
          std::ranges::none_of(state, needs_gradient) && std::ranges::none_of(weights.step_parameters, needs_gradient);
 }
 
-/// Runs one direction of one layer, leaving the last state in `state`. The input is `[steps, batch, features]`, or
-/// packed if there are `batch_sizes`.
-Tensor run_direction(const Cell& cell, const Tensor& input, const Dims& batch_sizes, State& state,
-                     const Weights& weights, bool is_reversed) {
-  const bool is_packed = !batch_sizes.empty();
-  const Tensor from_input = weights.from_input(input);  // One product for all steps.
-  if (!is_packed && suits_recurrence(from_input, state, weights)) {
-    const Tensors stacks = recur({step_name(cell), from_input, state, weights.step_parameters, is_reversed});
-    for (size_t i = 0; i < state.size(); ++i) state[i] = select(stacks[i], 0, is_reversed ? 0 : -1);
-    return stacks[0];
+/// `run_direction` as a recurrence, which runs packed sequences as padded ones whose ended rows keep their state.
+Tensor run_planned(const Cell& cell, const Tensor& from_input, const Tensor& batch_sizes, State& state,
+                   const Weights& weights, bool is_reversed) {
+  Tensors sequences{from_input};
+  std::optional<PackedPlaces> packing;
+  if (batch_sizes.defined()) {
+    const auto& [is_used, rows, places] = packing.emplace(batch_sizes, state[0].size(0), from_input.size(0));
+    sequences = {unflatten(index_select(from_input, 0, reshape(rows, {-1})), 0, rows.sizes()), unsqueeze(is_used, -1)};
   }
+  const Tensors stacks = recur({step_name(cell), sequences, state, weights.step_parameters, is_reversed});
+  for (size_t i = 0; i < state.size(); ++i) state[i] = select(stacks[i], 0, is_reversed ? 0 : -1);
+  return packing ? index_select(reshape(stacks[0], {-1, stacks[0].size(-1)}), 0, packing->places) : stacks[0];
+}
+
+/// Runs one direction of one layer, leaving the last state in `state`. The input is `[steps, batch, features]`, or
+/// packed if `packed_sizes` is defined.
+Tensor run_direction(const Cell& cell, const Tensor& input, const Tensor& packed_sizes, State& state,
+                     const Weights& weights, bool is_reversed) {
+  const bool is_packed = packed_sizes.defined();
+  const Tensor from_input = weights.from_input(input);  // One product for all steps.
+  if (suits_recurrence(is_packed ? packed_sizes : input, from_input, state, weights))
+    return run_planned(cell, from_input, packed_sizes, state, weights, is_reversed);
+  const Dims batch_sizes = is_packed ? descending_counts(packed_sizes, "batch_sizes") : Dims();
   const Tensors steps = is_packed ? split(from_input, batch_sizes, 0) : unbind(from_input, 0);
   Tensors outputs(steps.size());
   for (size_t done = 0; done < steps.size(); ++done) {
@@ -157,7 +177,7 @@ class Network {
   }
 
   /// The output at each step, followed by the parts of the last state.
-  Tensors run(Tensor sequence, const Dims& batch_sizes) const {
+  Tensors run(Tensor sequence, const Tensor& batch_sizes) const {
     std::vector<Tensors> last(initial_.size());
     for (int64_t layer = 0; layer < layers_; ++layer) {
       if (layer > 0 && dropout_ != 0) sequence = call<"aten::dropout">(sequence, dropout_, true);
@@ -222,7 +242,7 @@ IValue run_padded(const Cell& cell, Args args) {
 IValue run_packed(const Cell& cell, Args args) {
   const Tensor& data = args[0].to_tensor();
   check(data.dim() == 2, "packed data must have 2 dimensions, but is {}", data);
-  return as_results(Network(cell, args.subspan(2)).run(data, descending_counts(args[1].to_tensor(), "batch_sizes")));
+  return as_results(Network(cell, args.subspan(2)).run(data, args[1].to_tensor()));
 }
 
 void define_cell(Library& library, const Cell& cell) {
@@ -239,9 +259,9 @@ void define_cell(Library& library, const Cell& cell) {
                  })
       .autocast(CastPolicy::Reduce);
   library
-      .composite(step_name(cell) + "(Tensor from_input, Tensor[] state, Tensor[] parameters) -> Tensor[]",
-                 [&cell](const Tensor& from_input, const IValue& state, const Tensors& parameters) {
-                   return cell.step(from_input, cell.state_from(state), step_weights(parameters));
+      .composite(step_name(cell) + "(Tensor[] items, Tensor[] state, Tensor[] parameters) -> Tensor[]",
+                 [&cell](const Tensors& items, const IValue& state, const Tensors& parameters) {
+                   return planned_step(cell, items, cell.state_from(state), parameters);
                  })
       .is(Primitive::RecurrenceStep);
   const std::string network = fmt::format(

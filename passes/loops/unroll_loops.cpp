@@ -1,4 +1,4 @@
-#include "passes/inference/unroll_loops.h"
+#include "passes/loops/unroll_loops.h"
 
 #include <unordered_map>
 #include <unordered_set>
@@ -8,8 +8,6 @@
 
 namespace relight {
 namespace {
-
-bool is_true(const Value* condition) { return constant_of(condition) && identical(*constant_of(condition), true); }
 
 /// Gives `body` an input for each value from outside that it reads, and returns those values.
 Values close_over(const Block& body) {

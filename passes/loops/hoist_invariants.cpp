@@ -1,4 +1,4 @@
-#include "passes/inference/hoist_invariants.h"
+#include "passes/loops/hoist_invariants.h"
 
 #include <algorithm>
 #include <unordered_set>
@@ -65,7 +65,7 @@ void guard_first_trip(JitNode& loop) {
     const GraphBuilder builder(&loop);
     guard(loop, emit_operator(builder, "aten::gt", {{loop.input(0), builder.constant(0)}}));
   }
-  if (const IValue* go = constant_of(loop.input(1)); !go || !go->to_bool()) guard(loop, loop.input(1));
+  if (!is_true(loop.input(1))) guard(loop, loop.input(1));
 }
 
 bool hoist_invariants(Graph& graph) {

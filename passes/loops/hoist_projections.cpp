@@ -1,9 +1,9 @@
-#include "passes/inference/hoist_projections.h"
+#include "passes/loops/hoist_projections.h"
 
 #include <algorithm>
 
 #include "passes/analysis/affine_layer.h"
-#include "passes/inference/hoist_invariants.h"
+#include "passes/loops/hoist_invariants.h"
 
 namespace relight {
 namespace {
@@ -26,16 +26,13 @@ std::optional<TensorAxis> sequence_in(const JitNode& call, std::string_view name
   return dim && dim->is(IValue::Kind::Int) ? std::optional(TensorAxis{call.input(), dim->to_int()}) : std::nullopt;
 }
 
-bool is_true(const Value* condition) { return constant_of(condition) && constant_of(condition)->to_bool(); }
-
 /// The sequence for each of whose items `loop` makes one trip.
 std::optional<TensorAxis> visited_by(const JitNode& loop, const AliasAnalysis& aliases) {
   const JitNode& count = *loop.input(0)->node();
   if (!is_true(loop.input(1)) || !is_true(loop.block()->outputs()[0])) return std::nullopt;
   if (!calls(count, "aten::len")) return sequence_in(count, "aten::size");
-  if (aliases.may_be_written(count.input())) return std::nullopt;
-  return count.input()->type()->is(TypeKind::Tensor) ? TensorAxis{count.input(), 0}
-                                                     : sequence_in(*count.input()->node(), "aten::unbind");
+  if (aliases.may_be_written(count.input()) || !count.input()->type()->is(TypeKind::Tensor)) return std::nullopt;
+  return TensorAxis{count.input(), 0};
 }
 
 /// The sequence of which `item` is the item numbered `trip`.
@@ -44,8 +41,7 @@ std::optional<TensorAxis> sequence_of(const Value& item, const Value* trip, cons
   if (!access.schema() || access.inputs().empty() || access.inputs().back() != trip ||
       aliases.may_be_written(access.input()))
     return std::nullopt;
-  return calls(access, "aten::__getitem__") ? sequence_in(*access.input()->node(), "aten::unbind")
-                                            : sequence_in(access, "aten::select");
+  return sequence_in(access, "aten::select");
 }
 
 bool has_suitable_weights(const LayerNode& layer, const AliasAnalysis& aliases) {
