@@ -14,6 +14,12 @@ namespace relight {
 using KernelFunction = int32_t (*)(std::byte* const* operands, const int64_t* parameters, int64_t begin, int64_t end,
                                    std::byte* scratch);
 
+/// The algorithms that could do a kernel's work, if there are several. The backend numbers them.
+struct KernelAlgorithms {
+  Dims cycles;        ///< A rough cost of each.
+  size_t chosen = 0;  ///< The one that the kernel has.
+};
+
 /// How to run one `prim::Kernel` node.
 struct KernelCall {
   /// The first element of a value of the graph, or else of a tensor that the backend made, such as packed weights.
@@ -28,6 +34,7 @@ struct KernelCall {
   Size tasks = 1;      ///< Pieces of work that can run on different threads.
   Size cycles;         ///< A rough cost on one thread, to decide whether others should help.
   Size scratch_bytes;  ///< Each thread gets this much.
+  KernelAlgorithms algorithms;
 };
 
 /// What the lowering passes ask of a backend.
@@ -49,6 +56,8 @@ class HostTarget : public Target {
  public:
   /// One call for each `prim::Kernel` node. Its code stays valid as long as the target lives.
   virtual std::vector<KernelCall> compile(std::span<const JitNode* const> kernels) = 0;
+  /// The same for one node, with another of its `KernelAlgorithms` if that is right for its weights.
+  virtual KernelCall compile(const JitNode& kernel, size_t algorithm) = 0;
 };
 
 }  // namespace relight

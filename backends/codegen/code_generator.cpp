@@ -2,6 +2,7 @@
 
 #include <llvm/Config/llvm-config.h>
 #include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
@@ -21,8 +22,8 @@
 namespace relight {
 namespace {
 
-/// Changes whenever `optimizations` does, so that the code cache is filled again.
-constexpr int optimizations_version = 1;
+/// Changes whenever `optimizations` or `QuickBackEnd` does, so that the code cache is filled again.
+constexpr int optimizations_version = 2;
 
 /// The kernels are already vectorized and unrolled, so this little gives the same code as -O3 in a third of the time.
 /// Parsing it from text would link every pass that LLVM has.
@@ -59,8 +60,21 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   llvm::createModuleToFunctionPassAdaptor(optimizations()).run(module, modules);
 }
 
+/// Leaves out strength reduction and the second scheduler, which take a quarter of the back end's time. An x86
+/// processor scales an index as it forms an address, and reorders instructions itself.
+class QuickBackEnd final : public llvm::OptPassGate {
+ public:
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(llvm::StringRef name, llvm::StringRef /*unit*/) const override {
+    return name != "Loop Strength Reduction" && name != "Canonicalize Freeze Instructions in Loops" &&
+           name != "post-RA-sched";
+  }
+};
+
 std::string generate(llvm::Module& module, llvm::TargetMachine& machine, llvm::CodeGenFileType type) {
   optimize(module, machine);
+  static QuickBackEnd gate;
+  if (machine.getTargetTriple().isX86()) module.getContext().setOptPassGate(gate);
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   llvm::legacy::PassManager passes;

@@ -2,7 +2,7 @@
 
 #include <llvm/IR/Module.h>
 
-#include <atomic>
+#include <algorithm>
 
 #include "backends/codegen/code_generator.h"
 #include "runtime/plan/thread_pool.h"
@@ -11,18 +11,17 @@ namespace relight {
 namespace {
 
 std::string code_of(const Routine& routine, const Machine& machine, const CodeCache& cache,
-                    std::atomic<bool>& has_added) {
+                    std::optional<CodeGenerator>& generator) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("relight", context);
   routine.emit(module);
   const std::string content = CodeGenerator::fingerprint(module, machine);
   if (std::optional<std::string> cached = cache.find(content)) return std::move(*cached);
-  CodeGenerator generator(machine);
+  if (!generator) generator.emplace(machine);
   std::string code =
-      llvm::Triple(machine.triple).isNVPTX() ? generator.assembly(module) : generator.object_file(module);
+      llvm::Triple(machine.triple).isNVPTX() ? generator->assembly(module) : generator->object_file(module);
   cache.add(content, code);
-  has_added = true;
   return code;
 }
 
@@ -32,11 +31,12 @@ std::vector<std::string> compile_routines(std::span<const Routine* const> routin
                                           const CodeCache& cache, int threads) {
   std::vector<std::string> codes(routines.size());
   std::vector<std::exception_ptr> errors(routines.size());
-  std::atomic<bool> has_added = false;
-  Workers(threads).run(std::ssize(routines), 1, [&](int64_t begin, int64_t end, int /*thread*/) {
+  // Setting one up takes as long as compiling a small routine, so each thread keeps its own.
+  std::vector<std::optional<CodeGenerator>> generators(threads);
+  Workers(threads).run(std::ssize(routines), 1, [&](int64_t begin, int64_t end, int thread) {
     for (int64_t i = begin; i < end; ++i) {
       try {
-        codes[i] = code_of(*routines[i], machine, cache, has_added);
+        codes[i] = code_of(*routines[i], machine, cache, generators[thread]);
       } catch (...) {
         errors[i] = std::current_exception();
       }
@@ -45,7 +45,7 @@ std::vector<std::string> compile_routines(std::span<const Routine* const> routin
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }
-  if (has_added) cache.prune();
+  if (std::ranges::any_of(generators, &std::optional<CodeGenerator>::has_value)) cache.prune();
   return codes;
 }
 

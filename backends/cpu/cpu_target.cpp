@@ -27,12 +27,16 @@ bool is_contiguous_along(const Geometry& geometry, int64_t dim) {
   return geometry.strides[dim] == 1 || geometry.sizes[dim] == 1;
 }
 
-/// Whether the kernels can take a contraction's tensors.
-bool suit_tiles(Args args) {
-  bool suit = has_tiles(args[0].to_tensor().dtype());
-  for_each_tensor(args, [&](const Tensor& tensor) { suit = suit && tensor.numel() > 0; });
-  return suit;
+bool has_scatters(DType dtype) { return has_tiles(dtype) || dtype == DType::Long || dtype == DType::Int; }
+
+bool have_elements(Args args) {
+  bool have = true;
+  for_each_tensor(args, [&](const Tensor& tensor) { have = have && tensor.numel() > 0; });
+  return have;
 }
+
+/// Whether the kernels can take a contraction's tensors.
+bool suit_tiles(Args args) { return has_tiles(args[0].to_tensor().dtype()) && have_elements(args); }
 
 std::optional<IValue> lower_convolution(const Operator& op, Args args) {
   const ConvolutionCall convolution = *ConvolutionCall::of({op, args});
@@ -57,9 +61,9 @@ std::optional<IValue> lower_product(const MatmulCall& product) {
 
 std::optional<IValue> lower_scatter(const Operator& op, Args args) {
   const std::optional<ScatterCall> scatter = ScatterCall::of({op, args});
-  if (!scatter || scatter->combine != Combine::Add || scatter->indices.empty() || !suit_tiles(args))
+  if (!scatter || scatter->indices.empty() || !has_scatters(scatter->self.dtype()) || !have_elements(args))
     return std::nullopt;
-  return scatter_as_rows(scatter->self, scatter->indices, scatter->source, Combine::Add, scatter->wraps);
+  return scatter_as_rows(scatter->self, scatter->indices, scatter->source, scatter->combine, scatter->wraps);
 }
 
 /// Whether the convolution's kernel can read its input with these strides.
@@ -116,7 +120,8 @@ bool CpuTarget::can_compile(const JitNode& node) const {
     return (is_tiled || convolution->is_widening) && constant_tensor(convolution->weight).defined();
   if (const auto product = MatmulNode::of(node))
     return product->is_plain() ? is_tiled : constant_tensor(product->right).defined();
-  return is_tiled && (op->is(Primitive::Attention) || op->is(Primitive::CombineRows));
+  if (op->is(Primitive::CombineRows)) return has_scatters(node.input()->type()->dtype());
+  return is_tiled && op->is(Primitive::Attention);
 }
 
 std::optional<Dims> CpuTarget::required_order(const JitNode& contraction, size_t input,
@@ -141,8 +146,13 @@ std::vector<std::unique_ptr<KernelCode>> CpuTarget::describe(std::span<const Jit
   return codes;
 }
 
-std::vector<KernelCall> CpuTarget::compile(std::span<const JitNode* const> kernels) {
-  const std::vector<std::unique_ptr<KernelCode>> codes = describe(kernels);
+std::vector<KernelCall> CpuTarget::compile(std::span<const JitNode* const> kernels) { return link(describe(kernels)); }
+
+KernelCall CpuTarget::compile(const JitNode& kernel, size_t algorithm) {
+  return link(std::array{make_kernel(kernel, {machine_, workspace_, algorithm})}).front();
+}
+
+std::vector<KernelCall> CpuTarget::link(std::span<const std::unique_ptr<KernelCode>> codes) {
   std::vector<const Routine*> routines;
   std::ranges::transform(codes, std::back_inserter(routines), [](const auto& code) { return code.get(); });
   std::vector<KernelCall> calls;

@@ -23,8 +23,11 @@ class CpuTarget final : public HostTarget {
   bool can_compile(const JitNode& node) const override;
   std::optional<Dims> required_order(const JitNode& contraction, size_t input, const Geometry& geometry) const override;
   std::vector<KernelCall> compile(std::span<const JitNode* const> kernels) override;
+  KernelCall compile(const JitNode& kernel, size_t algorithm) override;
 
  private:
+  std::vector<KernelCall> link(std::span<const std::unique_ptr<KernelCode>> codes);
+
   Machine machine_;
   Workspace& workspace_;
   Jit jit_;

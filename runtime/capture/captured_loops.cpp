@@ -92,7 +92,9 @@ Tensor CapturedLoops::join(const Operator& op, const Run& first, Args inputs) co
       return functionalizer.newest(alias.first).storage() != alias.second.storage();
     };
     if (run->owner != &functionalizer || std::ranges::any_of(run->aliases, is_changed)) throw MustUnroll(run->loop);
-    const Tensor items = movedim(run->stack, 0, dim);
+    const Tensor moved = movedim(run->stack, 0, dim);
+    // Copying it in any case leaves no guards on how its strides compare.
+    const Tensor items = copy_as(moved, moved.dtype(), Geometry::contiguous(moved.sizes()).strides);
     parts.push_back(is_stack ? items : call<"aten::flatten.using_ints">(items, dim, dim + 1));
   }
   return packed(cat(parts, dim));

@@ -131,19 +131,30 @@ class LoopRoller {
     for (size_t i = 1; i < code_.inputs.size(); ++i) frame_.write(code_.inputs[i], carried.items()[i - 1]);
   }
 
-  bool run_trip() {
-    TripIndex index(code_.inputs[0], trips_.first, trips_.end - trips_.first);
-    CapturedExecution execution(frame_, body_.capture(), loops_);
-    for (const Instruction& instruction : code_.instructions) {
+  /// Returns false if the trip's number is put to a use that `index` cannot follow.
+  bool run(const Sequence& sequence, TripIndex& index, CapturedExecution& execution) {
+    check_stack();
+    for (const Instruction& instruction : sequence.instructions) {
       if (!index.moves(instruction.reads)) {
         execution.execute(instruction);
+      } else if (instruction.opcode == Instruction::Opcode::If) {
+        const Sequence& branch = instruction.blocks[frame_.read(instruction.inputs[0]).to_bool() ? 0 : 1];
+        if (!run(branch, index, execution)) return false;
+        for (size_t i = 0; i < branch.outputs.size(); ++i)
+          frame_.write(instruction.outputs[i], frame_.read(branch.outputs[i]));
       } else if (!index.follow(instruction, frame_)) {
         const std::optional<TripIndex::Item> item = index.item_of(instruction, frame_);
         if (!item) return false;
         frame_.write(instruction.outputs[0], body_.add_item(*item, is_only_written(*instruction.node)));
       }
     }
-    if (index.moves(code_.outputs) || !frame_.read(code_.outputs[0]).to_bool()) return false;
+    return !index.moves(sequence.outputs);
+  }
+
+  bool run_trip() {
+    TripIndex index(code_.inputs[0], trips_.first, trips_.end - trips_.first);
+    CapturedExecution execution(frame_, body_.capture(), loops_);
+    if (!run(code_, index, execution) || !frame_.read(code_.outputs[0]).to_bool()) return false;
     for (size_t i = 1; i < code_.outputs.size(); ++i)
       std::ranges::copy(leaves_of(frame_.read(code_.outputs[i])), std::back_inserter(next_));
     return true;

@@ -66,8 +66,8 @@ bool HostPlan::for_each_trip(const RecurrenceStep& recurrence, const Bases& base
   return true;
 }
 
-bool HostPlan::run_kernel_alone(const KernelStep& kernel, const Schedule& schedule, const Bases& bases,
-                                std::byte* scratch, Order order) const {
+bool HostPlan::run_kernel_alone(const Schedule& schedule, const Bases& bases, std::byte* scratch, Order order) const {
+  const KernelStep& kernel = *schedule.kernel;
   const Operands operands = operands_of(kernel, bases);
   const int64_t length = order == Order::Backward && schedule.grain > 0 ? schedule.grain : schedule.tasks;
   for (int64_t end = schedule.tasks; end > 0; end -= length) {
@@ -85,9 +85,9 @@ bool HostPlan::run_alone(size_t begin, size_t end, const Bases& bases, std::byte
   };
   for (size_t step = begin; step < end; ++step) {
     const auto& work = template_->steps_[step].work;
-    const auto* kernel = std::get_if<KernelStep>(&work);
-    const bool is_good = kernel ? run_kernel_alone(*kernel, schedules_[step], bases, scratch, order)
-                                : for_each_trip(std::get<RecurrenceStep>(work), bases, scratch, run_body);
+    const bool is_good = schedules_[step].kernel
+                             ? run_kernel_alone(schedules_[step], bases, scratch, order)
+                             : for_each_trip(std::get<RecurrenceStep>(work), bases, scratch, run_body);
     if (!is_good) return false;
   }
   return true;
@@ -103,8 +103,8 @@ bool HostPlan::run_lanes(const Lanes& lanes, const Bases& bases, Workers& worker
   return is_good.load(std::memory_order_relaxed);
 }
 
-bool HostPlan::run_kernel(const KernelStep& kernel, const Schedule& schedule, const Bases& bases,
-                          Workers& workers) const {
+bool HostPlan::run_kernel(const Schedule& schedule, const Bases& bases, Workers& workers) const {
+  const KernelStep& kernel = *schedule.kernel;
   const Operands operands = operands_of(kernel, bases);
   const int64_t* const parameters = parameters_of(kernel);
   std::byte* const scratch = bases[Address::arena] + scratch_offset_;
@@ -129,8 +129,8 @@ bool HostPlan::run_kernel(const KernelStep& kernel, const Schedule& schedule, co
 }
 
 bool HostPlan::run_step(size_t step, const Bases& bases, Workers& workers) const {
+  if (schedules_[step].kernel) return run_kernel(schedules_[step], bases, workers);
   const auto& work = template_->steps_[step].work;
-  if (const auto* kernel = std::get_if<KernelStep>(&work)) return run_kernel(*kernel, schedules_[step], bases, workers);
   if (const auto* call = std::get_if<DispatchStep>(&work)) return call->run(bases, *values_);
   return for_each_trip(std::get<RecurrenceStep>(work), bases, bases[Address::arena] + scratch_offset_,
                        [&](const HostPlan& body, const Bases& inner, int64_t /*trip*/) {

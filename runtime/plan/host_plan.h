@@ -25,6 +25,7 @@ class HostPlan final : public Plan {
 
   /// How one step is run.
   struct Schedule {
+    const KernelStep* kernel = nullptr;  ///< It is null if the step is no kernel.
     int64_t tasks = 0;
     int64_t grain = 0;   ///< It is zero if the calling thread should do it alone.
     int64_t burst = 0;   ///< How many tasks run between two checkpoints. Zero if the step is too short to need one.
@@ -41,6 +42,7 @@ class HostPlan final : public Plan {
   // These are in host_schedule.cpp.
   Schedule schedule_of(const KernelStep& kernel);
   Schedule schedule_of(const RecurrenceStep& recurrence);
+  void choose_kernels();
   void choose_lanes();
   int64_t arena_bytes() const { return scratch_offset_ + (template_->workspace_.threads() * scratch_bytes_); }
 
@@ -50,12 +52,11 @@ class HostPlan final : public Plan {
   }
   bool run_steps(const Bases& bases, Workers& workers, Observer* observer) const;
   bool run_step(size_t step, const Bases& bases, Workers& workers) const;
-  bool run_kernel(const KernelStep& kernel, const Schedule& schedule, const Bases& bases, Workers& workers) const;
+  bool run_kernel(const Schedule& schedule, const Bases& bases, Workers& workers) const;
   bool run_lanes(const Lanes& lanes, const Bases& bases, Workers& workers) const;
   /// Runs the steps from `begin` to `end` on this thread, which may be a worker.
   bool run_alone(size_t begin, size_t end, const Bases& bases, std::byte* scratch, Order order = Order::Forward) const;
-  bool run_kernel_alone(const KernelStep& kernel, const Schedule& schedule, const Bases& bases, std::byte* scratch,
-                        Order order) const;
+  bool run_kernel_alone(const Schedule& schedule, const Bases& bases, std::byte* scratch, Order order) const;
   /// Calls `run_body` with the plan of the body, the bases of each trip, and its number.
   template <class RunBody>
   bool for_each_trip(const RecurrenceStep& recurrence, const Bases& bases, std::byte* scratch, RunBody run_body) const;
@@ -67,6 +68,9 @@ class HostPlan final : public Plan {
   std::vector<Schedule> schedules_;  ///< The schedule of each step.
   std::vector<Lanes> lanes_;         ///< They are in the order of their steps.
   std::vector<std::unique_ptr<const HostPlan>> bodies_;
+  /// The kernels that it has in place of the template's, and their constants.
+  std::vector<KernelStep> own_kernels_;
+  std::vector<Tensor> constants_;
   int64_t scratch_offset_;
   int64_t scratch_bytes_ = 0;  ///< Each thread gets this much.
   /// They are made when an observer first asks.

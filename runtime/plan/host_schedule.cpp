@@ -39,6 +39,7 @@ HostPlan::HostPlan(std::shared_ptr<const HostTemplate> steps, std::shared_ptr<co
     if (const auto* kernel = std::get_if<KernelStep>(&work)) schedule = schedule_of(*kernel);
     if (const auto* recurrence = std::get_if<RecurrenceStep>(&work)) schedule = schedule_of(*recurrence);
   }
+  choose_kernels();
   scratch_bytes_ = round_up(scratch_bytes_, Storage::alignment);
   choose_lanes();
 }
@@ -49,7 +50,8 @@ HostPlan::Schedule HostPlan::schedule_of(const KernelStep& kernel) {
   const int64_t tasks = values(kernel.tasks);
   const int64_t cycles = values(kernel.cycles);
   scratch_bytes_ = std::max(scratch_bytes_, values(kernel.scratch_bytes));
-  Schedule schedule{.tasks = tasks, .burst = burst_of(tasks, cycles, threads), .alone = cycles, .shared = cycles};
+  Schedule schedule{
+      .kernel = &kernel, .tasks = tasks, .burst = burst_of(tasks, cycles, threads), .alone = cycles, .shared = cycles};
   if (threads > 1 && tasks > 1 && cycles >= least_shared_cycles) {
     schedule.grain = std::clamp<int64_t>(tasks * cycles_per_grain / cycles, 1, ceil_div(tasks, threads));
     schedule.shared = (cycles / std::min(threads, tasks)) + (least_shared_cycles / 2);
@@ -66,6 +68,24 @@ HostPlan::Schedule HostPlan::schedule_of(const RecurrenceStep& recurrence) {
     schedule.shared += bounded_product(inner.shared, (*values_)(recurrence.count));
   }
   return schedule;
+}
+
+void HostPlan::choose_kernels() {
+  int64_t cycles = 0;
+  for (const Schedule& schedule : schedules_) cycles = bounded(cycles + schedule.alone);
+  const std::vector<KernelAlternatives::Choice> choices = template_->alternatives_.choose(*values_, cycles);
+  own_kernels_.reserve(choices.size());
+  for (const auto& [step, call, addresses, constants] : choices) {
+    KernelStep& kernel = own_kernels_.emplace_back(
+        KernelStep{call.function, {}, words_.size(), call.tasks, call.cycles, call.scratch_bytes});
+    for (const Address& address : addresses) {
+      kernel.bases.push_back(address.base);
+      words_.push_back((*values_)(address.offset));
+    }
+    std::ranges::copy(call.parameters.hints(), std::back_inserter(words_));
+    std::ranges::copy(constants, std::back_inserter(constants_));
+    schedules_[step] = schedule_of(kernel);
+  }
 }
 
 /// Keeps the pairs of lanes that are done sooner with a thread each.

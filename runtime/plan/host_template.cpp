@@ -41,6 +41,7 @@ class HostTemplate::Builder {
       result_.words_.add(address.offset);
     }
     result_.words_.add(call.parameters);
+    result_.alternatives_.add(result_.steps_.size(), node, call, builder_);
     add_step(node, {std::move(step), lane_of(node)});
   }
 
@@ -72,7 +73,7 @@ class HostTemplate::Builder {
 };
 
 HostTemplate::HostTemplate(const Graph& graph, std::vector<size_t> written, HostTarget& target, Workspace& workspace)
-    : workspace_(workspace), written_(std::move(written)) {
+    : workspace_(workspace), written_(std::move(written)), alternatives_(target) {
   const Builder builder(*this, graph, target);
 }
 

@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "runtime/plan/kernel_alternatives.h"
 #include "runtime/plan/plan.h"
 #include "runtime/plan/plan_parts.h"
 #include "runtime/plan/recurrence_node.h"
@@ -50,6 +51,7 @@ class HostTemplate final : public PlanTemplate, public std::enable_shared_from_t
   std::vector<StepOutline> outlines_;  ///< The outline of each step.
   VariableWords words_;
   std::vector<std::shared_ptr<const HostTemplate>> bodies_;
+  KernelAlternatives alternatives_;
   PlanMemory memory_;
   Size arena_bytes_;
   int64_t bytes_ = 0;

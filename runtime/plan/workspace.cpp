@@ -1,9 +1,17 @@
 #include "runtime/plan/workspace.h"
 
+#include <algorithm>
+
 #include "ir/support/os.h"
 
 namespace relight {
 namespace {
+
+/// A call needs an arena if it uses at least this part of it, or if the arena is small.
+constexpr int64_t most_excess = 4;
+constexpr int64_t negligible_bytes = int64_t{4} << 20;
+/// Touching the pages of a new arena costs less than the call that fills it, so this bounds the loss to a small part.
+constexpr int64_t most_unneeded_calls = 256;
 
 std::pair<std::string, std::vector<int64_t>> key_of(const Tensor& source, const std::string& format) {
   std::vector<int64_t> view{reinterpret_cast<intptr_t>(source.storage().get()), source.offset(),
@@ -18,23 +26,33 @@ std::pair<std::string, std::vector<int64_t>> key_of(const Tensor& source, const 
 Workspace::Workspace(int threads) : threads_(threads > 0 ? threads : os::available_processors()) {}
 
 Workspace::Arena::Arena(Workspace& owner, int64_t bytes) : owner_(owner) {
-  {
-    const std::scoped_lock lock(owner_.arena_mutex_);
-    if (!owner_.idle_arenas_.empty()) {
-      storage_ = std::move(owner_.idle_arenas_.back());
-      owner_.idle_arenas_.pop_back();
-    }
+  Pooled unused;  // It is freed outside the lock.
+  std::unique_lock lock(owner_.arena_mutex_);
+  const int64_t now = ++owner_.calls_;
+  std::vector<Pooled>& idle = owner_.idle_arenas_;
+  if (!idle.empty() && now - idle.front().last_needed > most_unneeded_calls) {
+    unused = std::move(idle.front());
+    idle.erase(idle.begin());
   }
-  if (storage_ && storage_->bytes() >= bytes) return;
-  // Pages that are never touched cost nothing, and room to grow spares slightly larger inputs a new arena.
-  const int64_t room = storage_ ? bytes / 2 : 0;
-  storage_.reset();
-  storage_ = Storage::allocate(bytes + room);
+  if (!idle.empty()) {
+    memory_ = std::move(idle.back());
+    idle.pop_back();
+  }
+  lock.unlock();
+
+  std::shared_ptr<Storage>& storage = memory_.storage;
+  if (!storage || storage->bytes() < bytes) {
+    // Pages that are never touched cost nothing, and room to grow spares slightly larger inputs a new arena.
+    const int64_t room = storage ? bytes / 2 : 0;
+    storage.reset();
+    storage = Storage::allocate(bytes + room);
+  }
+  if (storage->bytes() <= std::max(bytes * most_excess, negligible_bytes)) memory_.last_needed = now;
 }
 
 Workspace::Arena::~Arena() {
   const std::scoped_lock lock(owner_.arena_mutex_);
-  owner_.idle_arenas_.push_back(std::move(storage_));
+  owner_.idle_arenas_.push_back(std::move(memory_));
 }
 
 Tensor Workspace::converted(const Tensor& source, const std::string& format, const WeightConverter& convert) {

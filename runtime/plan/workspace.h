@@ -19,7 +19,14 @@ class Workspace {
 
   int threads() const { return threads_; }
 
-  /// Memory for one call's intermediates. It goes back to the pool when the call ends.
+  /// An arena's memory, and the number of the last call that used a fair part of it.
+  struct Pooled {
+    std::shared_ptr<Storage> storage;
+    int64_t last_needed = 0;
+  };
+
+  /// Memory for one call's intermediates. It goes back to the pool when the call ends. The pool frees what has been
+  /// far too large for many calls, or has not been borrowed in them.
   class Arena {
    public:
     Arena(Workspace& owner, int64_t bytes);
@@ -27,11 +34,11 @@ class Workspace {
     Arena& operator=(const Arena&) = delete;
     ~Arena();
 
-    std::byte* data() const { return storage_->data(); }
+    std::byte* data() const { return memory_.storage->data(); }
 
    private:
     Workspace& owner_;
-    std::shared_ptr<Storage> storage_;
+    Pooled memory_;
   };
 
   /// The constant `source` in another `format`, which `convert` makes of a peek at it. If `source` is a frozen weight,
@@ -50,7 +57,8 @@ class Workspace {
 
   int threads_;
   std::mutex arena_mutex_;
-  std::vector<std::shared_ptr<Storage>> idle_arenas_;
+  std::vector<Pooled> idle_arenas_;  ///< The one that was returned last comes last.
+  int64_t calls_ = 0;
   std::mutex conversion_mutex_;
   std::map<std::pair<std::string, std::vector<int64_t>>, Conversion> conversions_;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "backends/codegen/machine.h"
 #include "ir/types/dtype.h"
@@ -16,6 +17,8 @@ struct Context {
 
   const Machine& machine;
   Workspace& workspace;
+  /// The one of its `KernelAlgorithms` that the kernel is to have, if that is not left to it.
+  std::optional<size_t> algorithm;
   /// How many of a plan's kernels so far read each of the packed weights.
   mutable std::map<const std::byte*, int> reads;
 };

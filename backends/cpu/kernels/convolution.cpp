@@ -1,5 +1,8 @@
 #include "backends/cpu/kernels/convolution.h"
 
+#include <algorithm>
+#include <ranges>
+
 #include "backends/cpu/kernels/packing.h"
 #include "backends/cpu/kernels/winograd_filters.h"
 #include "runtime/ops/functional.h"
@@ -7,24 +10,33 @@
 namespace relight::cpu {
 namespace {
 
-/// Returns null for the direct algorithm. The first shape decides: changing later would stall a call while the weights
-/// are packed again, and keep both forms.
-const WinogradScheme* choose_scheme(const Convolution& convolution, const Dims& result, const Context& context) {
+/// The direct algorithm has this number, and Winograd's schemes follow it.
+constexpr size_t direct = 0;
+
+const WinogradScheme& scheme_of(size_t algorithm) { return winograd_schemes()[algorithm - 1]; }
+
+Dims cycles_by_algorithm(const Convolution& convolution, const Dims& result, const Context& context) {
   const Tensor& weight = convolution.weight;
-  if (!suits_winograd(convolution) || size_of(convolution.operands()) < size_of(DType::Float) ||
-      context.workspace.has_converted(weight, direct_format(convolution)))
-    return nullptr;
-  const WinogradScheme* best = nullptr;
-  int64_t least_cycles = Tile(weight.dtype(), result[1], convolution.depth(), context)
-                             .cycles(numel(result) / result[1], convolution.depth(), result[1]) +
-                         (weight.numel() * size_of(weight.dtype()) / streamed_bytes_per_cycle);
-  for (const WinogradScheme& scheme : winograd_schemes()) {
-    if (context.workspace.has_converted(weight, scheme.name)) return &scheme;
-    const int64_t cycles = winograd_cycles(scheme, convolution, result, context);
-    if (cycles < least_cycles) best = &scheme;
-    least_cycles = std::min(least_cycles, cycles);
-  }
-  return best && tolerates_winograd(weight.peeked()) ? best : nullptr;
+  if (!suits_winograd(convolution) || size_of(convolution.operands()) < size_of(DType::Float)) return {};
+  Dims cycles{Tile(weight.dtype(), result[1], convolution.depth(), context)
+                  .cycles(numel(result) / result[1], convolution.depth(), result[1]) +
+              (weight.numel() * size_of(weight.dtype()) / streamed_bytes_per_cycle)};
+  for (const WinogradScheme& scheme : winograd_schemes())
+    cycles.push_back(winograd_cycles(scheme, convolution, result, context));
+  return cycles;
+}
+
+/// An algorithm whose weights are packed already comes first, since another would stall the call and keep both forms.
+size_t choose_algorithm(const Convolution& convolution, const Dims& cycles, const Context& context) {
+  if (cycles.empty()) return direct;
+  const auto rank = [&](size_t algorithm) {
+    const std::string format = algorithm == direct ? direct_format(convolution) : scheme_of(algorithm).name;
+    return std::pair(!context.workspace.has_converted(convolution.weight, format), cycles[algorithm].hint());
+  };
+  const size_t wanted = context.algorithm.value_or(std::ranges::min(std::views::iota(direct, cycles.size()), {}, rank));
+  const auto tolerance = [](const Tensor& weight) { return Tensor::scalar(tolerates_winograd(weight), DType::Bool); };
+  if (wanted == direct) return direct;
+  return *context.workspace.converted(convolution.weight, "tolerance", tolerance).data<bool>() ? wanted : direct;
 }
 
 }  // namespace
@@ -57,9 +69,13 @@ std::unique_ptr<KernelCode> make_convolution_kernel(LoopForm form, const Context
   const Convolution convolution(form.contraction_as<ConvolutionNode>());
   if (suits_depthwise(convolution.weight.sizes(), convolution))
     return make_depthwise_kernel(std::move(form), convolution, context);
-  if (const WinogradScheme* scheme = choose_scheme(convolution, Geometry{form.sizes}.hint().sizes, context))
-    return make_winograd_kernel(std::move(form), *scheme, convolution, context);
-  return make_direct_kernel(std::move(form), convolution, context);
+  Dims cycles = cycles_by_algorithm(convolution, form.sizes, context);
+  const size_t algorithm = choose_algorithm(convolution, cycles, context);
+  std::unique_ptr<KernelCode> kernel =
+      algorithm == direct ? make_direct_kernel(std::move(form), convolution, context)
+                          : make_winograd_kernel(std::move(form), scheme_of(algorithm), convolution, context);
+  kernel->call().algorithms = {std::move(cycles), algorithm};
+  return kernel;
 }
 
 }  // namespace relight::cpu

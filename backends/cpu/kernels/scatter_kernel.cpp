@@ -8,6 +8,12 @@ namespace {
 
 using namespace emit;
 
+ReductionKind reduction_for(Combine combine) {
+  if (combine == Combine::Add) return ReductionKind::Sum;
+  if (combine == Combine::Multiply) return ReductionKind::Product;
+  return combine == Combine::Min ? ReductionKind::Min : ReductionKind::Max;
+}
+
 class ScatterKernel final : public KernelCode {
  public:
   ScatterKernel(const LoopForm& form, const CombineRowsNode& scatter, const Context& context)
@@ -15,6 +21,7 @@ class ScatterKernel final : public KernelCode {
         dtype_(structural(form.accesses[0].value->type()->dtype())),
         lanes_(structural(context.lanes(dtype_))),
         wraps_(structural(scatter.wraps)),
+        combine_(structural(scatter.combine)),
         result_(matrix(form.accesses[0].value)),
         start_(matrix(scatter.self)),
         source_(matrix(scatter.source)),
@@ -70,8 +77,9 @@ class ScatterKernel final : public KernelCode {
       report_fault(~index.is_valid);
       when(is_within(row - first_row, end_row - first_row), [&] {
         write_row(row, [&](Val column, const Mask& mask) {
-          const Val so_far = read(result_, row, column, mask);
-          return so_far + read(source_, i, column, mask);
+          const Val incoming = read(source_, i, column, mask);
+          if (combine_ == Combine::Replace) return incoming;
+          return combine(reduction_for(combine_), read(result_, row, column, mask), incoming);
         });
       });
     });
@@ -80,6 +88,7 @@ class ScatterKernel final : public KernelCode {
   DType dtype_;
   int lanes_;
   bool wraps_;
+  Combine combine_;
   Matrix result_, start_, source_;
   int index_;
   Extent index_stride_, count_, rows_, columns_, parts_;

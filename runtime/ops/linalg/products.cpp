@@ -10,42 +10,51 @@
 namespace relight {
 namespace {
 
-/// `left * right.transpose()`. A long sum of floats is taken in runs, whose results are added as doubles.
-template <class Matrix>
-Matrix multiply_rows(const Matrix& left, const Matrix& right) {
+template <class T, int Order = Eigen::RowMajor>
+using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Order>;
+
+/// `left * right`. A long sum of floats is taken in runs, whose results are added as doubles.
+template <class T, class Right>
+Matrix<T> multiply(const Matrix<T>& left, const Right& right) {
   constexpr int64_t run = 4096;
   const int64_t depth = left.cols();
-  if constexpr (std::is_same_v<typename Matrix::Scalar, float>) {
+  if constexpr (std::is_same_v<T, float>) {
     if (depth > run) {
-      Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor> total;
-      total.setZero(left.rows(), right.rows());
+      Matrix<double> total = Matrix<double>::Zero(left.rows(), right.cols());
       for (int64_t start = 0; start < depth; start += run) {
         const int64_t length = std::min(run, depth - start);
-        const Matrix part = left.middleCols(start, length) * right.middleCols(start, length).transpose();
+        const Matrix<T> part = left.middleCols(start, length) * right.middleRows(start, length);
         total += part.template cast<double>();
       }
       return total.cast<float>();
     }
   }
-  return left * right.transpose();
+  return left * right;
 }
 
 template <class T>
 void multiply_batches(const Tensor& a, const Tensor& b, const Tensor& result) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  using Matrix = Eigen::Matrix<Wrapping, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
   if (result.numel() == 0) return;
   require_room<T>(a.size(-1) * (a.size(-2) + b.size(-1)));  // The operands may be expanded views.
   const int64_t depth = a.size(-1);
-  Matrix left(int64_t{a.size(-2)}, depth);
-  Matrix right(int64_t{b.size(-1)}, depth);  // Transposed, as the weights of linear layers lie.
+  const int64_t columns = b.size(-1);
+  // The right operand is often a large weight, so it is read in the order in which it lies, and in place if it can be.
+  const bool is_by_columns = b.stride(-2) == 1;
+  const Tensor source = is_by_columns ? transpose(b, -1, -2) : b;
+  const bool is_in_place = std::is_floating_point_v<T> && size_of(b.dtype()) == sizeof(T) && source.is_contiguous();
+  Matrix<Wrapping> left(int64_t{a.size(-2)}, depth);
+  Eigen::VectorX<Wrapping> copy(is_in_place ? 0 : depth * columns);
   Cursor left_reader(a);
-  Cursor right_reader(transpose(b, -1, -2));
+  Cursor right_reader(source);
   Cursor writer(result);
-  for (int64_t done = 0; done < result.numel(); done += left.rows() * right.rows()) {
+  for (int64_t batch = 0; batch < result.numel() / (left.rows() * columns); ++batch) {
     left_reader.read(left.data(), left.size());
-    right_reader.read(right.data(), right.size());
-    const Matrix product = multiply_rows(left, right);
+    right_reader.read(copy.data(), copy.size());
+    const Wrapping* right = is_in_place ? source.data<Wrapping>() + (batch * depth * columns) : copy.data();
+    const Matrix<Wrapping> product = is_by_columns
+                                         ? multiply(left, Matrix<Wrapping, Eigen::ColMajor>::Map(right, depth, columns))
+                                         : multiply(left, Matrix<Wrapping>::Map(right, depth, columns));
     writer.write(product.data(), product.size());
   }
 }
