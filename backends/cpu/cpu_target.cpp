@@ -38,9 +38,34 @@ bool have_elements(Args args) {
 /// Whether the kernels can take a contraction's tensors.
 bool suit_tiles(Args args) { return has_tiles(args[0].to_tensor().dtype()) && have_elements(args); }
 
-std::optional<IValue> lower_convolution(const Operator& op, Args args) {
+/// The kernels for convolutions put their lanes along the filters. So few that they would leave most lanes idle, as in
+/// a blur or a gradient of a picture, are better served by loops whose lanes run along the pixels.
+bool has_few_filters(const ConvolutionCall& convolution, int lanes) {
+  constexpr int64_t lanes_per_filter = 4;
+  const Tensor& weight = convolution.weight;
+  return !weight.is_variable() && weight.size(0) * lanes_per_filter <= lanes && weight.size(1) <= cpu::few_channels &&
+         convolution.sliding.stride.back() == 1;
+}
+
+Tensor sum_over_windows(const ConvolutionCall& convolution) {
+  const auto& [is_widening, input, weight, sliding] = convolution;
+  // Both become [batch, groups, filters of a group, channels of a group, pixels..., taps...].
+  const Tensor planes = copy_as(input, input.dtype(), Geometry::contiguous(input.sizes()).strides);
+  const Tensor windows =
+      unflatten(convolution_windows(planes, weight, sliding), 1, {sliding.groups, 1, weight.size(1)});
+  Tensor filters = unflatten(weight, 0, {sliding.groups, weight.size(0) / sliding.groups});
+  Dims folded{3};
+  for (int64_t dim = 0; dim < sliding.rank(); ++dim) {
+    filters = unsqueeze(filters, 3);
+    folded.push_back(windows.dim() - sliding.rank() + dim);
+  }
+  return reshape(sum(windows * filters, folded), convolution_shape(input, weight, sliding).sizes());
+}
+
+std::optional<IValue> lower_convolution(const Operator& op, Args args, int lanes) {
   const ConvolutionCall convolution = *ConvolutionCall::of({op, args});
   const auto& [is_widening, input, weight, sliding] = convolution;
+  if (has_few_filters(convolution, lanes)) return sum_over_windows(convolution);
   if (!weight.has_data() || input.numel() / input.size(1) > cpu::most_pixels) return op.body(args);
   if (!cpu::takes_any_layout(weight.sizes(), sliding) || !sliding.is_padded()) return std::nullopt;
   return lower_padding(convolution);
@@ -96,7 +121,8 @@ std::optional<IValue> CpuTarget::lower(const Operator& contraction, Args args) c
   if (!suit_tiles(args)) return contraction.body ? std::optional(contraction.body(args)) : std::nullopt;
   switch (contraction.traits.primitive) {
     case Primitive::Matmul: return lower_product(*MatmulCall::of({contraction, args}));
-    case Primitive::Convolution: return lower_convolution(contraction, args);
+    case Primitive::Convolution:
+      return lower_convolution(contraction, args, cpu::Context{machine_, workspace_}.lanes(dtype));
     case Primitive::TransposedConvolution: return lower_transposed(contraction, args, workspace_);
     default: return std::nullopt;
   }

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "ir/budget.h"
+#include "runtime/fallback/shared_work.h"
 #include "runtime/plan/observer.h"
 #include "runtime/plan/thread_pool.h"
 
@@ -131,7 +132,12 @@ bool HostPlan::run_kernel(const Schedule& schedule, const Bases& bases, Workers&
 bool HostPlan::run_step(size_t step, const Bases& bases, Workers& workers) const {
   if (schedules_[step].kernel) return run_kernel(schedules_[step], bases, workers);
   const auto& work = template_->steps_[step].work;
-  if (const auto* call = std::get_if<DispatchStep>(&work)) return call->run(bases, *values_);
+  if (const auto* call = std::get_if<DispatchStep>(&work)) {
+    const ThreadLoan loan([&workers](int64_t count, int64_t grain, const RangeWork& share) {
+      workers.run(count, grain, [&share](int64_t begin, int64_t end, int /*thread*/) { share(begin, end); });
+    });
+    return call->run(bases, *values_);
+  }
   return for_each_trip(std::get<RecurrenceStep>(work), bases, bases[Address::arena] + scratch_offset_,
                        [&](const HostPlan& body, const Bases& inner, int64_t /*trip*/) {
                          checkpoint();

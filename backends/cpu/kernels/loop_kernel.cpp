@@ -62,10 +62,12 @@ int64_t lane_cost(const LoopForm& form, int64_t dim, int64_t size, bool stores_i
   return size < short_dimension ? cost * 2 * short_dimension / size : cost;
 }
 
-int64_t choose_lane_dim(const LoopForm& form, bool stores_in_inner_loop) {
+int64_t choose_lane_dim(const LoopForm& form, int64_t parallel_rank, bool stores_in_inner_loop) {
   const auto cheapest = [&](auto size_of_dim) {
     const auto cost = [&](int64_t dim) {
-      return lane_cost(form, dim, size_of_dim(form.sizes[dim]), stores_in_inner_loop);
+      // Lanes in a reduction must be folded in the end, which breaks a tie, as between a window and its positions.
+      return std::pair(lane_cost(form, dim, size_of_dim(form.sizes[dim]), stores_in_inner_loop),
+                       dim >= parallel_rank && !form.sizes[dim].is_variable());
     };
     int64_t best = std::ssize(form.sizes) - 1;
     for (int64_t dim = best - 1; dim >= 0; --dim) {
@@ -84,7 +86,7 @@ Nest arrange(LoopForm& form) {
   const bool stores_in_inner_loop = form.spans_reduction(form.accesses[0]);
   int64_t parallel_rank = form.sort_loops();
 
-  const int64_t best = choose_lane_dim(form, stores_in_inner_loop);
+  const int64_t best = choose_lane_dim(form, parallel_rank, stores_in_inner_loop);
   const bool is_in_reduction = best >= parallel_rank;
   Dims order = identity_order(std::ssize(form.sizes));
   std::rotate(order.begin() + best, order.begin() + best + 1,

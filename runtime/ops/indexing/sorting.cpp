@@ -2,7 +2,9 @@
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 
+#include "runtime/fallback/shared_work.h"
 #include "runtime/ops/indexing/indexing.h"
 #include "runtime/ops/schemas.h"
 
@@ -21,7 +23,31 @@ using Row = std::vector<Entry>;
 
 constexpr auto by_key = [](const Entry& a, const Entry& b) { return a.key < b.key; };
 
-void sort_stably(Row& row) { std::sort(row.begin(), row.end()); }
+/// Sorts by one byte of the keys after another, from the lowest. It skips those in which no two differ, such as the low
+/// bytes of widened floats and the high ones of indices.
+void sort_by_bytes(Row& row) {
+  constexpr int byte_bits = 8;
+  constexpr uint64_t byte_mask = 0xFF;
+  const auto least = static_cast<uint64_t>(std::ranges::min(row, by_key).key);
+  const auto excess = [least](const Entry& entry) { return static_cast<uint64_t>(entry.key) - least; };
+  uint64_t used_bits = 0;
+  for (const Entry& entry : row) used_bits |= excess(entry);
+
+  Row sorted(row.size());
+  for (int shift = std::countr_zero(used_bits); shift < std::bit_width(used_bits); shift += byte_bits) {
+    const auto digit = [&](const Entry& entry) { return (excess(entry) >> shift) & byte_mask; };
+    std::array<size_t, byte_mask + 1> starts{};
+    for (const Entry& entry : row) ++starts[digit(entry)];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
+    for (const Entry& entry : row) sorted[starts[digit(entry)]++] = entry;
+    row.swap(sorted);
+  }
+}
+
+void sort_stably(Row& row) {
+  constexpr size_t least_for_bytes = 64;
+  row.size() < least_for_bytes ? std::sort(row.begin(), row.end()) : sort_by_bytes(row);
+}
 
 Tensor positions_shape(const Tensor& self, Size count) {
   check(!is_complex(self.dtype()), "complex numbers have no order");
@@ -36,13 +62,17 @@ Tensor first_positions(const Tensor& self, int64_t count, bool descending, const
   const Elements<int64_t> positions(positions_shape(self, count).sizes());
   if (positions.empty()) return positions.tensor();
   const Elements<int64_t> keys = sort_keys(self);
-  Row row(self.size(-1));
-  auto key = keys.begin();
-  for (auto out = positions.begin(); out != positions.end();) {
-    for (int64_t i = 0; i < std::ssize(row); ++i, ++key) row[i] = {.key = descending ? ~*key : *key, .position = i};
-    arrange(row);
-    for (const Entry& entry : std::span(row).first(count)) *out++ = entry.position;
-  }
+  const int64_t length = self.size(-1);
+  constexpr int64_t cycles_per_entry = 20;
+  share_work(std::ssize(positions) / count, length * cycles_per_entry, [&](int64_t begin, int64_t end) {
+    Row row(length);
+    auto key = keys.begin() + (begin * length);
+    for (auto out = positions.begin() + (begin * count); out != positions.begin() + (end * count);) {
+      for (int64_t i = 0; i < length; ++i, ++key) row[i] = {.key = descending ? ~*key : *key, .position = i};
+      arrange(row);
+      for (const Entry& entry : std::span(row).first(count)) *out++ = entry.position;
+    }
+  });
   return positions.tensor();
 }
 

@@ -2,6 +2,7 @@
 
 #include <Eigen/Core>
 
+#include "runtime/fallback/shared_work.h"
 #include "runtime/ops/elements.h"
 
 /// How the kernels of linear algebra see their tensors: as Eigen's matrices, in double precision.
@@ -21,6 +22,14 @@ class Batch {
   int64_t count() const { return elements_.empty() ? 0 : std::ssize(elements_) / (rows_ * columns_); }
   Eigen::Map<Matrix<T>> operator[](int64_t i) const {
     return {elements_.data() + (i * rows_ * columns_), rows_, columns_};
+  }
+  /// Calls `visit` with the number of each matrix, under the rules of `share_work`.
+  void for_each(const std::function<void(int64_t)>& visit) const {
+    constexpr int64_t cycles_per_element = 8;
+    share_work(count(), rows_ * columns_ * (std::min(rows_, columns_) + cycles_per_element),
+               [&](int64_t begin, int64_t end) {
+                 for (int64_t i = begin; i < end; ++i) visit(i);
+               });
   }
   Tensor tensor(DType dtype) const { return cast(elements_.tensor(), dtype); }
   /// The matrices in the type that they came in.

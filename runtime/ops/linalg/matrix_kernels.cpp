@@ -122,7 +122,7 @@ Triple lu_kernel(const Tensor& self, bool must_succeed) {
   const int64_t steps = diagonal_length(self);
   const Tensor factors = with_field(self, [&]<class T>(T) {
     const Batch<T> a(self);
-    for (int64_t i = 0; i < a.count(); ++i) statuses[i] = factor_lu<T>(a[i], pivots.subspan(i * steps, steps));
+    a.for_each([&](int64_t i) { statuses[i] = factor_lu<T>(a[i], pivots.subspan(i * steps, steps)); });
     return a.tensor();
   });
   for (const int64_t status : statuses)
@@ -135,7 +135,7 @@ Pair cholesky_kernel(const Tensor& self, bool must_succeed) {
   const Elements<int64_t> statuses(cholesky_shape(self).second.sizes());
   const Tensor factors = with_field(self, [&]<class T>(T) {
     const Batch<T> a(self);
-    for (int64_t i = 0; i < a.count(); ++i) statuses[i] = factor_cholesky<T>(a[i]);
+    a.for_each([&](int64_t i) { statuses[i] = factor_cholesky<T>(a[i]); });
     return a.tensor();
   });
   for (const int64_t status : statuses) {
@@ -158,7 +158,7 @@ Pair geqrf_kernel(const Tensor& self) {
   return with_field(self, [&]<class T>(T) {
     const Batch<T> batch(self);
     const Elements<T> taus(tau_sizes);
-    for (int64_t i = 0; i < batch.count(); ++i) {
+    batch.for_each([&](int64_t i) {
       auto a = batch[i];
       for (int64_t k = 0; k < tau_sizes.back(); ++k) {
         T tau;
@@ -168,7 +168,7 @@ Pair geqrf_kernel(const Tensor& self) {
         reflect<T>(a, k, tau, a.rightCols(a.cols() - k - 1));
         taus[(i * tau_sizes.back()) + k] = Eigen::numext::conj(tau);
       }
-    }
+    });
     return Pair(batch.tensor(), cast(taus.tensor(), self.dtype()));
   });
 }
@@ -178,12 +178,12 @@ Pair eigh_kernel(const Tensor& self) {
   const Elements<double> values(eigh_shape(self).first.sizes());
   const Tensor vectors = with_field(self, [&]<class T>(T) {
     const Batch<T> a(self);
-    for (int64_t i = 0; i < a.count(); ++i) {
+    a.for_each([&](int64_t i) {
       const Eigen::SelfAdjointEigenSolver<Eigen::MatrixX<T>> solver(a[i]);
       check(solver.info() == Eigen::Success, "the algorithm failed to converge");
       std::ranges::copy(solver.eigenvalues(), values.begin() + (i * self.size(-1)));
       a[i] = solver.eigenvectors();
-    }
+    });
     return a.tensor();
   });
   return {cast(values.tensor(), real_type(self.dtype())), vectors};
@@ -195,15 +195,15 @@ Triple svd_kernel(const Tensor& self, bool wants_vectors) {
   return with_field(self, [&]<class T>(T) {
     const Batch<T> u(self);
     const Batch<T> v(self);
-    for (int64_t i = 0; i < u.count(); ++i) {
+    u.for_each([&](int64_t i) {
       check(u[i].allFinite(), "the algorithm failed to converge because the input matrix contained non-finite values");
       const Eigen::JacobiSVD<Eigen::MatrixX<T>, Eigen::NoQRPreconditioner> solver(
           u[i], wants_vectors ? Eigen::ComputeFullU | Eigen::ComputeFullV : 0);
       std::ranges::copy(solver.singularValues(), values.begin() + (i * self.size(-1)));
-      if (!wants_vectors) continue;
+      if (!wants_vectors) return;
       u[i] = solver.matrixU();
       v[i] = solver.matrixV();
-    }
+    });
     return Triple(u.tensor(), cast(values.tensor(), real_type(self.dtype())), v.tensor());
   });
 }
@@ -216,7 +216,7 @@ Tensor triangular_kernel(const Tensor& triangles, const Tensor& right_sides, boo
     const Batch<T> a(triangles);
     const Batch<T> solutions(right_sides);
     const int64_t size = triangles.size(-1);
-    for (int64_t i = 0; i < solutions.count(); ++i) {
+    solutions.for_each([&](int64_t i) {
       auto x = solutions[i];
       for (int64_t step = 0; step < size; ++step) {
         const int64_t row = upper ? size - 1 - step : step;
@@ -224,7 +224,7 @@ Tensor triangular_kernel(const Tensor& triangles, const Tensor& right_sides, boo
           x.row(row) -= a[i](row, known) * x.row(known);
         if (!unit) x.row(row) /= a[i](row, row);
       }
-    }
+    });
     return solutions.tensor();
   });
 }
@@ -237,9 +237,9 @@ Tensor reflect_kernel(const Tensor& reflectors, const Tensor& other, const Tenso
     const Batch<T> b(other);
     const Elements<const T> taus(tau);
     const int64_t steps = tau.size(-1);
-    for (int64_t i = 0; i < b.count(); ++i) {
+    b.for_each([&](int64_t i) {
       for (int64_t k = steps - 1; k >= 0; --k) reflect<T>(a[i], k, taus[(i * steps) + k], b[i]);
-    }
+    });
     return b.tensor();
   });
 }
@@ -282,7 +282,7 @@ Tensor ldl_kernel(const Tensor& factors, const Tensor& right_sides, const Tensor
   return with_field(factors, [&]<class T>(T) {
     const Batch<T> a(factors);
     const Batch<T> x(right_sides);
-    for (int64_t i = 0; i < x.count(); ++i) solve_ldl<T>(a[i], x[i], all_pivots.subspan(i * size, size), hermitian);
+    x.for_each([&](int64_t i) { solve_ldl<T>(a[i], x[i], all_pivots.subspan(i * size, size), hermitian); });
     return x.tensor();
   });
 }

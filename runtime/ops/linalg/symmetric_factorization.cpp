@@ -84,10 +84,10 @@ Triple ldl_kernel(const Tensor& self, bool hermitian, bool must_succeed) {
   const Elements<int64_t> statuses(batch_sizes(self));
   const Tensor factors = with_field(self, [&]<class T>(T) {
     const Batch<T> a(self);
-    for (int64_t i = 0; i < a.count(); ++i) {
+    a.for_each([&](int64_t i) {
       statuses[i] = factor_ldl<T>(a[i], pivots.subspan(i * self.size(-1)), hermitian);
       check(statuses[i] == 0 || !must_succeed, "the matrix is singular: diagonal element {} of D is zero", statuses[i]);
-    }
+    });
     return a.tensor();
   });
   return {factors, cast(pivots.tensor(), DType::Int), cast(statuses.tensor(), DType::Int)};
