@@ -115,6 +115,8 @@ inline Val min(Val a, Val b) { return select(b < a, b, a); }
 inline Val max(Val a, Val b) { return select(a < b, b, a); }
 /// `a * b + c`, fused where the machine can.
 Val multiply_add(Val a, Val b, Val c);
+/// The same, but rounded only once on every machine.
+Val exact_multiply_add(Val a, Val b, Val c);
 // Each adds to every lane of `sums` the products of the elements that lie in that lane of `a` and of `b`, which are
 // vectors of I32.
 /// Four unsigned bytes times four signed ones. Without `has_vnni`, it takes several instructions.

@@ -144,6 +144,13 @@ Val dot_halves(Val a, Val b) {
   return even + every_other(1);
 }
 
+Val ternary(llvm::Intrinsic::ID intrinsic, Val a, Val b, Val c) {
+  unify(a, b);
+  unify(a, c);
+  unify(a, b);
+  return Val(ir().CreateIntrinsic(intrinsic, {a.get()->getType()}, {a.get(), b.get(), c.get()}));
+}
+
 }  // namespace
 
 int64_t Shape::element_bytes() const {
@@ -258,12 +265,9 @@ Val select(Val condition, Val if_true, Val if_false) {
   return Val(ir().CreateSelect(condition.get(), broadcast(if_true, lanes).get(), broadcast(if_false, lanes).get()));
 }
 
-Val multiply_add(Val a, Val b, Val c) {
-  unify(a, b);
-  unify(a, c);
-  unify(a, b);
-  return Val(ir().CreateIntrinsic(llvm::Intrinsic::fmuladd, {a.get()->getType()}, {a.get(), b.get(), c.get()}));
-}
+Val multiply_add(Val a, Val b, Val c) { return ternary(llvm::Intrinsic::fmuladd, a, b, c); }
+
+Val exact_multiply_add(Val a, Val b, Val c) { return ternary(llvm::Intrinsic::fma, a, b, c); }
 
 Val dot_bytes(Val a, Val b, Val sums, bool has_vnni) {
   if (has_vnni) return dot_instruction("llvm.x86.avx512.vpdpbusd", a, b, sums);

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numbers>
 
-// On a GPU, `multiply_add` always rounds once. The exact products below rely on that.
 namespace relight::emit {
 namespace {
 
@@ -15,6 +14,9 @@ constexpr int exponent_bias = 1023;
 // ln 2 in two parts. The first has few bits, so that its product with an exponent is exact.
 constexpr double ln2_high = 0x1.62e42feep-1;
 constexpr double ln2_low = 0x1.a39ef35793c76p-33;
+constexpr double largest_plain_angle = 0x1p40;
+/// A quotient below this leaves an exact remainder in one step.
+constexpr double largest_quotient = 0x1p40;
 
 Val abs(Val x) { return intrinsic(Intrinsic::Abs, x); }
 Val round(Val x) { return intrinsic(Intrinsic::Round, x); }
@@ -41,7 +43,7 @@ struct Wide {
 
 Wide exact_product(Val a, Val b) {
   const Val high = a * b;
-  return {high, multiply_add(a, b, -high)};
+  return {high, exact_multiply_add(a, b, -high)};
 }
 
 /// `a` is zero, or not smaller than `b`.
@@ -96,7 +98,7 @@ Wide wide_log(Val x) {
   const Val below = m - 1.0;
   const Wide above = exact_sum(2.0, below);
   const Val s = below / above.high;
-  const Val s_low = multiply_add(-s, above.low, multiply_add(-s, above.high, below)) / above.high;
+  const Val s_low = multiply_add(-s, above.low, exact_multiply_add(-s, above.high, below)) / above.high;
   const Val u = s * s;
   const Val cube = s * u;
   const Val tail = cube * series(u, 11, [](int n) { return 2.0 / ((2 * n) + 3); });
@@ -159,21 +161,22 @@ Val quarter_turns_of(Val x) {
   return quarters;
 }
 
-/// The sine of `x` plus some quarter turns.
+/// The sine of `x` plus some quarter turns. A vector must hold nothing above `largest_plain_angle`.
 Val shifted_sine(Val x, int quarter_turns) {
   // x = n * pi / 2 + r.
   const Val nearest = round(x * (2 / pi));
   Val rest = x;
   for (const double part : {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110})
-    rest = multiply_add(nearest, -part, rest);
+    rest = exact_multiply_add(nearest, -part, rest);
   const Variable count(nearest);
   const Variable remainder(rest);
-  when(abs(x) > 0x1p40, [&] {
+  const auto reduce_large = [&] {
     const Val quarters = quarter_turns_of(x);
     const Val whole = round(quarters);
     count.set(whole);
     remainder.set((quarters - whole) * (pi / 2));
-  });
+  };
+  if (x.lanes() == 1) when(abs(x) > largest_plain_angle, reduce_large);
 
   const Val n = count.get();
   const Val r = remainder.get();
@@ -221,10 +224,18 @@ Val atan2(Val y, Val x) {
   return with_sign_of(y, select(has_sign_bit(x), mirrored, angle));
 }
 
-/// Long division, in steps whose remainders are exact.
+/// Both are not negative, and their quotient is at most `largest_quotient`.
+Val remainder_step(Val x, Val divisor) {
+  const Val left = exact_multiply_add(-intrinsic(Intrinsic::Trunc, x / divisor), divisor, x);
+  const Val raised = left + divisor;
+  return select(left < 0.0, raised, left);
+}
+
+/// Long division. A vector must need only one step, by a finite divisor.
 Val remainder(Val x, Val y) {
-  constexpr double step = 0x1p40;
+  constexpr double step = largest_quotient;
   const Val divisor = abs(y);
+  if (x.lanes() > 1) return with_sign_of(x, remainder_step(abs(x), divisor));
   const Val is_defined = is_finite(x) & (divisor > 0.0);
   const Variable rest(select(is_defined, abs(x), NAN));
   while_loop([&] { return divisor <= rest.get(); },
@@ -233,10 +244,7 @@ Val remainder(Val x, Val y) {
                const Variable multiple(divisor);
                while_loop([&] { return multiple.get() * step <= so_far; },
                           [&] { multiple.set(multiple.get() * step); });
-               const Val by = multiple.get();
-               const Val left = multiply_add(-intrinsic(Intrinsic::Trunc, so_far / by), by, so_far);
-               const Val raised = left + by;
-               rest.set(select(left < 0.0, raised, left));
+               rest.set(remainder_step(so_far, multiple.get()));
              });
   return with_sign_of(x, rest.get());
 }
@@ -273,14 +281,37 @@ Val called(Precise function, Val a, Val b) {
   }
 }
 
+/// Whether whole vectors of this type are worth emitting on a CPU. The series for `erf` is no faster than the library,
+/// which also gives whole powers of doubles exactly. Floats come here for a sine only if they are very large.
+bool suits_vectors(Precise function, Element element) {
+  if (function == Precise::Pow) return element == Element::F32;
+  return function != Precise::Erf && (element == Element::F64 || function >= Precise::Atan2);
+}
+
+/// The lanes that the code for vectors cannot take, if there may be any.
+std::optional<Val> hard_lanes(Precise function, Val a, Val b) {
+  if (function == Precise::Sin || function == Precise::Cos) return abs(a) > largest_plain_angle;
+  if (function != Precise::Remainder) return std::nullopt;
+  return ~((abs(a) < abs(b) * largest_quotient) & is_finite(b));
+}
+
 }  // namespace
 
 Val precise(Precise function, Val a, Val b) {
-  if (!is_on_gpu()) return called(function, a, b);
-  return map_lanes(a, b, [&](Val x, Val y) {
+  const auto in_doubles = [&](Val x, Val y) {
     const Val first = convert(x, Element::F64);
     return convert(emitted(function, first, convert(y, Element::F64)), x.shape().element);
-  });
+  };
+  if (is_on_gpu()) return map_lanes(a, b, in_doubles);
+  const int lanes = std::max(a.lanes(), b.lanes());
+  if (lanes == 1 || !suits_vectors(function, a.shape().element)) return called(function, a, b);
+  a = broadcast(a, lanes);
+  b = broadcast(b, lanes);
+  const std::optional<Val> is_hard = hard_lanes(function, a, b);
+  if (!is_hard) return in_doubles(a, b);
+  const Variable result(a);
+  when(any(*is_hard), [&] { result.set(called(function, a, b)); }, [&] { result.set(in_doubles(a, b)); });
+  return result.get();
 }
 
 Val log1p_from(Val (*log)(Val), Val x) {

@@ -3,7 +3,7 @@
 #include "backends/emit.h"
 
 /// Elementary functions on scalars and vectors. In float they are inline polynomials, within a few units in the last
-/// place, with the C library's results for NaN, infinities and denormals. In double they call the C library.
+/// place, with the C library's results for NaN, infinities and denormals. In double they are `precise`.
 namespace relight::emit {
 
 Val exp(Val x);

@@ -38,40 +38,29 @@ bool have_elements(Args args) {
 /// Whether the kernels can take a contraction's tensors.
 bool suit_tiles(Args args) { return has_tiles(args[0].to_tensor().dtype()) && have_elements(args); }
 
-/// The kernels for convolutions put their lanes along the filters. So few that they would leave most lanes idle, as in
-/// a blur or a gradient of a picture, are better served by loops whose lanes run along the pixels.
+/// Tiles have their lanes along the filters. So few that most lanes would idle, as in a blur or a gradient of a
+/// picture, are better served by loops whose lanes run along the pixels. Constant filters of all groups can share a
+/// vector.
 bool has_few_filters(const ConvolutionCall& convolution, int lanes) {
   constexpr int64_t lanes_per_filter = 4;
-  const Tensor& weight = convolution.weight;
-  return !weight.is_variable() && weight.size(0) * lanes_per_filter <= lanes && weight.size(1) <= cpu::few_channels &&
-         convolution.sliding.stride.back() == 1;
-}
-
-Tensor sum_over_windows(const ConvolutionCall& convolution) {
   const auto& [is_widening, input, weight, sliding] = convolution;
-  // Both become [batch, groups, filters of a group, channels of a group, pixels..., taps...].
-  const Tensor planes = copy_as(input, input.dtype(), Geometry::contiguous(input.sizes()).strides);
-  const Tensor windows =
-      unflatten(convolution_windows(planes, weight, sliding), 1, {sliding.groups, 1, weight.size(1)});
-  Tensor filters = unflatten(weight, 0, {sliding.groups, weight.size(0) / sliding.groups});
-  Dims folded{3};
-  for (int64_t dim = 0; dim < sliding.rank(); ++dim) {
-    filters = unsqueeze(filters, 3);
-    folded.push_back(windows.dim() - sliding.rank() + dim);
-  }
-  return reshape(sum(windows * filters, folded), convolution_shape(input, weight, sliding).sizes());
+  const int64_t filters = weight.size(0).hint() / (weight.has_data() ? 1 : sliding.groups);
+  return filters * lanes_per_filter <= lanes && weight.size(1).hint() <= cpu::few_channels &&
+         (sliding.stride.back() == 1 || !weight.has_data());
 }
 
 std::optional<IValue> lower_convolution(const Operator& op, Args args, int lanes) {
   const ConvolutionCall convolution = *ConvolutionCall::of({op, args});
   const auto& [is_widening, input, weight, sliding] = convolution;
-  if (has_few_filters(convolution, lanes)) return sum_over_windows(convolution);
-  if (!weight.has_data() || input.numel() / input.size(1) > cpu::most_pixels) return op.body(args);
+  if (has_few_filters(convolution, lanes)) return convolve_as_sum(convolution);
+  if (!weight.has_data() || input.numel() / input.size(1) > cpu::most_pixels)
+    return convolve_as_product(convolution, weight.size(1).hint() > cpu::few_channels);
   if (!cpu::takes_any_layout(weight.sizes(), sliding) || !sliding.is_padded()) return std::nullopt;
   return lower_padding(convolution);
 }
 
-/// A long batch of tiny products, as an einsum over a graph's edges gives, would fill no tile. As loops they also fuse.
+/// A long batch of tiny products, as an einsum over a graph's edges gives, would fill no tile, and nor would a
+/// single column. As loops they also fuse.
 std::optional<IValue> lower_product(const MatmulCall& product) {
   constexpr int64_t least_batch = 64;
   constexpr int64_t tiny = 9;
@@ -79,7 +68,8 @@ std::optional<IValue> lower_product(const MatmulCall& product) {
   std::array sides{a.size(-2), a.size(-1), b.size(-1)};
   std::ranges::sort(sides, {}, &Size::hint);
   const int64_t batch = a.numel().hint() / (a.size(-2).hint() * a.size(-1).hint());
-  if (batch < least_batch || !assume_below(sides[1], tiny + 1) || !assume_below(sides[0], tiny + 1))
+  const bool is_dot = is_same(b.size(-1), 1) && is_same(a.stride(-1), 1) && is_same(b.stride(-2), 1);
+  if (!is_dot && (batch < least_batch || !assume_below(sides[1], tiny + 1) || !assume_below(sides[0], tiny + 1)))
     return std::nullopt;
   return squeeze(sum(unsqueeze(a, -1) * unsqueeze(b, -3), {-2}), {-2});
 }

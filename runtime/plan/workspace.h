@@ -35,6 +35,7 @@ class Workspace {
     ~Arena();
 
     std::byte* data() const { return memory_.storage->data(); }
+    int64_t bytes() const { return memory_.storage->bytes(); }
 
    private:
     Workspace& owner_;

@@ -59,6 +59,40 @@ TEST_P(Kernels, ConvolutionsWithFewChannelsOrGroups) {
   }
 }
 
+TEST_P(Kernels, ConvolutionsWithFewFilters) {
+  expect_convolution({1, 1, 1, 7}, {{1, 1, 20, 37}, {3, 1, 2, 7}}, 1, 0);
+  expect_convolution({2, 3, 3, 3}, {{2, 3, 9, 17}, {1, 3, 1, 1}}, 1, 2, 2);
+  expect_convolution({2, 1, 33}, {{2, 2, 100}}, 1, 16, 1, 2);
+  expect_convolution({1, 2, 3, 3, 3}, {{2, 2, 4, 5, 19}}, 1, 1);
+}
+
+TEST_P(Kernels, ConvolutionsWhoseFiltersAreArguments) {
+  for (const auto& [groups, filters] : {std::pair{1, 10}, {2, 6}, {18, 18}, {6, 12}}) {
+    const Tensor weight = random_tensor({filters, 18 / groups, 3, 2}, 1);
+    expect_compiled(fmt::format("torch.conv2d(x[0], x[1], None, [1, 2], [1, 1], [2, 1], {})", groups), {},
+                    {{random_tensor({2, 18, 7, 21}), weight}, {random_tensor({1, 18, 5, 4}), weight}});
+  }
+}
+
+TEST_P(Kernels, ScattersOfEachKind) {
+  const Tensor index = call<"aten::abs">(random_tensor({40}, 1, DType::Long, 9));
+  for (const DType dtype : {DType::Float, DType::Long}) {
+    for (const int columns : {1, 19}) {
+      const Tensors arguments{random_tensor({12, columns}, 2, dtype, 3), index,
+                              random_tensor({40, columns}, 3, dtype, 3)};
+      for (const char* reduction : {"amax", "amin", "prod", "mean"}) {
+        expect_compiled(fmt::format("torch.index_reduce(x[0], 0, x[1], x[2], '{}', include_self=False)", reduction), {},
+                        {arguments});
+      }
+    }
+  }
+}
+
+TEST_P(Kernels, GathersOfNeighboursAndOfStrangers) {
+  for (const char* mode : {"reflect", "replicate", "circular"})
+    expect_compiled(fmt::format("torch.pad(x[0], [3, 20], '{}')", mode), {}, {{random_tensor({2, 3, 77})}});
+}
+
 TEST_P(Kernels, ThreeByThreeConvolutions) {
   expect_convolution({16, 16, 3, 3}, {{1, 16, 5, 7}, {1, 16, 40, 40}}, 1, 1);
   expect_convolution({72, 40, 3, 3}, {{2, 40, 5, 7}, {1, 40, 19, 22}}, 1, 0);
@@ -163,6 +197,33 @@ TEST_P(Kernels, VectorMathIsAccurateOnOrdinaryAndSpecialValues) {
   for (const char* name : {"tanh", "erf", "expm1", "log1p"})
     expect_compiled(fmt::format("torch.div(torch.{}(x[0]), x[0])", name), {},
                     {{random_tensor({2001}, 3, DType::Float, 1e-3)}}, 1e-5);
+}
+
+/// Ordinary values of several scales, and then the special ones.
+Tensor wide_range(DType dtype, unsigned seed) {
+  Tensors parts;
+  for (const double bound : {1e-9, 1., 30., 800., 1e7, 1e14})
+    parts.push_back(random_tensor({48}, seed++, dtype, bound));
+  for (const double special : {0., 1e-310, 1e-40, 0.5, 1., 2., 3., 1e30, 1e300, HUGE_VAL, std::nan("")}) {
+    for (const double sign : {1, -1}) parts.push_back(cast(full(Dims{1}, sign * special, DType::Double), dtype));
+  }
+  return cat(parts, 0);
+}
+
+TEST_P(Kernels, VectorMathInDoubles) {
+  const Tensor x = wide_range(DType::Double, 0);
+  for (const char* name : {"exp", "expm1", "log", "log1p", "tanh", "sigmoid", "sin", "cos", "atan", "acos"})
+    expect_compiled(fmt::format("torch.{}(x[0])", name), {}, {{x}}, 1e-14);
+}
+
+TEST_P(Kernels, VectorMathOfTwoArguments) {
+  for (const DType dtype : {DType::Float, DType::Double}) {
+    const Tensors pairs{unsqueeze(wide_range(dtype, 0), 1), wide_range(dtype, 9)};
+    for (const char* name : {"pow", "atan2"})
+      expect_compiled(fmt::format("torch.{}(x[0], x[1])", name), {}, {pairs}, dtype == DType::Float ? 3e-7 : 1e-12);
+    for (const char* name : {"fmod", "remainder"})
+      expect_compiled(fmt::format("torch.{}(x[0], x[1])", name), {}, {pairs}, 0);
+  }
 }
 
 TEST_P(Kernels, FaultsInDataRaiseAndWriteNoState) {

@@ -111,3 +111,16 @@ def test_quantized_ties_round_alike(expression, level):
     calls = [(integers,), (integers.contiguous(memory_format=torch.channels_last),)]
     lines = f"q = torch._make_per_tensor_quantized_tensor(x, 0.0173, 61); return ({expression}).int_repr().flatten()"
     compare("x", lines, calls, level)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int64, torch.uint8])
+def test_long_rows_are_sorted_stably(level, dtype):
+    torch.manual_seed(0)
+    scales = [3, 1e18] if dtype != torch.uint8 else [30]
+    rows = [(torch.randn(3, 300, dtype=torch.float64) * scale).round(decimals=1).to(dtype) for scale in scales]
+    if dtype.is_floating_point:
+        rows[0][:, :50:5] = torch.tensor([0.0, -0.0, torch.nan, torch.inf, -torch.inf]).repeat(2).to(dtype)
+    calls = [(x, descending) for x in [*rows, torch.ones(2, 99, dtype=dtype)] for descending in (False, True)]
+    compare("x, descending: bool", "return x.sort(stable=True, descending=descending)[1]", calls, level)
+    pairs = [(x.nan_to_num().reshape(-1, 2),) for x in rows]
+    compare("x", "return torch.unique(x, dim=0, return_inverse=True)[1]", pairs, level)

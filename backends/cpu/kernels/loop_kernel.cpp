@@ -167,6 +167,7 @@ class LoopKernel final : public KernelCode {
   std::vector<Extent> sizes_;
   std::vector<std::vector<Extent>> strides_;  ///< The strides of each access.
   Extent store_offset_;
+  Extent unit_ = fixed(1);
   Extent block_;
   std::vector<Extent> task_sizes_;
 };
@@ -298,7 +299,16 @@ class LoopKernel::Emission {
     if (displacement.lanes() == 1)
       return load_elements(dtype, pointer_to(source.access, displacement), stride, kernel_.lanes_, elements_.mask());
     displacement = displacement + (iota(Element::I64, kernel_.lanes_) * stride);
-    return load_elements(dtype, pointer_to(source.access, displacement), Extent(), kernel_.lanes_, elements_.mask());
+    // Indices often count up, as in a padding or a small warp, and a plain load is several times as fast as a gather.
+    const Val first = lane(displacement, 0);
+    const Variable result(constant({register_type(dtype), kernel_.lanes_}, 0));
+    const auto load_at = [&](Val place, Extent step) {
+      result.set(load_elements(dtype, pointer_to(source.access, place), step, kernel_.lanes_, elements_.mask()));
+    };
+    when(
+        any(~equal(displacement, iota(Element::I64, kernel_.lanes_) + first)), [&] { load_at(displacement, Extent()); },
+        [&] { load_at(first, kernel_.unit_); });
+    return result.get();
   }
 
   const LoopKernel& kernel_;

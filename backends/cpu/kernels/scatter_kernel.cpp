@@ -19,7 +19,7 @@ class ScatterKernel final : public KernelCode {
   ScatterKernel(const LoopForm& form, const CombineRowsNode& scatter, const Context& context)
       : KernelCode("scatter"),
         dtype_(structural(form.accesses[0].value->type()->dtype())),
-        lanes_(structural(context.lanes(dtype_))),
+        lanes_(structural(is_same(form.sizes[1], 1) ? 1 : context.lanes(dtype_))),
         wraps_(structural(scatter.wraps)),
         combine_(structural(scatter.combine)),
         result_(matrix(form.accesses[0].value)),

@@ -31,14 +31,14 @@ void with_width(int64_t width, Visit visit) {
   width == sizeof(float) ? visit(std::integral_constant<int64_t, sizeof(float)>()) : visit(width);
 }
 
-Tensor gather_kernel(const Tensor& source, const Tensors& indices, bool wraps) {
-  const Tensor result = Tensor::empty(source.dtype(), gather_shape(source, indices).sizes());
-  const int64_t count = result.numel();
+/// How far the indices displace each point of a space of these `sizes`, in elements of `source`.
+std::vector<int64_t> displacements(const Tensor& source, const Tensors& indices, const Dims& sizes, bool wraps) {
+  const int64_t count = numel(sizes);
   std::vector<int64_t> offsets(count);
   std::vector<int64_t> positions(count);
   int64_t dim = source.dim() - std::ssize(indices);
   for (const Tensor& index : indices) {
-    Cursor(index, index.geometry().broadcast_to(result.sizes())).read(positions.data(), count);
+    Cursor(index, index.geometry().broadcast_to(sizes)).read(positions.data(), count);
     const int64_t size = source.sizes()[dim];
     const int64_t stride = source.strides()[dim++];
     for (int64_t i = 0; i < count; ++i) {
@@ -47,17 +47,28 @@ Tensor gather_kernel(const Tensor& source, const Tensors& indices, bool wraps) {
       offsets[i] += (positions[i] < 0 ? positions[i] + size : positions[i]) * stride;
     }
   }
-  if (count == 0) return result;
+  return offsets;
+}
+
+Tensor gather_kernel(const Tensor& source, const Tensors& indices, bool wraps) {
+  const Tensor result = Tensor::empty(source.dtype(), gather_shape(source, indices).sizes());
+  if (result.numel() == 0) return result;
   // A line at a time, whose elements lie a fixed step apart before the indices displace them.
   Geometry lines = leading_part(source, indices.size()).broadcast_to(result.sizes());
   const int64_t length = lines.rank() == 0 ? Size(1) : std::exchange(lines.sizes.back(), 1);
   const int64_t step = lines.rank() == 0 ? Size() : lines.strides.back();
+  const bool moves_rows = step == 1 && std::ranges::all_of(indices, [](const Tensor& index) {
+                            return index.dim() == 0 || index.size(-1) == 1;
+                          });
+  const std::vector<int64_t> offsets = displacements(source, indices, moves_rows ? lines.sizes : result.sizes(), wraps);
   with_width(size_of(source.dtype()), [&](auto width) {
     std::byte* out = result.bytes();
     const int64_t* offset = offsets.data();
     for_each_element(source.view(lines), [&](const std::byte* start) {
-      for (int64_t i = 0; i < length; ++i, out += width)
-        std::memcpy(out, start + (((i * step) + *offset++) * width), width);
+      if (moves_rows) std::memcpy(out, start + (*offset++ * width), length * width);
+      for (int64_t i = 0; i < length && !moves_rows; ++i)
+        std::memcpy(out + (i * width), start + (((i * step) + *offset++) * width), width);
+      out += length * width;
     });
   });
   return result;

@@ -8,12 +8,17 @@ Tensor nonzero(const Tensor& self) {
   const Elements<const bool> flags(self);
   const int64_t count = std::ranges::count(flags, true);
   const Elements<int64_t> coordinates(Dims{self.dim(), count});
-  for (int64_t i = 0, found = 0; found < count; ++i) {
-    if (!flags[i]) continue;
-    for (int64_t dim = self.dim() - 1, rest = i; dim >= 0; rest /= self.sizes()[dim--]) {
-      coordinates[(dim * count) + found] = rest % self.sizes()[dim];
+  if (self.dim() > 0) {
+    // The last row first gets the flat positions, without a branch that would be hard to predict.
+    const std::span last = coordinates.last(count);
+    for (int64_t i = 0, found = 0; found < count; found += flags[i++] ? 1 : 0) last[found] = i;
+    for (int64_t dim = 0, block = self.numel(); count > 0 && dim + 1 < self.dim(); ++dim) {
+      block /= self.size(dim);
+      for (int64_t i = 0; i < count; ++i) {
+        coordinates[(dim * count) + i] = last[i] / block;
+        last[i] %= block;
+      }
     }
-    ++found;
   }
   return transpose(coordinates.tensor(), 0, 1);  // PyTorch's result is column-major too.
 }

@@ -1,5 +1,4 @@
 #include <cmath>
-#include <numeric>
 
 #include "runtime/ops/indexing/indexing.h"
 #include "runtime/ops/indexing/sorting.h"
@@ -85,15 +84,17 @@ using Triple = std::tuple<Tensor, Tensor, Tensor>;
 /// Gives the first row of each group, the group of each row, and the size of each group.
 Triple group_rows(const Tensor& matrix, bool consecutive) {
   const Elements<int64_t> keys = sort_keys(matrix);
-  const auto row = [&, width = matrix.size(1)](int64_t number) { return keys.subspan(number * width, width); };
-  const auto are_equal = [&](int64_t a, int64_t b) {
-    return std::ranges::equal(row(a), row(b)) &&
-           (is_integral(matrix.dtype()) || std::ranges::count(row(a), nan_key) == 0);
+  const int64_t width = matrix.size(1);
+  const auto row = [&](int64_t number) { return keys.subspan(number * width, width); };
+  const auto are_equal = [&, may_be_nan = !is_integral(matrix.dtype())](int64_t a, int64_t b) {
+    return std::ranges::equal(row(a), row(b),
+                              [&](int64_t x, int64_t y) { return x == y && !(may_be_nan && x == nan_key); });
   };
-  std::vector<int64_t> order(matrix.size(0));
-  std::iota(order.begin(), order.end(), 0);
-  if (!consecutive) {
-    std::ranges::sort(order, [&](int64_t a, int64_t b) {
+  const bool is_sorted = !consecutive && width > 0;
+  const Elements<int64_t> order(is_sorted ? call<"relight::order">(select(matrix, 1, 0), false) : iota(matrix.size(0)));
+  for (auto first = order.begin(); is_sorted && width > 1 && first != order.end();) {
+    const auto end = std::find_if(first, order.end(), [&](int64_t other) { return row(other)[0] != row(*first)[0]; });
+    std::sort(std::exchange(first, end), end, [&](int64_t a, int64_t b) {
       const auto [in_a, in_b] = std::ranges::mismatch(row(a), row(b));
       return in_a == row(a).end() ? a < b : *in_a < *in_b;
     });

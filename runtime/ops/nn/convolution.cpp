@@ -42,6 +42,36 @@ Tensor convolution_windows(const Tensor& input, const Tensor& weight, const Slid
   return windows;
 }
 
+Tensor convolve_as_product(const ConvolutionCall& convolution, bool has_channels_last) {
+  const auto& [is_widening, input, weight, sliding] = convolution;
+  const Dims sizes = convolution_shape(input, weight, sliding).sizes();
+  const int64_t groups = sliding.groups;
+
+  // From [batch, channels, pixels..., taps...] to [groups, batch * pixels, channels * taps], or taps * channels.
+  Tensor windows = unflatten(convolution_windows(input, weight, sliding), 1, {groups, weight.size(1)});
+  windows = movedim(movedim(windows, 2, has_channels_last ? -1 : sliding.rank() + 2), 1, 0);
+  Dims pixels = sizes;
+  pixels.erase(pixels.begin() + 1);
+  const Size depth = numel(Dims(weight.sizes().begin() + 1, weight.sizes().end()));
+  const Tensor filters = reshape(movedim(weight, 1, has_channels_last ? -1 : 1), {groups, sizes[1] / groups, depth});
+  const Tensor product = matmul(reshape(windows, {groups, numel(pixels), depth}), transpose(filters, 1, 2));
+  pixels.push_back(sizes[1]);
+  return movedim(view(packed(transpose(product, 0, 1)), pixels), -1, 1);
+}
+
+Tensor convolve_as_sum(const ConvolutionCall& convolution) {
+  const auto& [is_widening, input, weight, sliding] = convolution;
+  // Both become [batch, groups, filters of a group, channels of a group, pixels..., taps...].
+  const Tensor windows = unflatten(convolution_windows(input, weight, sliding), 1, {sliding.groups, 1, weight.size(1)});
+  Tensor filters = unflatten(weight, 0, {sliding.groups, weight.size(0) / sliding.groups});
+  Dims folded{3};
+  for (int64_t dim = 0; dim < sliding.rank(); ++dim) {
+    filters = unsqueeze(filters, 3);
+    folded.push_back(windows.dim() - sliding.rank() + dim);
+  }
+  return reshape(sum(windows * filters, folded), convolution_shape(input, weight, sliding).sizes());
+}
+
 namespace {
 
 ConvolutionCall convolution_call(Args args) {
@@ -53,24 +83,7 @@ IValue shape_rule(Args args) {
   return convolution_shape(input, weight, sliding);
 }
 
-/// Computes a convolution as a matrix product of the filters with the input's windows.
-IValue convolution_reference(Args args) {
-  const auto [is_widening, input, weight, sliding] = convolution_call(args);
-  const Dims sizes = convolution_shape(input, weight, sliding).sizes();
-  const int64_t rank = sliding.rank();
-  const int64_t groups = sliding.groups;
-  Tensor windows = convolution_windows(input, weight, sliding);
-
-  // From [batch, channels, pixels..., taps...] to [groups, batch * pixels, channels * taps].
-  windows = movedim(movedim(unflatten(windows, 1, {groups, weight.size(1)}), 2, rank + 2), 1, 0);
-  Dims pixels = sizes;
-  pixels.erase(pixels.begin() + 1);
-  const int64_t depth = numel(Dims(weight.sizes().begin() + 1, weight.sizes().end()));
-  const Tensor filters = reshape(weight, {groups, sizes[1] / groups, depth});
-  const Tensor product = matmul(reshape(windows, {groups, numel(pixels), depth}), transpose(filters, 1, 2));
-  pixels.push_back(sizes[1]);
-  return movedim(view(packed(transpose(product, 0, 1)), pixels), -1, 1);
-}
+IValue convolution_reference(Args args) { return convolve_as_product(convolution_call(args), false); }
 
 /// Both gradients are convolutions too: a transposed one, and one that runs over the batch instead of the channels.
 Tensor convolution_derivative(const Backward& backward) {

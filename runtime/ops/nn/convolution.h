@@ -51,5 +51,10 @@ Tensor convolve(const Tensor& input, const Tensor& weight, const Sliding& slidin
 Tensor convolution_shape(const Tensor& input, const Tensor& weight, const Sliding& sliding);
 /// The elements that each result is computed from, as `[batch, channels, pixels..., taps...]`.
 Tensor convolution_windows(const Tensor& input, const Tensor& weight, const Sliding& sliding);
+/// A plain convolution as a matrix product of the filters with a copy of the windows. In that copy, either the channels
+/// or the taps come last.
+Tensor convolve_as_product(const ConvolutionCall& convolution, bool has_channels_last);
+/// The same as a sum of pointwise products, which copies no windows.
+Tensor convolve_as_sum(const ConvolutionCall& convolution);
 
 }  // namespace relight

@@ -29,9 +29,11 @@ double scaled_erfc(double x) {
 /// `y` must lie in (0, 1]. Newton's method on the logarithm, which is concave, converges from above.
 double inverse_erfc(double y) {
   double x = std::sqrt(-std::log(y));
-  for (int round = 0; round < 8; ++round) {
+  const double target = std::log(y);
+  double step = infinity;
+  for (int round = 0; round < 8 && std::abs(step) > 1e-9; ++round) {  // Each step doubles the digits.
     const double scaled = scaled_erfc(x);
-    x += (std::log(scaled) - (x * x) - std::log(y)) * scaled / (2 * inv_sqrtpi);
+    x += step = (std::log(scaled) - (x * x) - target) * scaled / (2 * inv_sqrtpi);
   }
   return x;
 }
@@ -71,9 +73,10 @@ double digamma(double x) {
   if (is_pole(x)) return not_a_number;
   if (x < 0) return digamma(1 - x) - (pi / std::tan(pi * (x - std::trunc(x))));
   if (x < asymptotic) return digamma(x + 1) - (1 / x);
-  double total = std::log(x) - (0.5 / x);
-  for (int k = 1; k <= std::ssize(bernoulli); ++k) total -= bernoulli[k - 1] / (2 * k * std::pow(x, 2 * k));
-  return total;
+  const double inverse_square = 1 / (x * x);
+  double tail = 0;
+  for (int k = std::ssize(bernoulli); k >= 1; --k) tail = (tail + (bernoulli[k - 1] / (2 * k))) * inverse_square;
+  return std::log(x) - (0.5 / x) - tail;
 }
 
 /// Hurwitz's: the sum of `(q + k) ^ -s` over all natural `k`, with its tail by the Euler-Maclaurin formula.

@@ -43,6 +43,31 @@ def forward(self, x) -> Tensor:
                                    [](int batch, int length) { return Dims{batch, length, 32}; });
 }
 
+TEST(NewShapes, TakeAnotherAlgorithmWithoutACaptureAndKeepTheirBits) {
+  const std::string source = R"(
+def forward(self, x) -> Tensor:
+  y = torch.relu(torch.conv2d(x, self.w, self.b, [1, 1], [1, 1]))
+  return torch.add(torch.conv2d(y, self.w, None, [1, 1], [1, 1]), y))";
+  const Attributes weights{{"w", random_tensor({128, 128, 3, 3}, 1, DType::Float, 0.05)},
+                           {"b", random_tensor({128}, 2)}};
+  Session reference = make_session(source, weights, {.opt_level = 0});
+  for (const auto& [first_side, second_side] : {std::pair{2, 40}, {40, 2}}) {
+    Session session = make_session(source, weights);
+    const auto run = [&](int side) {
+      const Inputs inputs{{random_tensor({1, 128, side, side})}};
+      const Tensor result = session.forward(inputs).to_tensor();
+      EXPECT_TRUE(is_close(result, reference.forward(inputs).to_tensor(), 5e-4));
+      return result;
+    };
+    const Tensor first = run(first_side);
+    const CompileStatistics before = session.model()->statistics();
+    run(second_side);
+    EXPECT_GT(session.model()->statistics().kernels, before.kernels);
+    EXPECT_EQ(session.model()->statistics().captures, before.captures);
+    EXPECT_TRUE(is_close(run(first_side), first, 0));
+  }
+}
+
 TEST(NewShapes, CompileNothingForAConvolutionalNetwork) {
   expect_no_code_after_five_shapes(R"(
 def forward(self, x) -> Tensor:
