@@ -1,7 +1,5 @@
 #include "runtime/plan/plan_parts.h"
 
-#include <cstring>
-
 #include "runtime/devices.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/ops/functional.h"
@@ -12,14 +10,12 @@ namespace {
 /// Copies what an operator has returned to the dense tensor `place`.
 void store(const Tensor& place, const Tensor& result) {
   check(result.dtype() == place.dtype() && result.sizes() == place.sizes(), "the shape rule was wrong");
-  const bool is_ready = result.is_plain() && result.geometry().is_equivalent(place.geometry());
-  if (!place.is_on_host()) {
-    copy_span(place, is_ready ? result : copy_as(result, result.dtype(), place.strides()));
-  } else if (is_ready) {
-    std::memcpy(place.bytes(), result.bytes(), place.numel() * size_of(place.dtype()));
-  } else {
+  if (place.is_on_host()) {
     copy_(place, result);
+    return;
   }
+  const bool is_ready = result.is_plain() && result.geometry().is_equivalent(place.geometry());
+  copy_span(place, is_ready ? result : copy_as(result, result.dtype(), place.strides()));
 }
 
 }  // namespace

@@ -210,7 +210,7 @@ def call(oracle, model, steps, batch):
 @pytest.mark.parametrize("name", ROLLED)
 def test_one_capture_serves_all_counts(name):
     oracle, model, _ = engines(ROLLED[name])
-    call(oracle, model, 6, 3)
+    call(oracle, model, 6, 5)
     before = model.compile_statistics()
     for steps, batch in [(7, 3), (3, 5), (4, 2), (33, 17), (12, 3), (5, 6)]:
         call(oracle, model, steps, batch)

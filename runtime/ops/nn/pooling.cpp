@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "ir/sizes/extents.h"
 #include "runtime/autograd/backward.h"
@@ -120,19 +121,22 @@ struct Bins {
   Tensor lengths;    ///< A column.
 };
 
-Bins make_bins(int64_t size, int64_t count) {
-  bounded_product(size, count);
-  require_room<int64_t>(2 * count);
-  std::vector<int64_t> starts;
-  std::vector<int64_t> lengths;
-  for (int64_t bin = 0; bin < count; ++bin) {
-    starts.push_back(bin * size / count);
-    lengths.push_back(ceil_div((bin + 1) * size, count) - starts.back());
-  }
-  const Tensor taps = iota(count == 0 ? 1 : std::ranges::max(lengths));
-  const Tensor length = unsqueeze(index_tensor(lengths), 1);
-  return {unsqueeze(index_tensor(starts), 1) + call<"aten::minimum">(taps, length - 1), length};
+/// The bins start at all multiples of the common divisor, in parts of `1 / count` of an element.
+int64_t longest_bin(int64_t size, int64_t count) {
+  return count == 0 ? 1 : ceil_div(size + count - std::gcd(size, count), count);
 }
+
+Bins make_bins(Size size, int64_t count) {
+  bounded_product(size, count);
+  const Tensor edges = unsqueeze(iota(count), 1) * size;
+  const auto whole = [&](const Tensor& parts) { return call<"aten::floor_divide.Scalar">(parts, count); };
+  const Tensor starts = whole(edges);
+  const Tensor lengths = whole(edges + (size + count - 1)) - starts;
+  return {starts + call<"aten::minimum">(iota(computed<longest_bin>(size, count)), lengths - 1), lengths};
+}
+
+/// Whether the bins can be cut without `make_bins`, which is right in any case.
+bool are_even(Size size, int64_t count) { return count > 0 && assume_equal(size % count, 0); }
 
 Tensor average_bins(const Tensor& self, int64_t dim, int64_t count) {
   const auto [positions, lengths] = make_bins(self.size(dim), count);
@@ -152,7 +156,7 @@ Tensor adaptive_average_pool(const Tensor& self, const Dims& counts) {
   for (int64_t dim = -rank; dim < 0; ++dim) {
     const int64_t count = counts[dim + rank];
     check(count >= 0 && self.size(dim) > 0, "the input {} cannot be pooled to {}", self, counts);
-    if (count == 0 || self.size(dim) % count != 0) result = average_bins(result, dim, count);
+    if (!are_even(self.size(dim), count)) result = average_bins(result, dim, count);
   }
   for (const int64_t count : counts) {
     const Size length = count == 0 ? Size() : result.size(-rank) / count;
@@ -196,7 +200,7 @@ Tensor bin_elements(Tensor self, const Dims& counts) {
   for (const int64_t count : counts) {
     const Size size = self.size(-rank);
     check(count >= 0 && size > 0, "a dimension of size {} cannot be pooled to {}", size, count);
-    if (count == 0 || size % count != 0) self = index_select(self, -rank, view(make_bins(size, count).positions, {-1}));
+    if (!are_even(size, count)) self = index_select(self, -rank, view(make_bins(size, count).positions, {-1}));
     self = movedim(unflatten(self, -rank, {count, count == 0 ? Size(1) : self.size(-rank) / count}), -rank, -1);
   }
   return self;

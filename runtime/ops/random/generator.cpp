@@ -151,7 +151,7 @@ void fill_normal(Generator& generator, std::span<Real> values, bool in_blocks) {
   }
 }
 
-Tensor real_vector(int64_t count, DType dtype) {
+Tensor real_vector(Size count, DType dtype) {
   check(dtype == DType::Float || dtype == DType::Double, "cannot draw numbers of type {}", dtype);
   return Tensor::meta(dtype, Dims{count});
 }
@@ -164,7 +164,7 @@ Tensor draw_reals(int64_t count, DType dtype, Fill fill) {
   return result;
 }
 
-Tensor long_vector(int64_t count) { return Tensor::meta(DType::Long, Dims{count}); }
+Tensor long_vector(Size count) { return Tensor::meta(DType::Long, Dims{count}); }
 
 Tensor draw_integers(int64_t count, int64_t lowest, int64_t highest) {
   const Tensor result = Tensor::empty(DType::Long, Dims{count});

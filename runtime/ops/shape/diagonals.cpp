@@ -93,23 +93,43 @@ void define_triangle(Library& library, std::string_view name, bool is_upper) {
                     });
 }
 
-template <bool IsUpper>
-Tensor triangle_indices(int64_t rows, int64_t columns, int64_t boundary, OptionalDType dtype) {
+/// How many elements lie on the diagonal `boundary` or on the side of it that `is_upper` names.
+int64_t triangle_size(int64_t rows, int64_t columns, int64_t boundary, int64_t is_upper) {
   check(rows >= 0 && columns >= 0, "the sizes must not be negative, but are {} and {}", rows, columns);
-  std::vector<int64_t> pairs;
-  boundary = std::clamp<Size>(boundary, -bounded(rows), bounded(columns));
-  for (int64_t row = 0; row < rows; ++row) {
-    const int64_t first = IsUpper ? std::clamp<int64_t>(row + boundary, 0, columns) : 0;
-    const int64_t end = IsUpper ? columns : std::clamp<int64_t>(row + boundary + 1, 0, columns);
-    checkpoint();
-    require_room<int64_t>(std::ssize(pairs) + (2 * (end - first)));
-    for (int64_t column = first; column < end; ++column) pairs.insert(pairs.end(), {row, column});
-  }
-  const Tensor indices = transpose(view(index_tensor(pairs), {std::ssize(pairs) / 2, 2}), 0, 1);
-  return copy_as(indices, dtype.value_or(DType::Long), Geometry::contiguous(indices.sizes()).strides);
+  boundary = std::clamp<int64_t>(boundary, -bounded(rows), bounded(columns));
+  if (is_upper != 0) return triangle_size(columns, rows, -boundary, 0);
+  // The rows from `first` grow by one element each, and those from `full` on have all.
+  const int64_t first = std::clamp<int64_t>(-boundary, 0, rows);
+  const int64_t full = std::clamp<int64_t>(columns - boundary, first, rows);
+  return (bounded_product(full - first, first + full + (2 * boundary) + 1) / 2) + bounded_product(rows - full, columns);
 }
 
-Tensor eye(int64_t rows, int64_t columns, OptionalDType dtype) {
+Tensor triangle_shape(Size rows, Size columns, Size boundary, bool is_upper) {
+  return Tensor::meta(DType::Long, Dims{2, computed<triangle_size>(rows, columns, boundary, is_upper)});
+}
+
+Tensor triangle_positions(int64_t rows, int64_t columns, int64_t boundary, bool is_upper) {
+  const Tensor positions = Tensor::empty(DType::Long, triangle_shape(rows, columns, boundary, is_upper).sizes());
+  const int64_t count = positions.size(1);
+  auto* const numbers = positions.data<int64_t>();
+  boundary = std::clamp(boundary, -rows, columns);
+  for (int64_t row = is_upper ? 0 : std::max<int64_t>(-boundary, 0), done = 0; done < count; ++row) {
+    const int64_t first = is_upper ? std::clamp<int64_t>(row + boundary, 0, columns) : 0;
+    const int64_t end = is_upper ? columns : std::clamp<int64_t>(row + boundary + 1, 0, columns);
+    for (int64_t column = first; column < end; ++column, ++done) {
+      numbers[done] = row;
+      numbers[count + done] = column;
+    }
+  }
+  return positions;
+}
+
+template <bool IsUpper>
+Tensor triangle_indices(Size rows, Size columns, Size boundary, OptionalDType dtype) {
+  return cast(call<"relight::triangle_positions">(rows, columns, boundary, IsUpper), dtype.value_or(DType::Long));
+}
+
+Tensor eye(Size rows, Size columns, OptionalDType dtype) {
   return cast(diagonal_numbers(rows, columns) == 0, dtype.value_or(DType::Float));
 }
 
@@ -128,11 +148,13 @@ const Family family("diagonals", [](Library& library) {
     check(self.dim() == 2, "it needs a matrix, not {}", self);
     return call<"aten::sum">(diagonal(self, 0, 0, 1));
   });
-  library.composite(factory("eye(SymInt n"), [](int64_t side, OptionalDType dtype) { return eye(side, side, dtype); });
+  library.composite(factory("eye(SymInt n"), [](Size side, OptionalDType dtype) { return eye(side, side, dtype); });
   library.composite(factory("eye.m(SymInt n, SymInt m"), eye);
 
   define_triangle(library, "tril", false);
   define_triangle(library, "triu", true);
+  library.opaque("relight::triangle_positions(SymInt rows, SymInt columns, SymInt boundary, bool is_upper) -> Tensor",
+                 triangle_shape, triangle_positions);
   library.composite(factory("tril_indices(int row, int col, int offset=0"), triangle_indices<false>);
   library.composite(factory("triu_indices(int row, int col, int offset=0"), triangle_indices<true>);
 });

@@ -138,7 +138,7 @@ void define_window(Library& library, std::string_view name, Window window, std::
   size_t given = 1;
   const auto define = [&](std::string_view overload) {
     library.composite(factory(fmt::format("{}_window{}({}", name, overload, arguments)), [=](Args args) -> IValue {
-      const int64_t length = args[0].to_int();
+      const Size length = args[0].to_size();
       const DType dtype = unbox<OptionalDType>(args[given]).value_or(DType::Float);
       check(length >= 0 && is_floating(dtype), "there is no window of {} {} elements", length, dtype);
       if (length <= 1) return full(Dims{length}, 1, dtype);

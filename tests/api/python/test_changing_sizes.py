@@ -68,3 +68,28 @@ def test_the_profile_names_the_line_that_pins_a_size():
     assert pin["name"] == "aten::unbind"
     assert f"aten::unbind at {pin['source']}" in str(profile)
     assert pin["source"].rpartition(":")[2].isdigit()
+
+
+def adaptive_pool(x, count, reduce):
+    size = x.shape[-1]
+    return np.stack([reduce(x[..., i * size // count : -(-(i + 1) * size // count)], -1) for i in range(count)], -1)
+
+
+@pytest.mark.parametrize(
+    ("expression", "reference"),
+    [
+        ("torch.adaptive_avg_pool1d(x, [7])", lambda x: adaptive_pool(x, 7, np.mean)),
+        ("torch.adaptive_max_pool1d(x, [6])[0]", lambda x: adaptive_pool(x, 6, np.max)),
+        ("torch.eye(torch.size(x, 1))", lambda x: np.eye(x.shape[1], dtype=np.float32)),
+        ("torch.hann_window(torch.size(x, 1), False)", lambda x: np.hanning(x.shape[1]).astype(np.float32)),
+        ("torch.triu_indices(torch.size(x, 1), 30, 1)", lambda x: np.array(np.triu_indices(x.shape[1], 1, 30))),
+        ("torch.tril_indices(torch.size(x, 1), 30, -2)", lambda x: np.array(np.tril_indices(x.shape[1], -2, 30))),
+        ("torch.floor(torch.rand_like(x))", np.zeros_like),
+    ],
+)
+def test_a_new_length_needs_no_capture(expression, reference):
+    model = relight.load(archive(Module(f"def forward(self, x: Tensor) -> Tensor:\n  return {expression}")))
+    for length in [37, *range(20, 60)]:
+        x = floats(5, length)
+        assert_close(model(x), reference(x))
+    assert model.compile_statistics()["captures"] == 1
