@@ -64,7 +64,8 @@ std::vector<StepTime> time_steps(const std::function<void()>& action) {
   StepTimer timer;
   action();
   std::vector<StepTime> steps;
-  for (const auto& [step, time] : timer.times) steps.push_back({step->label, step->is_compiled, time.count()});
+  for (const auto& [step, time] : timer.times)
+    steps.push_back({step->label, step->is_compiled, time.count(), step->largest_share});
   return steps;
 }
 

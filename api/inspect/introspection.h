@@ -27,6 +27,7 @@ struct StepTime {
   std::string label;
   bool is_compiled;  ///< If this is false, the step went through the dispatcher.
   double seconds;
+  double largest_share;  ///< The part of its work that falls to the busiest thread.
 };
 
 /// Runs `action`, and returns the steps that plans ran on this thread meanwhile.

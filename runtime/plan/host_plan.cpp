@@ -32,8 +32,15 @@ int64_t HostPlan::bytes() const {
 
 const std::shared_ptr<const StepSummary>& HostPlan::summary_of(size_t step) const {
   std::call_once(are_summarized_, [&] {
-    for (const StepOutline& outline : template_->outlines_)
-      summaries_.push_back(std::make_shared<const StepSummary>(outline, *values_));
+    const int64_t threads = template_->workspace_.threads();
+    for (const StepOutline& outline : template_->outlines_) {
+      const Schedule& schedule = schedules_[summaries_.size()];
+      StepSummary summary(outline, *values_);
+      if (schedule.grain > 0)
+        summary.largest_share =
+            static_cast<double>(ceil_div(schedule.tasks, threads)) / static_cast<double>(schedule.tasks);
+      summaries_.push_back(std::make_shared<const StepSummary>(std::move(summary)));
+    }
   });
   return summaries_[step];
 }

@@ -52,6 +52,7 @@ struct StepSummary {
   std::vector<std::shared_ptr<const Scope>> origins;
   std::vector<TypePtr> inputs;
   Cost cost;
+  double largest_share = 1;  ///< The part of its work that falls to the busiest of the host's threads.
 };
 
 }  // namespace relight

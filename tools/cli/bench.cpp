@@ -86,7 +86,10 @@ void bench(const Settings& settings) {
               {"kernels", compiled.kernels}};
   for (const StepTime& step : settings.shows_steps ? warm.steps : std::vector<StepTime>()) {
     if (settings.as_json)
-      report["steps"].push_back({{"label", step.label}, {"compiled", step.is_compiled}, {"ms", 1e3 * step.seconds}});
+      report["steps"].push_back({{"label", step.label},
+                                 {"compiled", step.is_compiled},
+                                 {"ms", 1e3 * step.seconds},
+                                 {"largest_share", step.largest_share}});
     if (!settings.as_json)
       fmt::print("{:10.1f} us  {}{}\n", 1e6 * step.seconds, step.label, step.is_compiled ? "" : " (dispatcher)");
   }
