@@ -2,6 +2,11 @@
 
 import copy
 import io
+import os
+import random
+import re
+import subprocess
+import sys
 import textwrap
 from typing import Optional  # noqa: F401  (TorchScript resolves it.)
 
@@ -11,6 +16,7 @@ from torch import Tensor  # noqa: F401  (TorchScript resolves it.)
 from torch.utils._pytree import tree_leaves
 
 import relight
+from exported import Exported
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -229,6 +235,19 @@ def test_a_loop_whose_trips_differ_is_right(name):
         call(oracle, model, steps, batch)
 
 
+@pytest.mark.parametrize("name", ["stacked", "reversed_with_a_tuple", "fills_rows", "nested"])
+def test_an_export_takes_any_count(name, tmp_path):
+    oracle, _, archive = engines(ROLLED[name])
+    (tmp_path / "model.pt").write_bytes(archive)
+    options = ["--input={n=1..5000}x3x4", "--input=3x4", "--emit=so", "-o", tmp_path / "net"]
+    subprocess.run([sys.executable, "-m", "relight", "compile", tmp_path / "model.pt", *options], check=True)
+    with Exported(tmp_path / "net") as net:
+        for steps in [1, 2, 3, 18]:
+            x, h = torch.randn(steps, 3, 4), torch.randn(3, 4)
+            got = [torch.tensor(output) for output in net(x.numpy(), h.numpy())]
+            torch.testing.assert_close(got, tree_leaves(oracle(x, h)), rtol=1e-4, atol=1e-4)
+
+
 class Packed(torch.nn.Module):
     def __init__(self, layer):
         super().__init__()
@@ -253,3 +272,35 @@ def test_packed_sequences_of_new_lengths_need_no_capture(kind, options):
     assert model.compile_statistics()["captures"] == captures > 0
     for lengths in [[1], [5], [1, 1], [3, 0]]:
         compare(oracle, model, torch.randn(max(lengths), len(lengths), 4), torch.tensor(lengths))
+
+
+ITEMS = ["x[i]", "x[n - 1 - i]", "x[i : i + 1].sum(0)", "out[i]", "a", "b", "h", "x[0]", "a.t().t()", "total"]
+STATEMENTS = [
+    *["a = torch.tanh($ + $)", "b = $ * 0.5 + $", "a = $ @ self.w * 0.2", "b = ($.t() + 1).t()"] * 3,
+    *["a = $", "a, b = b, a", "a.add_($ * 0.1)", "total += $ * 0.1", "h.mul_(0.9)", "b[0] = 1.0"],
+    *["out[i] = $ * 1", "out[n - 1 - i] += $ * 1", "x[i].mul_(0.5)", "outs.append($)", "outs.append($ + 1)"],
+]
+STARTS = ["h", "h * 2", "x[0]", "torch.zeros_like(h)", "h[:1].expand_as(h).clone()"]
+ENDS = ["pass", "a.add_(1)", "h.neg_()", "x.neg_()", "b.zero_()", "total.add_(1)"]
+
+
+def random_loop(seed):
+    draw = random.Random(seed)
+    lines = [re.sub(r"\$", lambda _: draw.choice(ITEMS), draw.choice(STATEMENTS)) for _ in range(draw.randint(1, 4))]
+    return "\n".join(
+        [
+            f"\nn, a, b = x.size(0), {draw.choice(STARTS)}, {draw.choice(STARTS)}",
+            "out, total, outs = torch.ones_like(x), torch.zeros_like(h), [h + 1]",
+            "for i in range(n):",
+            *(f"  {line}" for line in lines),
+            draw.choice(ENDS),
+            f"return a, b, out, total, torch.{draw.choice(['stack', 'cat'])}(outs, {draw.choice([0, 1, -1])})",
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RELIGHT_RANDOM_LOOPS", "40"))))
+def test_random_loops_that_share_and_write_memory(seed):
+    oracle, model, _ = engines(random_loop(seed))
+    for steps, batch in [(5, 4), (2, 6), (1, 4)]:
+        call(oracle, model, steps, batch)
