@@ -58,6 +58,46 @@ Val lane_pointers(DType dtype, Val pointer, Extent stride, int lanes) {
   return stride.is(1) || lanes == 1 ? pointer : offset(pointer, iota(Element::I64, lanes) * stride, size_of(dtype));
 }
 
+/// Every second lane of `a` followed by `b`. In the lanes that come from `b`, it skips one more if `overlaps`.
+Val every_second(Val a, Val b, int count, int first, bool overlaps = false) {
+  std::vector<int> lanes;
+  for (int i = first; std::ssize(lanes) < count; i += 2) lanes.push_back(overlaps && i >= a.lanes() ? i + 1 : i);
+  return pick_lanes(a, b, lanes);
+}
+
+Mask for_both_parts(const Mask& mask) { return mask ? Mask(interleaved(*mask, *mask)) : mask; }
+
+Val load_complex(DType dtype, Val pointer, Extent stride, int lanes, const Mask& mask) {
+  const Element part = register_type(dtype);
+  if (stride.is(1)) return load({part, 2 * lanes}, pointer, for_both_parts(mask));
+  const Val pointers = stride.is(0) ? pointer : lane_pointers(dtype, pointer, stride, lanes);
+  const Shape shape(part, pointers.lanes());
+  const Val real = load(shape, pointers, mask);
+  return interleaved(real, load(shape, offset(pointers, 1, shape.element_bytes()), mask));
+}
+
+void store_complex(DType dtype, Val numbers, Val pointer, Extent stride, int lanes, const Mask& mask) {
+  if (stride.is(0)) {
+    store(pick_lanes(numbers, numbers, std::array{0, 1}), pointer);
+    return;
+  }
+  const Val real = broadcast(part_of(numbers, 0), lanes);
+  const Val imaginary = broadcast(part_of(numbers, 1), lanes);
+  if (stride.is(1)) {
+    store(interleaved(real, imaginary), pointer, for_both_parts(mask));
+    return;
+  }
+  const Val pointers = lane_pointers(dtype, pointer, stride, lanes);
+  store(real, pointers, mask);
+  store(imaginary, offset(pointers, 1, real.shape().element_bytes()), mask);
+}
+
+/// Whether `node` joins two parts or takes one, as `split_complex` has it.
+bool moves_parts(const ExprGraph& graph, const ExprNode& node) {
+  if (node.op != ExprOp::Call && node.op != ExprOp::Cast) return false;
+  return is_complex(node.dtype) || is_complex(graph.nodes[node.operands[0]].dtype);
+}
+
 Val emit_unary(ExprOp op, Val a) {
   switch (op) {
     case ExprOp::Neg: return -a;
@@ -109,7 +149,7 @@ Val emit_binary(const ExprNode& node, Val a, Val b, bool is_nan_possible) {
     case ExprOp::Less: return a < b;
     case ExprOp::LessEqual: return a <= b;
     case ExprOp::Pow: return precise(Precise::Pow, a, b);
-    case ExprOp::Atan2: return precise(Precise::Atan2, a, b);
+    case ExprOp::Atan2: return atan2(a, b);
     default: return intrinsic(Intrinsic::CopySign, a, b);
   }
 }
@@ -131,7 +171,7 @@ bool is_defined_for(ExprOp op, DType operand) {
 }  // namespace
 
 Element register_type(DType dtype) {
-  switch (compute_type(dtype)) {
+  switch (compute_type(real_type(dtype))) {
     case DType::Bool: return Element::Bit;
     case DType::Long: return Element::I64;
     case DType::Float: return Element::F32;
@@ -139,20 +179,44 @@ Element register_type(DType dtype) {
   }
 }
 
+Val interleaved(Val real, Val imaginary) {
+  const int count = std::max(real.lanes(), imaginary.lanes());
+  const int width = std::max(count, 2);  // Only vectors can be shuffled.
+  std::vector<int> lanes;
+  for (int i = 0; i < count; ++i) lanes.insert(lanes.end(), {i, width + i});
+  const Val first = broadcast(real, width);
+  return pick_lanes(first, broadcast(imaginary, width), lanes);
+}
+
+Val part_of(Val numbers, int part) {
+  return numbers.lanes() == 2 ? lane(numbers, part) : every_second(numbers, numbers, numbers.lanes() / 2, part);
+}
+
 bool can_emit_formula(const JitNode& call) {
+  const Operator& op = *operator_of(call);
+  if (!op.formula) return op.reduction == ReductionKind::Sum || !is_complex(call.output()->type()->dtype());
   ExprGraph graph;
-  if (const auto& formula = operator_of(call)->formula) formula->build(graph, formula_arguments(call));
-  return std::ranges::all_of(
-      graph.nodes, [](const ExprNode& node) { return !is_complex(node.dtype) && is_defined_for(node.op, node.dtype); });
+  const auto input = [&](size_t i) { return graph.input(0, call.input(i)->type()->dtype()); };
+  return build_formula(call, graph, input) && std::ranges::all_of(graph.nodes, [&](const ExprNode& node) {
+           return moves_parts(graph, node) || is_defined_for(node.op, node.dtype);
+         });
 }
 
 Val load_elements(DType dtype, Val pointer, Extent stride, int lanes, const Mask& mask) {
+  if (is_complex(dtype)) return load_complex(dtype, pointer, stride, lanes, mask);
+  if (stride.is(2) && !mask) {  // Two vectors that share an element reach no further than the last one that is wanted.
+    const Shape shape(memory_type(dtype), lanes);
+    const Val low = load(shape, pointer);
+    return widen(every_second(low, load(shape, offset(pointer, lanes - 1, size_of(dtype))), lanes, 0, true), dtype);
+  }
   if (stride.is(0)) return widen(load({memory_type(dtype), pointer.lanes()}, pointer, mask), dtype);
   return widen(load({memory_type(dtype), lanes}, lane_pointers(dtype, pointer, stride, lanes), mask), dtype);
 }
 
 void store_elements(DType dtype, Val value, Val pointer, Extent stride, int lanes, const Mask& mask) {
-  if (stride.is(0)) {
+  if (is_complex(dtype)) {
+    store_complex(dtype, value, pointer, stride, lanes, mask);
+  } else if (stride.is(0)) {
     store(narrow(lane(value, 0), dtype), pointer);
   } else {
     store(broadcast(narrow(value, dtype), lanes), lane_pointers(dtype, pointer, stride, lanes), mask);
@@ -220,7 +284,8 @@ int64_t ElementCode::cost() const {
   constexpr int64_t function_cycles = 10;
   int64_t cycles = 1;
   for (const ExprNode& node : form_.exprs.nodes) {
-    if (node.op != ExprOp::Constant) cycles += node.op >= ExprOp::Sqrt || node.op == ExprOp::Pow ? function_cycles : 1;
+    if (node.op != ExprOp::Constant && !moves_parts(form_.exprs, node))
+      cycles += node.op >= ExprOp::Sqrt || node.op == ExprOp::Pow ? function_cycles : 1;
   }
   return cycles;
 }
@@ -303,6 +368,10 @@ Val ElementEmitter::emit_node(int32_t node) {
   }
   std::vector<Val> operands;
   for (const int32_t operand : operands_of(node)) operands.push_back(value(operand));
+  if (moves_parts(code_.form_.exprs, expr)) {
+    if (is_complex(expr.dtype)) return interleaved(operands[0], operands[1]);
+    return part_of(operands[0], expr.op == ExprOp::Cast ? 0 : 1);
+  }
   if (divides_integers(expr)) fault_if(equal(operands[1], 0));
   return emit_operation(expr, operands, operands.size() < 2 || code_.may_be_nan_[expr.operands[1]]);
 }

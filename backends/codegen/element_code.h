@@ -8,11 +8,14 @@
 
 namespace relight {
 
-/// How values of `dtype` are held in registers: as its compute type.
+/// How values of `dtype` are held in registers: as its compute type. A complex number takes two lanes, as in memory.
 emit::Element register_type(DType dtype);
+/// Complex numbers in that form, and the real parts of such for 0 or the imaginary ones for 1.
+emit::Val interleaved(emit::Val real, emit::Val imaginary);
+emit::Val part_of(emit::Val numbers, int part);
 
-/// Whether generated code can compute the formula, if any, of a call in a captured graph: it has no complex numbers,
-/// and calls no `ScalarFunction`.
+/// Whether generated code can compute the formula, if any, of a call in a captured graph: it calls no `ScalarFunction`,
+/// and what it does with complex numbers has a form in parts.
 bool can_emit_formula(const JitNode& call);
 
 /// Reads `lanes` elements that lie `stride` apart, as their compute type. With a stride of 0, the result is a scalar.

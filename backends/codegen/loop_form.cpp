@@ -7,6 +7,7 @@
 #include "runtime/keys/captured_graph.h"
 #include "runtime/ops/indexing/index_primitives.h"
 #include "runtime/ops/linalg/matmul.h"
+#include "runtime/ops/pointwise/complex_parts.h"
 #include "runtime/plan/fused_kernel.h"
 
 namespace relight {
@@ -38,14 +39,13 @@ class Translator {
     const Operator& op = *operator_of(node);
     switch (op.kind) {
       case OperatorKind::Pointwise:
-        return op.formula->build(form_.exprs, formula_arguments(node),
-                                 [&](size_t input) { return translate(*node.input(input)); });
+        return build_formula(node, form_.exprs, [&](size_t input) { return translate(*node.input(input)); }).value();
       case OperatorKind::Reduction: {
         form_.reduced = reduced_dims(node);
-        const Expr operand = cast(translate(*node.input()), compute_type(dtype));
-        return cast(
-            add({.kind = Source::Kind::Reduce, .operands = {operand.id()}, .reduction = op.reduction}, operand.dtype()),
-            dtype);
+        const Expr operand = translate(*node.input());
+        if (!is_complex(dtype)) return fold(operand, op.reduction);
+        const auto [real, imaginary] = parts_of(operand);
+        return joined({fold(real, op.reduction), fold(imaginary, op.reduction)});
       }
       case OperatorKind::Gather: return add(gather(node), dtype);
       default:
@@ -53,6 +53,12 @@ class Translator {
         form_.contraction = &node;
         return add({.kind = Source::Kind::Contraction}, dtype);
     }
+  }
+
+  Expr fold(Expr element, ReductionKind kind) {
+    const Expr wide = cast(element, compute_type(element.dtype()));
+    return cast(add({.kind = Source::Kind::Reduce, .operands = {wide.id()}, .reduction = kind}, wide.dtype()),
+                element.dtype());
   }
 
   /// The space gains the depth as its last dimension.
@@ -106,6 +112,18 @@ class Translator {
 
 }  // namespace
 
+std::optional<Expr> build_formula(const JitNode& call, ExprGraph& graph, const std::function<Expr(size_t)>& load) {
+  const Formula& formula = *operator_of(call)->formula;
+  const std::vector<IValue> args = formula_arguments(call);
+  const auto holds_complex = [](const IValue& argument) {
+    return argument.is_tensor() ? is_complex(argument.to_tensor().dtype()) : argument.is(IValue::Kind::Complex);
+  };
+  if (!is_complex(call.output()->type()->dtype()) && std::ranges::none_of(args, holds_complex))
+    return formula.build(graph, args, load);
+  ExprGraph whole;
+  return split_complex(formula.build(whole, args), graph, load);
+}
+
 Tensor constant_tensor(Value* value) {
   const Placement placement = placement_of(value);
   const IValue* constant = constant_of(placement.base);
@@ -129,6 +147,10 @@ LoopForm::LoopForm(const JitNode& kernel, Product product)
   if (product == Product::Whole) return;
   sizes.push_back(contraction_of(kernel)->input()->type()->geometry().sizes.back());
   for (Access& access : accesses) access.strides.resize(sizes.size());
+}
+
+DType LoopForm::element_type(size_t access) const {
+  return (access == 0 ? kernel->g(attr::body)->outputs()[0] : accesses[access].value)->type()->dtype();
 }
 
 bool LoopForm::spans_reduction(const Access& access) const {

@@ -46,6 +46,8 @@ struct LoopForm {
     return View::of({*contraction, kernel}).value();
   }
 
+  /// The type of the elements that the strides of an access count. A real output may be stored as complex numbers.
+  DType element_type(size_t access) const;
   /// Whether `access` moves along every reduced dimension. Ask before the dimensions are rearranged.
   bool spans_reduction(const Access& access) const;
   /// Puts the reduced dimensions last, sorts both kinds to run through memory in order, and merges what it can.
@@ -71,6 +73,10 @@ struct LoopForm {
   const JitNode* kernel;
   const JitNode* contraction = nullptr;  ///< It lies in the kernel's body.
 };
+
+/// Adds the formula of `call`, a node of a captured graph, to `graph`. Complex numbers take the form of
+/// `split_complex`, and it returns nothing if they cannot. `load(i)` gives the element of input `i`.
+std::optional<Expr> build_formula(const JitNode& call, ExprGraph& graph, const std::function<Expr(size_t)>& load);
 
 /// The tensor that `value` is, if that is a constant or a view of one; else an undefined tensor.
 Tensor constant_tensor(Value* value);

@@ -19,6 +19,18 @@ Tensor lower_as_floats(const Operator& contraction, Args args) {
   return cast(contraction.call(widened).to_tensor(), args[0].to_tensor().dtype());
 }
 
+Tensor lower_complex_product(const MatmulCall& product) {
+  const auto& [primitive, left, right] = product;
+  const auto turned = [](const Tensor& matrices) { return transpose(matrices, -1, -2); };
+  if (left.has_data() && !right.has_data())
+    return packed(turned(lower_complex_product({primitive, turned(right), turned(left)})));
+  const Size rows = left.size(-2);
+  const Tensor parts = cat({call<"aten::real">(left), call<"aten::imag">(left)}, -2);
+  const Tensors by_real = split(matmul(parts, call<"aten::real">(right)), {rows, rows}, -2);
+  const Tensors by_imaginary = split(matmul(parts, call<"aten::imag">(right)), {rows, rows}, -2);
+  return call<"aten::complex">(by_real[0] - by_imaginary[1], by_imaginary[0] + by_real[1]);
+}
+
 IValue lower_transposed(const Operator& op, Args args, Workspace& workspace) {
   const TransposedConvolutionCall convolution = *TransposedConvolutionCall::of({op, args});
   const std::optional<Tensor> result =

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/ops/linalg/matmul.h"
 #include "runtime/ops/nn/convolution.h"
 #include "runtime/plan/workspace.h"
 
@@ -11,6 +12,9 @@ WeightCache cache_in(Workspace& workspace);
 
 /// A contraction of half-precision tensors, as one of floats.
 Tensor lower_as_floats(const Operator& contraction, Args args);
+
+/// A product of complex matrices as two of real ones. A constant operand is read where it lies.
+Tensor lower_complex_product(const MatmulCall& product);
 
 /// `relight::transposed_convolution` as ordinary ones. `workspace` keeps the filters that this needs.
 IValue lower_transposed(const Operator& op, Args args, Workspace& workspace);

@@ -93,6 +93,25 @@ Val sin(Val x) { return shifted_sine(x, 0, Precise::Sin); }
 
 Val cos(Val x) { return shifted_sine(x, 1, Precise::Cos); }
 
+Val atan2(Val y, Val x) {
+  if (is_double(x)) return precise(Precise::Atan2, y, x);
+  const Val run = intrinsic(Intrinsic::Abs, x);
+  const Val rise = intrinsic(Intrinsic::Abs, y);
+  const Val is_steep = run < rise;
+  const Val smaller = select(is_steep, run, rise);
+  const Val quotient = smaller / select(is_steep, rise, run);
+  const Val on_diagonal = convert(run > 0.0, Element::F32);  // Two zeros or two infinities have no quotient.
+  const Val slope = select(equal(run, rise), on_diagonal, quotient);
+  // A minimax fit of (atan(t) - t) / t^3 up to 1, which leaves a relative error of 2e-08.
+  const Val u = slope * slope;
+  const Val series = polynomial(u, {0.00292068779, -0.0163679116, 0.0432118364, -0.0755221241, 0.106660039,
+                                    -0.142110551, 0.199937728, -0.333331527});
+  const Val in_octant = multiply_add(slope * u, series, slope);
+  const Val in_quadrant = select(is_steep, (std::numbers::pi / 2) - in_octant, in_octant);
+  const Val mirrored = std::numbers::pi - in_quadrant;
+  return intrinsic(Intrinsic::CopySign, select(bit_cast(x, Element::I32) < 0, mirrored, in_quadrant), y);
+}
+
 Val exp(Val x) {
   if (is_double(x)) return precise(Precise::Exp, x);
   const Val vanishes = x < -104.0;  // Kept out of the arithmetic, where underflow is slow on some machines.

@@ -18,5 +18,6 @@ Val tanh(Val x);
 Val erf(Val x);
 Val sin(Val x);
 Val cos(Val x);
+Val atan2(Val y, Val x);
 
 }  // namespace relight::emit

@@ -4,6 +4,8 @@
 
 #include "backends/codegen/element_code.h"
 #include "backends/codegen/lowerings.h"
+#include "backends/cpu/fourier/fourier_kernel.h"
+#include "backends/cpu/fourier/lower_fourier.h"
 #include "backends/cpu/kernels/contractions.h"
 #include "backends/cpu/kernels/convolution.h"
 #include "backends/cpu/kernels/loop_kernel.h"
@@ -74,6 +76,7 @@ std::unique_ptr<KernelCode> make_kernel(const JitNode& node, const cpu::Context&
   if (!form.contraction) return cpu::make_loop_kernel(std::move(form), context);
   if (is_matmul(*form.contraction)) return cpu::make_matmul_kernel(std::move(form), context);
   if (is_convolution(*form.contraction)) return cpu::make_convolution_kernel(std::move(form), context);
+  if (FourierNode::of(*form.contraction)) return cpu::make_fourier_kernel(std::move(form), context);
   if (primitive_of(*form.contraction) == Primitive::CombineRows) return cpu::make_scatter_kernel(form, context);
   return cpu::make_attention_kernel(std::move(form), context);
 }
@@ -85,10 +88,14 @@ CpuTarget::CpuTarget(const Machine& machine, Workspace& workspace, CodeCache cac
 
 std::optional<IValue> CpuTarget::lower(const Operator& contraction, Args args) const {
   if (contraction.kind == OperatorKind::Scatter) return lower_scatter(contraction, args);
+  if (const auto transform = FourierCall::of({contraction, args}))
+    return cpu::lower_fourier(*transform, {machine_, workspace_});
   if (cpu::is_widening(contraction)) return cpu::lower_widening(contraction, args, {machine_, workspace_});
   if (std::optional<IValue> lowered = cpu::lower_bfloat16(contraction, args, {machine_, workspace_})) return lowered;
   const DType dtype = args[0].to_tensor().dtype();
   if (is_floating(dtype) && !has_tiles(dtype)) return lower_as_floats(contraction, args);
+  if (is_complex(dtype) && contraction.is(Primitive::Matmul))
+    return lower_complex_product(*MatmulCall::of({contraction, args}));
   if (!suit_tiles(args)) return contraction.body ? std::optional(contraction.body(args)) : std::nullopt;
   switch (contraction.traits.primitive) {
     case Primitive::Matmul: return lower_product(*MatmulCall::of({contraction, args}));
@@ -99,9 +106,7 @@ std::optional<IValue> CpuTarget::lower(const Operator& contraction, Args args) c
 }
 
 bool CpuTarget::can_compile(const JitNode& node) const {
-  const auto is_supported = [&](DType dtype) {
-    return !is_complex(dtype) && (dtype != DType::Half || machine_.converts_halves);
-  };
+  const auto is_supported = [&](DType dtype) { return dtype != DType::Half || machine_.converts_halves; };
   if (!is_supported(node.output()->type()->dtype())) return false;
   const Operator* op = operator_of(node);
   if (!op) return true;  // An overwrite.
@@ -110,6 +115,7 @@ bool CpuTarget::can_compile(const JitNode& node) const {
   };
   if (!std::ranges::all_of(tensor_inputs(node), suits)) return false;
   if (op->kind != OperatorKind::Scatter && op->kind != OperatorKind::Contraction) return can_emit_formula(node);
+  if (const auto transform = FourierNode::of(node)) return transform->roots != nullptr;
 
   const bool is_tiled = has_tiles(node.input()->type()->dtype());
   if (const auto convolution = ConvolutionNode::of(node))
@@ -122,6 +128,8 @@ bool CpuTarget::can_compile(const JitNode& node) const {
 std::optional<Dims> CpuTarget::required_order(const JitNode& contraction, size_t input,
                                               const Geometry& geometry) const {
   if (primitive_of(contraction) == Primitive::CombineRows) return std::nullopt;
+  if (FourierNode::of(contraction))
+    return cpu::suits_fourier_kernel(geometry) ? std::nullopt : std::optional(identity_order(geometry.rank()));
   const int64_t last = geometry.rank() - 1;
   if (const auto convolution = ConvolutionNode::of(contraction)) {
     const bool is_fine = input > 0 || reads_image(*convolution, geometry);

@@ -7,6 +7,7 @@
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/keys/captured_graph.h"
 #include "runtime/ops/indexing/index_primitives.h"
+#include "runtime/ops/linalg/fourier.h"
 #include "runtime/ops/nn/attention.h"
 #include "runtime/ops/recurrence.h"
 
@@ -210,6 +211,7 @@ class LayoutChooser {
       const std::optional<Dims> order = target_.required_order(node, i, geometry_of(node.input(i)));
       if (order) node.replace_input(i, reordered(node, node.input(i), *order));
     }
+    if (const auto transform = FourierNode::of(node)) lay_out(*node.output(), geometry_of(transform->input));
     // Heads that were split from one matrix are about to be joined again.
     const std::optional<AttentionNode> attention = AttentionNode::of(node);
     lay_out(*node.output(), Geometry(geometry_of(attention ? attention->query : node.output())));

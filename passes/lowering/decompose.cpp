@@ -5,6 +5,7 @@
 #include "passes/lowering/keep_checks.h"
 #include "runtime/keys/captured_graph.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/pointwise/marked_views.h"
 #include "runtime/plan/fused_kernel.h"
 #include "runtime/plan/recurrence_node.h"
 
@@ -23,7 +24,8 @@ class Replay {
     if (const Operator* op = operator_of(node)) {
       const IValue results = op->call(captured_arguments(node, [&](const Value& input) { return tensor_for(input); }));
       for_each_result(node, results, [&](const Value& output, const Tensor& result) {
-        define(output, functionalizer_.newest(result));
+        const Tensor plain = resolve(resolve(result, DispatchKey::Conjugate), DispatchKey::Negative);
+        define(output, capture_.as_value(functionalizer_.newest(plain)));
       });
     } else if (node.is_a(prim::view)) {
       tensors_[node.output()->id()] = apply_view(node, tensor_for(*node.input()));

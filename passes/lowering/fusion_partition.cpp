@@ -9,6 +9,7 @@
 #include "passes/lowering/keep_checks.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/ops/indexing/index_primitives.h"
+#include "runtime/ops/pointwise/complex.h"
 
 namespace relight {
 namespace {
@@ -19,7 +20,7 @@ constexpr size_t most_accesses = 96;
 
 using Dataflow = boost::adjacency_list<boost::vecS, boost::vecS, boost::bidirectionalS>;
 
-enum class Role : uint8_t { Unfused, Pointwise, Reduction, Gather, Overwrite, Contraction };
+enum class Role : uint8_t { Unfused, Pointwise, Reduction, Gather, Overwrite, Pairing, Contraction };
 
 Role role_of(const JitNode& node, const Target& target) {
   const Operator* op = operator_of(node);
@@ -28,6 +29,7 @@ Role role_of(const JitNode& node, const Target& target) {
   if (op && op->kind == OperatorKind::Reduction) role = Role::Reduction;
   if (op && op->kind == OperatorKind::Gather) role = Role::Gather;
   if (op && (op->kind == OperatorKind::Contraction || op->kind == OperatorKind::Scatter)) role = Role::Contraction;
+  if (PairingNode::of(node)) role = Role::Pairing;
   return role != Role::Unfused && target.can_compile(node) ? role : Role::Unfused;
 }
 
@@ -163,6 +165,10 @@ class Partitioner {
     if (vertex.role == Role::Overwrite) {
       FusionGroup& group = start_overwrite(node);
       if (Vertex* producer = producer_of(node.input(1))) producer->demands.push_back({&group, 0});
+    } else if (vertex.role == Role::Pairing) {
+      const PairingNode pairing = PairingNode::of(node).value();
+      FusionGroup& group = start_group(node, pairing.result, placement_of(pairing.numbers));
+      if (Vertex* producer = producer_of(pairing.numbers)) producer->demands.push_back({&group, 0});
     } else if (vertex.role != Role::Unfused && vertex.role != Role::Contraction &&
                !(is_worth_joining(vertex) && join(vertex, vertex.demands))) {
       FusionGroup& group = start_group(node, result_of(node), {node.output(), result_of(node)});

@@ -7,6 +7,7 @@
 #include "ir/support/limits.h"
 #include "runtime/keys/autograd/tape.h"
 #include "runtime/keys/functionalize.h"
+#include "runtime/ops/pointwise/marked_views.h"
 
 namespace relight {
 namespace {
@@ -173,7 +174,8 @@ class RegionCapture {
     const Storage* storage = tensor.storage().get();
     if (storage->is_frozen) return {StepKind::Constant, tensor};
     note_history(tensor);
-    const Tensor model = Tensor::meta(tensor.dtype(), tensor.geometry()).with_quantizer(tensor.quantizer());
+    const Tensor model =
+        with_marks_of(tensor, Tensor::meta(tensor.dtype(), tensor.geometry())).with_quantizer(tensor.quantizer());
     model.set_requires_grad(tensor.requires_grad());
     if (const auto input = input_of_storage_.find(storage); input != input_of_storage_.end()) {
       if (references_[input->second].to_tensor().dtype() != tensor.dtype()) throw NeedsData(viewed_as_another_type);

@@ -4,6 +4,7 @@
 
 #include "runtime/devices.h"
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/ops/pointwise/marked_views.h"
 
 namespace relight {
 namespace {
@@ -18,6 +19,7 @@ void fill(Dict& dict, const std::vector<IValue>& parts) {
 /// `view`, with what `model` has beside its elements.
 Tensor marked_like(const Tensor& model, Tensor view) {
   if (model.is_quantized() || view.is_quantized()) view = view.with_quantizer(model.quantizer());
+  view = with_marks_of(model, std::move(view));
   if (model.lineage() != 0) view.start_lineage();
   view.set_requires_grad(model.requires_grad());
   return view;

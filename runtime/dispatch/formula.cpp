@@ -52,6 +52,12 @@ DType precision_of(const IValue& operand, const Conversion& conversion, DType co
   return conversion.keeps_precision && is_single && is_half_precision(common) ? DType::Float : common;
 }
 
+/// A complex constant cannot be variable, so such a number is converted by the formula.
+Expr number_in(ExprGraph& graph, const Scalar& number, DType dtype) {
+  if (!number.is_variable() || !is_complex(dtype)) return graph.constant(number, dtype);
+  return graph.add({ExprOp::Cast, dtype, {graph.constant(number, real_type(dtype)).id(), -1, -1}});
+}
+
 }  // namespace
 
 DType result_type(Args operands) {
@@ -141,7 +147,7 @@ Expr Formula::build(ExprGraph& graph, Args args, const std::function<Expr(size_t
       const DType precision = precision_of(argument, *conversion, common);
       if (conversion->is_checked && !argument.is_tensor()) check_range(argument.to_scalar(), precision);
       const Expr element =
-          argument.is_tensor() ? cast(load(i), precision) : graph.constant(argument.to_scalar(), precision);
+          argument.is_tensor() ? cast(load(i), precision) : number_in(graph, argument.to_scalar(), precision);
       operands[i] = {cast(element, wide), precision};
     } else if (argument.is_tensor()) {
       operands[i] = {load(i), argument.to_tensor().dtype()};

@@ -8,6 +8,7 @@
 #include "runtime/fallback/evaluate_number.h"
 #include "runtime/keys/captured_graph.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/pointwise/complex.h"
 
 namespace relight {
 namespace {
@@ -117,8 +118,19 @@ Value* Capture::value_of(const Tensor& tensor) {
   return view;
 }
 
+Tensor Capture::as_value(const Tensor& tensor) {
+  const auto root = roots_.find(tensor.storage().get());
+  if (root == roots_.end() || root->second.value->type()->dtype() == tensor.dtype()) return tensor;
+  if (tensor.has_data() && !tensor.is_variable()) return tensor;
+  const Type& type = *root->second.value->type();
+  const LocalKeys recorded({DispatchKey::Capture});
+  Tensor elements = compute_view(tensor, {tensor.storage(), type.dtype(), type.geometry()});
+  if (!elements.defined()) throw NeedsData(viewed_as_another_type);
+  return elements;
+}
+
 Value* Capture::value_of(const IValue& argument) {
-  if (argument.is_tensor()) return value_of(argument.to_tensor());
+  if (argument.is_tensor()) return value_of(as_value(argument.to_tensor()));
   if (!argument.is(IValue::Kind::List)) return constant(argument);
   const List& list = argument.to_list();
   if (!list.element_type->may_contain(TypeKind::Tensor)) return constant(argument);
@@ -169,7 +181,7 @@ Tensor Capture::overwrite(const Tensor& base, const Tensor& part, const Geometry
     copy_(result.view(window), part);
     return result;
   }
-  JitNode& node = add_node(prim::overwrite, {value_of(base), value_of(part)});
+  JitNode& node = add_node(prim::overwrite, {value_of(base), value_of(as_value(part))});
   node.sizes_(attr::strides, window.strides)->size_(attr::offset, window.offset);
   const Tensor result = bind(node.add_output(IValue(base).type()));
   return is_known_or_postponed(as_args(operands[0])) ? postpone(result, std::span(operands).last(1)).to_tensor()

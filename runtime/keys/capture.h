@@ -34,6 +34,9 @@ class Capture {
   Tensor bind(Value* value);
   /// Emits a constant or a view if needed.
   Value* value_of(const Tensor& tensor);
+  /// `tensor` itself, unless it views complex numbers as real ones or the reverse. Then it records the calls that
+  /// compute the same elements, with any strides.
+  Tensor as_value(const Tensor& tensor);
   /// A dense tensor over all of `storage`, with the type and sizes that it was made with where those are known.
   Tensor whole(const std::shared_ptr<Storage>& storage, DType dtype) const;
   /// A copy of the dense tensor `base`, with `part` in `window`.

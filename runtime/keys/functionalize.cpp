@@ -119,8 +119,13 @@ void Functionalizer::write(const Tensor& target, const Tensor& source) {
                                  part.geometry().is_equivalent(target.geometry()) && !part.storage()->is_frozen;
     if (!serves_as_it_is) part = copy_as(part, target.dtype(), target.strides());
   } else {
-    const Tensor base = capture_.whole(newest(target).storage(), target.dtype());
-    if (base.dtype() != target.dtype()) throw NeedsData(viewed_as_another_type);
+    Tensor base = capture_.whole(newest(target).storage(), target.dtype());
+    if (base.dtype() != target.dtype()) {
+      const Size bytes = base.storage()->bytes();
+      if (bytes % size_of(target.dtype()) != 0) throw NeedsData(viewed_as_another_type);
+      base =
+          capture_.as_value({base.storage(), target.dtype(), Geometry::contiguous({bytes / size_of(target.dtype())})});
+    }
     part = capture_.overwrite(base, cast(part, target.dtype()), target.geometry());
   }
   Version& version = versions_[target.storage().get()];

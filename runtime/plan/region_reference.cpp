@@ -62,8 +62,9 @@ class Evaluator {
     Tensors operands;
     for (const Value* input : kernel.inputs()) operands.push_back(read(input));
     const Tensor result = evaluate_region(body, operands)[body.outputs()[0]->id()];
-    store(define(*kernel.output(), updated_by(kernel) ? operands.back() : Tensor()).view(store_geometry(kernel)),
-          result);
+    Tensor output = define(*kernel.output(), updated_by(kernel) ? operands.back() : Tensor());
+    if (is_complex(result.dtype()) && !is_complex(output.dtype())) output = call<"aten::view_as_complex">(output);
+    store(output.view(store_geometry(kernel)), result);
   }
 };
 

@@ -46,8 +46,7 @@ void Epilogue::emit(std::span<const Val> outer, const Block& block) const {
   Val row = 0;
   Val column = 0;
   const auto pointer_to = [&](size_t access) {
-    return offset(row_starts[access], column * strides_[access].back(),
-                  size_of(form_.accesses[access].value->type()->dtype()));
+    return offset(row_starts[access], column * strides_[access].back(), size_of(form_.element_type(access)));
   };
   const auto loops_of = [&](const LoopForm::Source& source) {
     const bool is_uniform = source.kind == LoopForm::Source::Kind::Load && strides_[source.access].back().is(0);
@@ -56,6 +55,7 @@ void Epilogue::emit(std::span<const Val> outer, const Block& block) const {
   ElementEmitter elements(elements_, loops_of, 0, [&](const LoopForm::Source& source, DType dtype) {
     if (source.kind == LoopForm::Source::Kind::Contraction) {
       const Val results = offset(block.results, (row * block.result_stride) + column, size_of(dtype));
+      if (is_complex(dtype)) return load({register_type(dtype), 2 * lanes_}, results);
       return convert(load({dtype == DType::Int ? Element::I32 : register_type(dtype), lanes_}, results),
                      register_type(dtype));
     }
@@ -65,7 +65,7 @@ void Epilogue::emit(std::span<const Val> outer, const Block& block) const {
     column = at;
     elements.scoped(mask, [&] {
       const Val value = elements.value(form_.result);
-      store_elements(form_.accesses[0].value->type()->dtype(), value, pointer_to(0), strides_[0].back(), lanes_, mask);
+      store_elements(form_.element_type(0), value, pointer_to(0), strides_[0].back(), lanes_, mask);
     });
   };
 
@@ -80,8 +80,7 @@ void Epilogue::emit(std::span<const Val> outer, const Block& block) const {
     for (size_t access = 0; access < operands_.size(); ++access) {
       const Val start = dot(indices, strides_[access]);
       row_starts.push_back(offset(KernelCode::operand_pointer(operands_[access]),
-                                  access == 0 ? start + store_offset_ : start,
-                                  size_of(form_.accesses[access].value->type()->dtype())));
+                                  access == 0 ? start + store_offset_ : start, size_of(form_.element_type(access))));
     }
     elements.hoist(form_.result, along_columns);
     vector_loop(0, columns, lanes_, has_whole_steps_, store_vector);

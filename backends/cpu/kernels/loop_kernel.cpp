@@ -48,12 +48,19 @@ bool varies_along(const LoopForm& form, int32_t node, int64_t dim) {
   return varies.back();
 }
 
+/// Such a read, as of one part of complex numbers, takes two whole vectors and no gather.
+bool reads_every_second(const LoopForm& form, const LoopForm::Access& access, int64_t dim) {
+  return &access != form.accesses.data() && is_same(access.strides[dim], 2) &&
+         !is_complex(access.value->type()->dtype());
+}
+
 /// What it costs, for each element, to put the lanes along `dim`. It depends little on sizes, so that all shapes share
 /// code.
 int64_t lane_cost(const LoopForm& form, int64_t dim, int64_t size, bool stores_in_inner_loop) {
   int64_t cost = 1;
   for (const LoopForm::Access& access : std::span(form.accesses).subspan(stores_in_inner_loop ? 0 : 1)) {
-    cost += access.strides[dim] == 0 || access.strides[dim] == 1 ? 1 : strided_cost;
+    const Size stride = access.strides[dim];
+    cost += reads_every_second(form, access, dim) ? 2 : (stride == 0 || stride == 1 ? 1 : strided_cost);
   }
   for (const Source& source : form.sources) {
     const auto index_varies = [&](int32_t index) { return varies_along(form, index, dim); };
@@ -118,8 +125,13 @@ class LoopKernel final : public KernelCode {
     for (const LoopForm::Access& access : form_.accesses) {
       add_operand({access.value});
       std::vector<Extent>& strides = strides_.emplace_back();
-      for (int64_t dim = 0; dim < rank; ++dim)
-        strides.push_back(dim < nest_.column ? variable(access.strides[dim]) : stride(access.strides[dim]));
+      for (int64_t dim = 0; dim < rank; ++dim) {
+        if (dim == lane_dim() && reads_every_second(form_, access, dim)) {
+          strides.push_back(fixed(2));
+        } else {
+          strides.push_back(dim < nest_.column ? variable(access.strides[dim]) : stride(access.strides[dim]));
+        }
+      }
     }
     store_offset_ = variable(form_.store_offset);
     divide_into_tasks();
@@ -212,8 +224,7 @@ class LoopKernel::Emission {
 
   Val pointer_to(size_t access, Val displacement = 0) const {
     const Val element = dot(indices_, kernel_.strides_[access]) + displacement;
-    return offset(operand_pointer(static_cast<int>(access)), element,
-                  size_of(form_.accesses[access].value->type()->dtype()));
+    return offset(operand_pointer(static_cast<int>(access)), element, size_of(form_.element_type(access)));
   }
 
   Extent lane_stride(size_t access) const { return kernel_.strides_[access][kernel_.lane_dim()]; }
@@ -221,8 +232,8 @@ class LoopKernel::Emission {
   void emit_column() {
     const Body store = [&] {
       const Val value = elements_.value(form_.result);
-      store_elements(form_.accesses[0].value->type()->dtype(), value, pointer_to(0, kernel_.store_offset_),
-                     lane_stride(0), kernel_.lanes_, elements_.mask());
+      store_elements(form_.element_type(0), value, pointer_to(0, kernel_.store_offset_), lane_stride(0), kernel_.lanes_,
+                     elements_.mask());
     };
     if ((loops_of(0) & along_reduction) == 0) {
       store();

@@ -79,25 +79,6 @@ Storage::Restorer unpacker(const Tensor& packed, PanelLayout layout, DType dtype
   };
 }
 
-/// Transposes by swapping ever smaller blocks across the diagonal.
-void transpose(std::vector<Val>& rows) {
-  const int count = static_cast<int>(rows.size());
-  for (int block = count / 2; block > 0; block /= 2) {
-    std::vector<int> low(count);
-    std::vector<int> high(count);
-    for (int i = 0; i < count; ++i) {
-      low[i] = (i & block) == 0 ? i : count + i - block;
-      high[i] = low[i] + block;
-    }
-    for (int i = 0; i < count; ++i) {
-      if ((i & block) != 0) continue;
-      const Val upper = pick_lanes(rows[i], rows[i + block], low);
-      rows[i + block] = pick_lanes(rows[i], rows[i + block], high);
-      rows[i] = upper;
-    }
-  }
-}
-
 bool has_unit_stride(const Value& value, int64_t dim) {
   const Geometry& geometry = value.type()->geometry();
   return geometry.strides[dim] == 1 || geometry.sizes[dim] == 1;
@@ -137,6 +118,25 @@ Tensor packed_weight(const Tensor& weight, const std::string& format, const Weig
     }
     return packed;
   });
+}
+
+/// It swaps ever smaller blocks across the diagonal.
+void transpose(std::vector<Val>& rows) {
+  const int count = static_cast<int>(rows.size());
+  for (int block = count / 2; block > 0; block /= 2) {
+    std::vector<int> low(count);
+    std::vector<int> high(count);
+    for (int i = 0; i < count; ++i) {
+      low[i] = (i & block) == 0 ? i : count + i - block;
+      high[i] = low[i] + block;
+    }
+    for (int i = 0; i < count; ++i) {
+      if ((i & block) != 0) continue;
+      const Val upper = pick_lanes(rows[i], rows[i + block], low);
+      rows[i + block] = pick_lanes(rows[i], rows[i + block], high);
+      rows[i] = upper;
+    }
+  }
 }
 
 PanelPacker::PanelPacker(const Tile& tile, bool is_transposed)

@@ -4,6 +4,9 @@
 
 namespace relight::cpu {
 
+/// Transposes as many vectors as each has lanes.
+void transpose(std::vector<emit::Val>& rows);
+
 /// Constant `[batch, terms, depth, columns]` weights as `[batch, panels, terms, depth, tile.width()]`, padded with
 /// zeros. If the tile takes words, the result counts its depth in those. It runs on all threads.
 Tensor pack_panels(const Tensor& matrices, const Tile& tile, const Context& context);

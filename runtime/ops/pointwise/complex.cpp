@@ -1,24 +1,15 @@
+#include "runtime/ops/pointwise/complex.h"
+
+#include <algorithm>
 #include <numbers>
 
+#include "runtime/fallback/overlap.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/pointwise/formulas.h"
 #include "runtime/ops/pointwise/marked_views.h"
 #include "runtime/ops/schemas.h"
 
 namespace relight {
-
-Expr real_part(Expr z) { return cast(z, DType::Double); }
-
-Expr imaginary_part(Expr z) {
-  return real_part(apply_to_complex([](Complex value) { return value.imag(); }, z));
-}
-
-Expr complex_from(Expr real, Expr imaginary) {
-  // Multiplying by i instead would turn an infinite part into NaN.
-  static constexpr ScalarFunction join{.on_complex = [](Complex a, Complex b) { return Complex(a.real(), b.real()); }};
-  return apply(join, cast(real, DType::ComplexDouble), cast(imaginary, DType::ComplexDouble));
-}
-
 namespace {
 
 using enum Promotion;
@@ -41,8 +32,26 @@ Expr angle(Unpromoted element) {
   return cast(select(x < 0, std::numbers::pi, select(isnan(x), x, 0)), dtype);
 }
 
-Expr conjugate(Expr x) {
-  return is_complex(x.dtype()) ? apply_to_complex([](Complex z) { return std::conj(z); }, x) : x;
+Expr conjugate(Expr x) { return is_complex(x.dtype()) ? complex_from(real_part(x), -imaginary_part(x)) : x; }
+
+Expr take_part(Unpromoted z, bool is_imaginary) {
+  return cast(is_imaginary ? imaginary_part(cast(z, DType::ComplexDouble)) : Expr(z), real_type(z.dtype()));
+}
+
+/// Whether each step through a real tensor leads to the same part of another complex number.
+bool has_even_strides(const Geometry& geometry) {
+  for (int64_t dim = 0; dim < geometry.rank(); ++dim) {
+    if (geometry.strides[dim] % 2 != 0 && geometry.sizes[dim] != 1) return false;
+  }
+  return true;
+}
+
+/// The complex numbers of which `part` holds one part each.
+Tensor numbers_around(const Tensor& part) {
+  Geometry geometry = part.geometry();
+  for (Size& stride : geometry.strides) stride /= 2;
+  geometry.offset /= 2;
+  return Tensor(part.storage(), complex_type(part.dtype()), std::move(geometry), part.device()).with_keys(part.keys());
 }
 
 Tensor view_as_real(const Tensor& self) {
@@ -59,15 +68,10 @@ Tensor view_as_real(const Tensor& self) {
 Tensor view_as_complex(const Tensor& self) {
   check(self.dim() > 0 && self.size(-1) == 2 && self.stride(-1) == 1,
         "the last dimension must have size 2 and stride 1, but the tensor is {} with strides {}", self, self.strides());
-  Geometry geometry = select(self, -1, 0).geometry();
-  for (int64_t dim = 0; dim < geometry.rank(); ++dim) {
-    check(geometry.strides[dim] % 2 == 0 || geometry.sizes[dim] == 1, "all strides but the last must be even: {}",
-          self.strides());
-    geometry.strides[dim] /= 2;
-  }
-  check(geometry.offset % 2 == 0, "the storage offset must be even, but is {}", geometry.offset);
-  geometry.offset /= 2;
-  return Tensor(self.storage(), complex_type(self.dtype()), std::move(geometry), self.device()).with_keys(self.keys());
+  const Tensor real = select(self, -1, 0);
+  check(has_even_strides(real.geometry()), "all strides but the last must be even: {}", self.strides());
+  check(real.offset() % 2 == 0, "the storage offset must be even, but is {}", real.offset());
+  return numbers_around(real);
 }
 
 /// The real parts for 0, and the imaginary ones for 1.
@@ -77,16 +81,21 @@ Tensor part_of(const Tensor& self, int64_t part) {
   return part == 0 ? stored : toggle(stored, DispatchKey::Negative);
 }
 
-/// Plans hold only elements as they are, so making a marked view ends the region.
+Tensor compute_distinct(const Tensor& view, const Tensor& whole) {
+  if (is_complex(view.dtype())) return call<"aten::complex">(part_of(view, 0), part_of(view, 1));
+  if (has_even_strides(view.geometry())) return call<"relight::part">(numbers_around(view), view.offset() % 2 != 0);
+  const bool ends_in_pairs = is_same(view.size(-1), 2) && is_same(view.stride(-1), 1) && view.offset() % 2 == 0 &&
+                             has_even_strides(select(view, -1, 0).geometry());
+  if (ends_in_pairs) return call<"relight::as_pairs">(view_as_complex(view));
+  return whole.geometry().is_always_dense() ? call<"relight::as_pairs">(whole).view(view.geometry()) : Tensor();
+}
+
 void define_lazy_views(Library& library) {
-  library
-      .view("aten::_conj(Tensor(a) self) -> Tensor(a)",
-            [](const Tensor& self) { return is_complex(self.dtype()) ? toggle(self, DispatchKey::Conjugate) : self; })
-      .ends_region();
-  library
-      .view("aten::_neg_view(Tensor(a) self) -> Tensor(a)",
-            [](const Tensor& self) { return toggle(self, DispatchKey::Negative); })
-      .ends_region();
+  library.view("aten::_conj(Tensor(a) self) -> Tensor(a)", [](const Tensor& self) {
+    return is_complex(self.dtype()) ? toggle(self, DispatchKey::Conjugate) : self;
+  });
+  library.view("aten::_neg_view(Tensor(a) self) -> Tensor(a)",
+               [](const Tensor& self) { return toggle(self, DispatchKey::Negative); });
   library.composite("aten::conj(Tensor(a) self) -> Tensor(a)",
                     [](const Tensor& self) { return is_complex(self.dtype()) ? call<"aten::_conj">(self) : self; });
   library.composite("aten::resolve_conj(Tensor(a) self) -> Tensor(a)",
@@ -118,9 +127,29 @@ const Family family("complex", [](Library& library) {
                [](const Tensor& self) { return is_complex(self.dtype()) ? part_of(self, 0) : self; });
   library.view("aten::imag(Tensor(a) self) -> Tensor(a)", [](const Tensor& self) { return part_of(self, 1); });
 
+  library.pointwise("relight::part(Tensor self, bool imaginary) -> Tensor", AsWritten, take_part);
+  library.opaque(
+      "relight::as_pairs(Tensor self) -> Tensor",
+      [](const Tensor& self) { return view_as_real(Tensor::meta(self.dtype(), layout_for(self))); },
+      [](const Tensor& self) { return view_as_real(clone(self)); });
+
   library.pointwise(unary("conj_physical"), Common, conjugate);
   define_lazy_views(library);
 });
 
 }  // namespace
+
+std::optional<PairingNode> PairingNode::of(const JitNode& node) {
+  static const Operator& as_pairs = find_operator("relight::as_pairs");
+  if (operator_of(node) != &as_pairs) return std::nullopt;
+  const Type& pairs = *node.output()->type();
+  return PairingNode{node.input(), view_as_complex(Tensor::meta(pairs.dtype(), pairs.geometry())).geometry()};
+}
+
+Tensor compute_view(const Tensor& view, const Tensor& whole) {
+  if (real_type(view.dtype()) != real_type(whole.dtype())) return {};
+  const Tensor distinct = compute_distinct(without_repeats(view), whole);
+  return distinct.defined() && has_repeats(view) ? expand(distinct, view.sizes()) : distinct;
+}
+
 }  // namespace relight

@@ -13,6 +13,11 @@ Tensor toggle(const Tensor& tensor, DispatchKey mark) {
                                                   : tensor.keys() | DispatchKeySet{mark});
 }
 
+Tensor with_marks_of(const Tensor& model, Tensor tensor) {
+  if (tensor.is_conj() != model.is_conj()) tensor = toggle(tensor, DispatchKey::Conjugate);
+  return tensor.is_neg() != model.is_neg() ? toggle(tensor, DispatchKey::Negative) : tensor;
+}
+
 Tensor resolve(const Tensor& tensor, DispatchKey mark) {
   return tensor.keys().has(mark) ? apply(toggle(tensor, mark), mark) : tensor;
 }

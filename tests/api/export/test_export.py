@@ -67,6 +67,22 @@ def test_each_target_has_attention_and_the_functions_of_libm(target):
             assert_close(got, want)
 
 
+def test_each_target_takes_spectra_and_gives_signals_back(target):
+    use("""
+    def forward(self, x: Tensor) -> Tuple[Tensor, Tensor, Tensor]:
+      window = torch.hamming_window(60)
+      z = torch.stft(x, 60, 20, None, window, False, None, True)
+      signal = torch.istft(torch.mul(z, torch.conj(torch.sgn(z))), 60, 20, None, window)
+      return (torch.abs(z), signal, torch.view_as_real(torch.fft_rfft(x, 1031, -1, "ortho")))
+    """)
+    model = relight.load("model.pt", opt_level=0)
+    with export("-i 2x{100..400}", target) as net:
+        for length in [100, 257, 400]:
+            x = floats(2, length)
+            for got, want in zip(net(x), model(x), strict=True):
+                assert_close(got, want)
+
+
 def test_the_library_needs_only_libc_and_libm_and_exports_only_its_functions():
     functions = report("compile model.pt -i 2x4 --emit so -o net")["functions"]
     assert re.findall(r"NEEDED.*\[(.*)\]", output_of("readelf", "-d", "libnet.so")) == ["libm.so.6", "libc.so.6"]

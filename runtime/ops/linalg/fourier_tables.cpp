@@ -1,0 +1,160 @@
+#include "runtime/ops/linalg/fourier_tables.h"
+
+#include <bit>
+#include <numbers>
+
+#include "ir/sizes/extents.h"
+#include "runtime/dispatch/dispatcher.h"
+#include "runtime/ops/elements.h"
+
+namespace relight {
+namespace {
+
+/// The powers of a root of unity. Each is a product of two that were computed directly, which spares nearly all sines.
+class Powers {
+ public:
+  Powers(int64_t length, bool is_inverse) : low_bits_(static_cast<int>(std::bit_width<uint64_t>(length)) / 2) {
+    const double turn = (is_inverse ? 2 : -2) * std::numbers::pi;
+    const auto power = [&](int64_t exponent) {
+      return std::polar(1.0, turn * static_cast<double>(exponent) / static_cast<double>(length));
+    };
+    for (int64_t exponent = 0; exponent < low_count(); ++exponent) low_.push_back(power(exponent));
+    for (int64_t exponent = 0; exponent < length; exponent += low_count()) high_.push_back(power(exponent));
+  }
+
+  /// `exponent` is below the length.
+  Complex operator[](int64_t exponent) const {
+    return high_[exponent >> low_bits_] * low_[exponent & (low_count() - 1)];
+  }
+
+ private:
+  int64_t low_count() const { return int64_t{1} << low_bits_; }
+
+  int low_bits_;
+  std::vector<Complex> low_;
+  std::vector<Complex> high_;
+};
+
+/// A new tensor whose elements, in row-major order, are what `next` returns.
+template <class Next>
+Tensor tabulate(DType dtype, const Dims& sizes, Next next) {
+  check(is_complex(dtype), "a table of roots must be complex, not {}", dtype);
+  const Tensor table = Tensor::empty(dtype, sizes);
+  if (dtype == DType::ComplexFloat) {
+    std::generate_n(table.data<std::complex<float>>(), int64_t{table.numel()},
+                    [&] { return std::complex<float>(next()); });
+  } else {
+    std::generate_n(table.data<Complex>(), int64_t{table.numel()}, next);
+  }
+  return table;
+}
+
+Tensor make_roots(int64_t length, DType dtype) {
+  require_room<Complex>(length);
+  const Powers powers(length, false);
+  return tabulate(dtype, {length}, [&, exponent = int64_t{0}]() mutable { return powers[exponent++]; });
+}
+
+Tensor make_twiddles(int64_t rows, int64_t columns, bool is_inverse, DType dtype) {
+  const int64_t length = numel({rows, columns});
+  require_room<Complex>(length);
+  const Powers powers(length, is_inverse);
+  return tabulate(dtype, {rows, columns}, [&, row = int64_t{0}, column = int64_t{0}]() mutable {
+    if (column == columns) {
+      column = 0;
+      ++row;
+    }
+    return powers[row * column++];
+  });
+}
+
+Tensor make_chirp(int64_t length, int64_t period, bool is_inverse, DType dtype) {
+  check(length > 0 && length <= period, "a chirp of {} points does not fit a period of {}", length, period);
+  require_room<Complex>(period);
+  const Powers powers(2 * length, is_inverse);
+  std::vector<Complex> half;
+  for (int64_t k = 0, square = 0; k < length; square = (square + (2 * k++) + 1) % (2 * length))
+    half.push_back(powers[square]);
+  return tabulate(dtype, {period}, [&, position = int64_t{-1}]() mutable {
+    ++position;
+    const int64_t distance = std::min(position, period - position);
+    return distance < length ? half[distance] : Complex();
+  });
+}
+
+std::vector<int64_t> radices_of(int64_t points) {
+  std::vector<int64_t> radices;
+  const auto divide_out = [&](int64_t radix) {
+    for (; points % radix == 0; points /= radix) radices.push_back(radix);
+  };
+  divide_out(4);
+  for (int64_t radix = 2; radix * radix <= points; ++radix) divide_out(radix);
+  if (points > 1) radices.push_back(points);
+  return radices;
+}
+
+Tensor make_schedule(int64_t points) {
+  check(points > 0, "a transform cannot have {} points", points);
+  const Elements<int64_t> schedule(Dims{most_fourier_passes + bounded(points)});
+  const std::vector<int64_t> radices = radices_of(points);
+  std::ranges::copy(radices, schedule.begin());
+  // A pass joins `radix` transforms that lie one after the other, of which each took every `radix`th number.
+  const std::span positions = schedule.subspan(most_fourier_passes);
+  int64_t span = 1;
+  for (const int64_t radix : radices) {
+    for (int64_t i = span - 1; i >= 0; --i) {
+      for (int64_t part = radix - 1; part >= 0; --part) positions[(i * radix) + part] = positions[i] + (part * span);
+    }
+    span *= radix;
+  }
+  return schedule.tensor();
+}
+
+/// Capture would leave a large table to the plan, even if its size never changes.
+template <OperatorName Name, class... Arguments>
+Tensor table(std::initializer_list<Size> sizes, const Arguments&... arguments) {
+  std::optional<LocalKeys> at_once;
+  if (std::ranges::none_of(sizes, &Size::is_variable)) at_once.emplace(DispatchKeySet());
+  return call<Name>(arguments...);
+}
+
+const Family family("fourier_tables", [](Library& library) {
+  library.opaque(
+      "relight::unit_roots(int length, ScalarType dtype) -> Tensor",
+      [](Size length, DType dtype) { return Tensor::meta(dtype, Dims{length}); }, make_roots);
+  library.opaque(
+      "relight::twiddle_factors(int rows, int columns, bool inverse, ScalarType dtype) -> Tensor",
+      [](Size rows, Size columns, bool /*inverse*/, DType dtype) { return Tensor::meta(dtype, Dims{rows, columns}); },
+      make_twiddles);
+  library.opaque(
+      "relight::chirp(int length, int period, bool inverse, ScalarType dtype) -> Tensor",
+      [](Size /*length*/, Size period, bool /*inverse*/, DType dtype) { return Tensor::meta(dtype, Dims{period}); },
+      make_chirp);
+  library.opaque(
+      "relight::fourier_schedule(int points) -> Tensor",
+      [](Size points) { return Tensor::meta(DType::Long, Dims{most_fourier_passes + bounded(points)}); },
+      make_schedule);
+});
+
+}  // namespace
+
+int64_t has_only_factors_up_to(int64_t number, int64_t bound) {
+  for (int64_t factor = 2; factor <= bound && number > bound; ++factor) {
+    while (number % factor == 0) number /= factor;
+  }
+  return number <= bound ? 1 : 0;
+}
+
+Tensor unit_roots(Size length, DType dtype) { return table<"relight::unit_roots">({length}, length, dtype); }
+
+Tensor twiddle_factors(Size rows, Size columns, bool is_inverse, DType dtype) {
+  return table<"relight::twiddle_factors">({rows, columns}, rows, columns, is_inverse, dtype);
+}
+
+Tensor chirp(Size length, Size period, bool is_inverse, DType dtype) {
+  return table<"relight::chirp">({length, period}, length, period, is_inverse, dtype);
+}
+
+Tensor fourier_schedule(Size points) { return table<"relight::fourier_schedule">({points}, points); }
+
+}  // namespace relight

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "ir/values/tensor.h"
+
+/// The tables that fast Fourier transforms read. Under capture, one of a plain size is a constant, and one of a
+/// variable size is made once for each instance of the template. A `dtype` is complex.
+namespace relight {
+
+/// 1 if no prime factor of the positive `number` exceeds `bound`, and else 0. It suits `computed`.
+int64_t has_only_factors_up_to(int64_t number, int64_t bound);
+
+/// Element `k` is `exp(-2 pi i k / length)`.
+Tensor unit_roots(Size length, DType dtype);
+
+/// Element `[j, k]` is `exp(-2 pi i j k / (rows * columns))`, or its conjugate if `is_inverse`.
+Tensor twiddle_factors(Size rows, Size columns, bool is_inverse, DType dtype);
+
+/// A vector of `period` elements. Those at `k` and at `period - k` are `exp(-pi i k k / length)`, or its conjugate if
+/// `is_inverse`, for each `k` below `length`. The others are zero.
+Tensor chirp(Size length, Size period, bool is_inverse, DType dtype);
+
+/// No length has more prime factors.
+inline constexpr int64_t most_fourier_passes = 64;
+
+/// How to transform `points` numbers in place, by decimation in time. The first `most_fourier_passes` elements, which
+/// are Long, start with the radix of each pass: 4, or a prime. The rest say where each number must lie before the first
+/// pass.
+Tensor fourier_schedule(Size points);
+
+}  // namespace relight
