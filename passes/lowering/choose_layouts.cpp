@@ -220,11 +220,16 @@ class LayoutChooser {
   static void visit_pointwise(JitNode& node) {
     const Dims& sizes = geometry_of(node.output()).sizes;
     std::optional<Geometry> leader;
+    std::pair<size_t, bool> strongest;
     for (size_t i = 0; i < node.inputs().size(); ++i) {
       if (!node.input(i)->type()->is_shaped()) continue;
       ease_reuse(node, i);
       Geometry operand = geometry_of(node.input(i)).broadcast_to(sizes);
-      if (!leader || strided_dims(operand).size() > strided_dims(*leader).size()) leader = std::move(operand);
+      // A transform passes through memory of its own, from where it writes any layout at the same cost.
+      const std::pair say(strided_dims(operand).size(), !FourierNode::of(*placement_of(node.input(i)).base->node()));
+      if (leader && say <= strongest) continue;
+      leader = std::move(operand);
+      strongest = say;
     }
     if (leader) lay_out(*node.output(), *leader);
   }

@@ -17,6 +17,17 @@ bool has_contiguous_signals(const Geometry& geometry) {
   return is_same(geometry.sizes.back(), 1) || assume_equal(geometry.strides.back(), 1);
 }
 
+/// Whether enough signals lie side by side to be worth a vector.
+bool has_signals_abreast(const Geometry& geometry) {
+  constexpr int64_t least_neighbours = 6;
+  const Geometry present = geometry.hint();
+  int64_t neighbours = 1;
+  for (const int64_t dim : std::views::reverse(present.order())) {
+    if (dim + 1 < present.rank() && present.strides[dim] == neighbours) neighbours *= present.sizes[dim];
+  }
+  return neighbours >= least_neighbours;
+}
+
 /// The signals as `[outer..., across...]`. A block takes its lanes from the dimensions `across`, counted as if they
 /// were one. Where each signal is contiguous, a block is transposed on its way in or out. Elsewhere its lanes are
 /// neighbours.
@@ -24,7 +35,7 @@ struct Batch {
   /// Puts the space of `form` in the order that its epilogue needs.
   Batch(LoopForm& form, Value* input)
       : reads_rows(has_contiguous_signals(input->type()->geometry())),
-        writes_rows(has_contiguous_signals({form.sizes, form.accesses[0].strides})) {
+        writes_rows(!has_signals_abreast({form.sizes, form.accesses[0].strides})) {
     form.accesses.push_back({input, input->type()->geometry().strides});
     const Dims& leader = (reads_rows ? form.accesses.front() : form.accesses.back()).strides;
     const int64_t signal = std::ssize(form.sizes) - 1;
@@ -142,7 +153,8 @@ class FourierKernel final : public KernelCode {
         if (side_ != RealSide::Input) slots.set(i, {part_of(sample, 0), part_of(sample, 1)});
       });
     }
-    loop(samples * input_slots(), Val(input_length_) * input_slots(), 1, [&](Val slot) { slots.store(slot, slots.zero()); });
+    loop(samples * input_slots(), Val(input_length_) * input_slots(), 1,
+         [&](Val slot) { slots.store(slot, slots.zero()); });
   }
 
   void emit_write(const Block& block) const {
@@ -210,14 +222,6 @@ std::unique_ptr<KernelCode> make_fourier_kernel(LoopForm form, const Context& co
   return std::make_unique<FourierKernel>(std::move(form), transform, context);
 }
 
-bool suits_fourier_kernel(const Geometry& input) {
-  constexpr int64_t least_neighbours = 6;
-  const Geometry present = input.hint();
-  int64_t neighbours = 1;
-  for (const int64_t dim : std::views::reverse(present.order())) {
-    if (dim + 1 < present.rank() && present.strides[dim] == neighbours) neighbours *= present.sizes[dim];
-  }
-  return has_contiguous_signals(input) || neighbours >= least_neighbours;
-}
+bool suits_fourier_kernel(const Geometry& input) { return has_contiguous_signals(input) || has_signals_abreast(input); }
 
 }  // namespace relight::cpu

@@ -59,8 +59,10 @@ bool reads_every_second(const LoopForm& form, const LoopForm::Access& access, in
 int64_t lane_cost(const LoopForm& form, int64_t dim, int64_t size, bool stores_in_inner_loop) {
   int64_t cost = 1;
   for (const LoopForm::Access& access : std::span(form.accesses).subspan(stores_in_inner_loop ? 0 : 1)) {
+    // Along a dimension that has size 1 now, a variable stride says nothing of what it will be.
     const Size stride = access.strides[dim];
-    cost += reads_every_second(form, access, dim) ? 2 : (stride == 0 || stride == 1 ? 1 : strided_cost);
+    const bool is_near = stride.hint() <= 1 && (!stride.is_variable() || form.sizes[dim].hint() > 1);
+    cost += is_near ? 1 : (reads_every_second(form, access, dim) ? 2 : strided_cost);
   }
   for (const Source& source : form.sources) {
     const auto index_varies = [&](int32_t index) { return varies_along(form, index, dim); };

@@ -63,7 +63,9 @@ def test_each_transform_agrees_with_numpy_at_any_length(name, precision):
             assert_near(model(x, int(length)), want)
 
 
-@pytest.mark.parametrize("isa", ["host", pytest.param("avx2", marks=pytest.mark.skipif(not HAS_AVX2, reason="no AVX2"))])
+@pytest.mark.parametrize(
+    "isa", ["host", pytest.param("avx2", marks=pytest.mark.skipif(not HAS_AVX2, reason="no AVX2"))]
+)
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (1, 2, 0)])
 def test_transforms_take_any_dimension_of_any_layout(order, isa, monkeypatch):
     monkeypatch.setenv("RELIGHT_ISA", isa)
@@ -90,6 +92,21 @@ def test_new_lengths_need_no_capture_and_no_code():
         assert_near(model(x), np.abs(np.fft.rfft(x.astype(np.float64) / length, norm="ortho")))
     after = model.compile_statistics()
     assert (after["captures"], after["kernels"]) == (before["captures"], before["kernels"])
+
+
+def test_a_fourier_layer_serves_all_batches_and_pictures_with_one_capture():
+    modes = "torch.slice(torch.slice({}, 2, 0, 4), 3, 0, 4)".format
+    body = (
+        "z = torch.fft_rfft2(torch.conv2d(x, self.lift)); mixed = torch.zeros_like(z); "
+        f"low = torch.einsum('bixy,ioxy->boxy', [{modes('z')}, torch.view_as_complex(self.mix)]); "
+        f"_0 = torch.copy_({modes('mixed')}, low); "
+        "torch.add(torch.fft_irfft2(mixed, [torch.size(x, 2), torch.size(x, 3)]), torch.conv2d(x, self.lift))"
+    )
+    weights = {"lift": floats(12, 3, 1, 1), "mix": floats(12, 12, 4, 4, 2)}
+    compiled, interpreted = (load(body, weights=weights, opt_level=level) for level in (2, 0))
+    for x in [floats(1, 3, 16, 16), floats(2, 3, 9, 21), floats(5, 3, 34, 10)]:
+        assert_near(compiled_call(compiled, x), interpreted(x))
+    assert compiled.compile_statistics()["captures"] == 1
 
 
 @pytest.mark.parametrize("length", [12, 15, 14, 131, 2048])
@@ -147,7 +164,7 @@ FORMULAS = {
     "old magnitude": "torch.sum(torch.pow(torch.view_as_real(torch.mul(a, 2)), 2), [-1])",
     "rotation": "torch.view_as_real(torch.mul(torch.view_as_complex(torch.stack([x, torch.neg(x)], -1)), b))",
     "written part": "z = torch.mul(a, b); _0 = torch.mul_(torch.imag(z), x); torch.add(z, 1)",
-    "written numbers": "y = torch.stack([x, x], -1); _0 = torch.mul_(torch.view_as_complex(y)[0], a[0]); torch.neg(y)",
+    "written numbers": "y = torch.stack([x, x], -1); _0 = torch.mul_(torch.slice(torch.view_as_complex(y), 0, 1), 1j); torch.neg(y)",
 }
 
 
