@@ -13,8 +13,9 @@ WeightCache cache_in(Workspace& workspace);
 /// A contraction of half-precision tensors, as one of floats.
 Tensor lower_as_floats(const Operator& contraction, Args args);
 
-/// A product of complex matrices as two of real ones. A constant operand is read where it lies.
-Tensor lower_complex_product(const MatmulCall& product);
+/// A product of complex matrices as two of real ones, or as a sum if a few rows meet weights, which `workspace` then
+/// keeps.
+Tensor lower_complex_product(const MatmulCall& product, Workspace& workspace);
 
 /// `relight::transposed_convolution` as ordinary ones. `workspace` keeps the filters that this needs.
 IValue lower_transposed(const Operator& op, Args args, Workspace& workspace);

@@ -95,7 +95,7 @@ std::optional<IValue> CpuTarget::lower(const Operator& contraction, Args args) c
   const DType dtype = args[0].to_tensor().dtype();
   if (is_floating(dtype) && !has_tiles(dtype)) return lower_as_floats(contraction, args);
   if (is_complex(dtype) && contraction.is(Primitive::Matmul))
-    return lower_complex_product(*MatmulCall::of({contraction, args}));
+    return lower_complex_product(*MatmulCall::of({contraction, args}), workspace_);
   if (!suit_tiles(args)) return contraction.body ? std::optional(contraction.body(args)) : std::nullopt;
   switch (contraction.traits.primitive) {
     case Primitive::Matmul: return lower_product(*MatmulCall::of({contraction, args}));

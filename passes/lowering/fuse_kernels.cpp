@@ -56,7 +56,7 @@ class Outliner {
     if (op.kind == OperatorKind::Gather)
       return value = gather(producer, {access.operands->data(), access.operands->size()});
     Value* input = element(access.operands->front());
-    return value = call(producer, {input, inside_.constant(group_.reduced)}, true);
+    return value = folds_nothing(producer) ? input : call(producer, {input, inside_.constant(group_.reduced)}, true);
   }
 
   Value* contraction(const JitNode& node) {

@@ -232,8 +232,8 @@ class Partitioner {
         operands.push_back({operand.base, std::move(*access)});
       }
     }
-    if (vertex.role == Role::Reduction && !add_reduced_dims(group, demands[0].access, node, operands[0].geometry))
-      return false;
+    const bool folds = vertex.role == Role::Reduction && !folds_nothing(node);
+    if (folds && !add_reduced_dims(group, demands[0].access, node, operands[0].geometry)) return false;
 
     auto operand = operands.begin();
     for (const Demand demand : demands) {
@@ -316,6 +316,10 @@ class Partitioner {
 };
 
 }  // namespace
+
+bool folds_nothing(const JitNode& reduction) {
+  return is_same(geometry_of(reduction.input()).sizes, result_of(reduction).sizes);
+}
 
 std::deque<FusionGroup> partition_for_fusion(const Graph& graph, const Target& target) {
   return Partitioner(graph, target).run();

@@ -37,4 +37,7 @@ struct FusionGroup {
 /// its only consumer as its epilogue, if that is pointwise.
 std::deque<FusionGroup> partition_for_fusion(const Graph& graph, const Target& target);
 
+/// Whether a reduction only copies its input, as one over a variable size does once a guard has pinned that to 1.
+bool folds_nothing(const JitNode& reduction);
+
 }  // namespace relight

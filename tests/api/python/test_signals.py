@@ -186,6 +186,11 @@ def test_complex_weights_multiply_from_either_side(product):
     assert_as_interpreted(body, "x: Tensor", calls, {"weight": floats(19, 19, 2)})
 
 
+def test_a_sum_over_a_batch_of_one_follows_a_transform():
+    body = "y = torch.fft_irfft(x, 2); z = torch.expand_as(torch.sum(torch.mul(y, 1j), [0], True), y); torch.fft_fft(torch.abs(z), None, 0)"
+    assert_as_interpreted(body, "x: Tensor", [[numbers(np.complex64, rows, 2, 1)] for rows in (1, 3)])
+
+
 def test_a_conjugated_view_outlives_its_region():
     model = load("z = torch.conj(torch.mul(x, 2)); n = len(torch.nonzero(torch.abs(z))); torch.mul(z, n)")
     x = numbers(np.complex64, 5)
