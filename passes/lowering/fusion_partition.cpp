@@ -88,6 +88,7 @@ class Partitioner {
   Partitioner(const Graph& graph, const Target& target) : vertex_of_(graph.node_count(), none) {
     for (JitNode* node : graph.block().nodes()) {
       if (node->schema() || node->is_a(prim::overwrite)) add_vertex(*node, role_of(*node, target));
+      if (node->is_a(prim::recurrence)) std::ranges::for_each(node->inputs(), [&](Value* input) { pin(input); });
     }
     for (Value* output : graph.outputs()) pin(output);
   }

@@ -35,51 +35,51 @@ class Powers {
   std::vector<Complex> high_;
 };
 
-/// A new tensor whose elements, in row-major order, are what `next` returns.
+Tensor empty_table(DType dtype, const Dims& sizes) {
+  check(is_complex(dtype) && numel(sizes) > 0, "a table of roots cannot be {}", Tensor::meta(dtype, sizes));
+  return Tensor::empty(dtype, sizes);
+}
+
+/// Sets the elements of a contiguous `table` to what `next` returns, one after the other.
 template <class Next>
-Tensor tabulate(DType dtype, const Dims& sizes, Next next) {
-  check(is_complex(dtype), "a table of roots must be complex, not {}", dtype);
-  const Tensor table = Tensor::empty(dtype, sizes);
-  if (dtype == DType::ComplexFloat) {
-    std::generate_n(table.data<std::complex<float>>(), int64_t{table.numel()},
-                    [&] { return std::complex<float>(next()); });
+void fill(const Tensor& table, Next next) {
+  const int64_t count = table.numel();
+  if (table.dtype() == DType::ComplexFloat) {
+    std::generate_n(table.data<std::complex<float>>(), count, [&] { return std::complex<float>(next()); });
   } else {
-    std::generate_n(table.data<Complex>(), int64_t{table.numel()}, next);
+    std::generate_n(table.data<Complex>(), count, next);
   }
-  return table;
 }
 
 Tensor make_roots(int64_t length, DType dtype) {
-  require_room<Complex>(length);
+  const Tensor table = empty_table(dtype, {length});
   const Powers powers(length, false);
-  return tabulate(dtype, {length}, [&, exponent = int64_t{0}]() mutable { return powers[exponent++]; });
+  fill(table, [&, exponent = int64_t{0}]() mutable { return powers[exponent++]; });
+  return table;
 }
 
 Tensor make_twiddles(int64_t rows, int64_t columns, bool is_inverse, DType dtype) {
-  const int64_t length = numel({rows, columns});
-  require_room<Complex>(length);
-  const Powers powers(length, is_inverse);
-  return tabulate(dtype, {rows, columns}, [&, row = int64_t{0}, column = int64_t{0}]() mutable {
-    if (column == columns) {
-      column = 0;
-      ++row;
-    }
-    return powers[row * column++];
-  });
+  const Tensor table = empty_table(dtype, {rows, columns});
+  const Powers powers(rows * columns, is_inverse);
+  for (int64_t row = 0; row < rows; ++row)
+    fill(select(table, 0, row), [&, column = int64_t{0}]() mutable { return powers[row * column++]; });
+  return table;
 }
 
 Tensor make_chirp(int64_t length, int64_t period, bool is_inverse, DType dtype) {
   check(length > 0 && length <= period, "a chirp of {} points does not fit a period of {}", length, period);
-  require_room<Complex>(period);
+  const Tensor table = empty_table(dtype, {period});
   const Powers powers(2 * length, is_inverse);
+  require_room<Complex>(length);
   std::vector<Complex> half;
   for (int64_t k = 0, square = 0; k < length; square = (square + (2 * k++) + 1) % (2 * length))
     half.push_back(powers[square]);
-  return tabulate(dtype, {period}, [&, position = int64_t{-1}]() mutable {
+  fill(table, [&, position = int64_t{-1}]() mutable {
     ++position;
     const int64_t distance = std::min(position, period - position);
     return distance < length ? half[distance] : Complex();
   });
+  return table;
 }
 
 std::vector<int64_t> radices_of(int64_t points) {
