@@ -56,6 +56,11 @@ void refuse_dispatched(const Graph& graph) {
              "if the model was saved in training mode, save it again after eval()");
     }
     const Values inputs = tensor_inputs(*node);
+    const auto is_variable = [](const Value* input) { return constant_of(input) && constant_of(input)->is_variable(); };
+    if (inputs.empty() && std::ranges::any_of(node->inputs(), is_variable)) {
+      refuse(location, fmt::format("{} has no generated code for a variable size", name),
+             "give a single size for each dimension that it works along");
+    }
     refuse(location, fmt::format("{} has no generated code", name),
            inputs.empty() ? "" : fmt::format("input: {}", meta_tensor(*inputs[0])));
   }

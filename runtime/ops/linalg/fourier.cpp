@@ -88,12 +88,6 @@ IValue fft_kernel(Args args) {
 
 Tensor real_part(const Tensor& self) { return cast(self, real_type(self.dtype())); }
 
-/// Which frequencies of a half spectrum are their own mirror images.
-Tensor mirrors_itself(const FourierCall& transform) {
-  const Tensor frequencies = iota(transform.half_length());
-  return (frequencies == 0) | (frequencies * 2 == transform.length);
-}
-
 const Family family("fourier", [](Library& library) {
   library
       .opaque(
@@ -124,11 +118,11 @@ Tensor through_plain(const FourierCall& transform) {
   if (transform.real_side == RealSide::Neither) return plain(transform.input);
   if (transform.real_side == RealSide::Input) {
     const Tensor half = narrow(plain(transform.input), -1, 0, transform.half_length());
-    return where(mirrors_itself(transform), real_part(half), half);
+    return where(real_frequencies(transform.length), real_part(half), half);
   }
   // In the real part of the result, a negative frequency contributes as much as the positive one that it mirrors.
   const Tensor half = resized(transform.input, transform.half_length());
-  return real_part(plain(where(mirrors_itself(transform), real_part(half), half + half)));
+  return real_part(plain(where(real_frequencies(transform.length), real_part(half), half + half)));
 }
 
 Scalar scale_of(const FourierCall& transform) {

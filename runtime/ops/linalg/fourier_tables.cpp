@@ -82,6 +82,14 @@ Tensor make_chirp(int64_t length, int64_t period, bool is_inverse, DType dtype) 
   return table;
 }
 
+Tensor make_real_frequencies(int64_t length) {
+  check(length > 0, "a transform cannot have {} points", length);
+  const Elements<bool> is_real(Dims{(length / 2) + 1});
+  is_real.back() = length % 2 == 0;
+  is_real.front() = true;
+  return is_real.tensor();
+}
+
 std::vector<int64_t> radices_of(int64_t points) {
   std::vector<int64_t> radices;
   const auto divide_out = [&](int64_t radix) {
@@ -131,6 +139,9 @@ const Family family("fourier_tables", [](Library& library) {
       [](Size /*length*/, Size period, bool /*inverse*/, DType dtype) { return Tensor::meta(dtype, Dims{period}); },
       make_chirp);
   library.opaque(
+      "relight::real_frequencies(int length) -> Tensor",
+      [](Size length) { return Tensor::meta(DType::Bool, Dims{(length / 2) + 1}); }, make_real_frequencies);
+  library.opaque(
       "relight::fourier_schedule(int points) -> Tensor",
       [](Size points) { return Tensor::meta(DType::Long, Dims{most_fourier_passes + bounded(points)}); },
       make_schedule);
@@ -154,6 +165,8 @@ Tensor twiddle_factors(Size rows, Size columns, bool is_inverse, DType dtype) {
 Tensor chirp(Size length, Size period, bool is_inverse, DType dtype) {
   return table<"relight::chirp">({length, period}, length, period, is_inverse, dtype);
 }
+
+Tensor real_frequencies(Size length) { return table<"relight::real_frequencies">({length}, length); }
 
 Tensor fourier_schedule(Size points) { return table<"relight::fourier_schedule">({points}, points); }
 

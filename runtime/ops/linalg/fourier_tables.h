@@ -19,6 +19,9 @@ Tensor twiddle_factors(Size rows, Size columns, bool is_inverse, DType dtype);
 /// `is_inverse`, for each `k` below `length`. The others are zero.
 Tensor chirp(Size length, Size period, bool is_inverse, DType dtype);
 
+/// A Bool for each frequency in the half spectrum of `length` real samples: whether it is its own mirror image.
+Tensor real_frequencies(Size length);
+
 /// No length has more prime factors.
 inline constexpr int64_t most_fourier_passes = 64;
 

@@ -83,6 +83,16 @@ def test_each_target_takes_spectra_and_gives_signals_back(target):
                 assert_close(got, want)
 
 
+def test_a_transform_may_be_long_but_takes_only_a_few_lengths():
+    use("def forward(self, x: Tensor) -> Tensor:\n  return torch.fft_irfft(torch.fft_rfft(x))")
+    assert "aten::fft_rfft has no generated code for a variable size" in refusal("-i 4x{20..400}")
+    with export("-i 4x{20..24}") as net:
+        assert_close(net(floats(4, 22))[0], floats(4, 22))
+    x = floats(200000)
+    with export("-i 200000") as net:
+        assert_close(net(x)[0], x)
+
+
 def test_the_library_needs_only_libc_and_libm_and_exports_only_its_functions():
     functions = report("compile model.pt -i 2x4 --emit so -o net")["functions"]
     assert re.findall(r"NEEDED.*\[(.*)\]", output_of("readelf", "-d", "libnet.so")) == ["libm.so.6", "libc.so.6"]

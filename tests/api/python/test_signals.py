@@ -164,7 +164,8 @@ FORMULAS = {
     "old magnitude": "torch.sum(torch.pow(torch.view_as_real(torch.mul(a, 2)), 2), [-1])",
     "rotation": "torch.view_as_real(torch.mul(torch.view_as_complex(torch.stack([x, torch.neg(x)], -1)), b))",
     "written part": "z = torch.mul(a, b); _0 = torch.mul_(torch.imag(z), x); torch.add(z, 1)",
-    "written numbers": "y = torch.stack([x, x], -1); _0 = torch.mul_(torch.slice(torch.view_as_complex(y), 0, 1), 1j); torch.neg(y)",
+    "written numbers": "y = torch.stack([x, x], -1); z = torch.view_as_complex(y); "
+    "_0 = torch.mul_(torch.slice(z, 0, 1), 1j); torch.neg(y)",
 }
 
 
@@ -187,7 +188,10 @@ def test_complex_weights_multiply_from_either_side(product):
 
 
 def test_a_sum_over_a_batch_of_one_follows_a_transform():
-    body = "y = torch.fft_irfft(x, 2); z = torch.expand_as(torch.sum(torch.mul(y, 1j), [0], True), y); torch.fft_fft(torch.abs(z), None, 0)"
+    body = (
+        "y = torch.fft_irfft(x, 2); z = torch.expand_as(torch.sum(torch.mul(y, 1j), [0], True), y); "
+        "torch.fft_fft(torch.abs(z), None, 0)"
+    )
     assert_as_interpreted(body, "x: Tensor", [[numbers(np.complex64, rows, 2, 1)] for rows in (1, 3)])
 
 

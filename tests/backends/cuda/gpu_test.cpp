@@ -165,5 +165,14 @@ TEST_F(Gpu, AnOperatorWithoutAKernelRunsOnTheCpuAndIsCounted) {
   }
 }
 
+TEST_F(Gpu, ViewsOfComplexNumbersAgreeWithTheCpu) {
+  const Tensors x{random_tensor({3, 8, 2})};
+  for (const char* expression :
+       {"torch.tanh(torch.view_as_real(torch.mul(torch.conj(torch.view_as_complex(torch.neg(x[0]))), 2j)))",
+        "torch.istft(torch.stft(torch.flatten(x[0], 1), 8, 2, None, None, False, None, True), 8, 2)"})
+    EXPECT_TRUE(is_close(run(expression, x, {.device = first_gpu}), run(expression, x, {.opt_level = 0})))
+        << expression;
+}
+
 }  // namespace
 }  // namespace relight::testing
