@@ -67,6 +67,32 @@ def test_each_target_has_attention_and_the_functions_of_libm(target):
             assert_close(got, want)
 
 
+def test_each_target_takes_spectra_and_gives_signals_back(target):
+    use("""
+    def forward(self, x: Tensor) -> Tuple[Tensor, Tensor, Tensor]:
+      window = torch.hamming_window(60)
+      z = torch.stft(x, 60, 20, None, window, False, None, True)
+      signal = torch.istft(torch.mul(z, torch.conj(torch.sgn(z))), 60, 20, None, window)
+      return (torch.abs(z), signal, torch.view_as_real(torch.fft_rfft(x, 1031, -1, "ortho")))
+    """)
+    model = relight.load("model.pt", opt_level=0)
+    with export("-i 2x{100..400}", target) as net:
+        for length in [100, 257, 400]:
+            x = floats(2, length)
+            for got, want in zip(net(x), model(x), strict=True):
+                assert_close(got, want)
+
+
+def test_a_transform_may_be_long_but_takes_only_a_few_lengths():
+    use("def forward(self, x: Tensor) -> Tensor:\n  return torch.fft_irfft(torch.fft_rfft(x))")
+    assert "aten::fft_rfft has no generated code for a variable size" in refusal("-i 4x{20..400}")
+    with export("-i 4x{20..24}") as net:
+        assert_close(net(floats(4, 22))[0], floats(4, 22))
+    x = floats(200000)
+    with export("-i 200000") as net:
+        assert_close(net(x)[0], x)
+
+
 def test_the_library_needs_only_libc_and_libm_and_exports_only_its_functions():
     functions = report("compile model.pt -i 2x4 --emit so -o net")["functions"]
     assert re.findall(r"NEEDED.*\[(.*)\]", output_of("readelf", "-d", "libnet.so")) == ["libm.so.6", "libc.so.6"]
