@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "api/compile/plan_compiler.h"
+#include "api/precision.h"
 #include "backends/codegen/executable_memory.h"
 #include "backends/cuda/boundary.h"
 #include "frontend/script/archive.h"
@@ -23,24 +24,19 @@
 namespace relight {
 namespace {
 
-Precision parse_precision(std::string_view name) {
-  if (name == "bf16") return Precision::BFloat16;
-  if (name == "int8") return Precision::Int8;
-  if (name != "f32" && name != "tf32")
-    fail(ErrorKind::Unsupported, "the precision '{}' is not supported: choose f32, tf32, bf16 or int8", name);
-  return Precision::Float;
-}
-
 void check_options(const Options& options) {
   if (options.opt_level < 0 || options.opt_level > 2)
     fail(ErrorKind::Usage, "the optimization level must be 0, 1 or 2");
   if (options.threads < 0) fail(ErrorKind::Usage, "the number of threads cannot be negative");
+  const bool is_for_gpu = options.device.type == DeviceType::CUDA || options.instruction_set.starts_with("sm_");
+  if (PrecisionRequest(options.precision).rounds_weights() && is_for_gpu)
+    fail(ErrorKind::Unsupported, "the precision '{}' needs the CPU: a GPU takes f32, tf32, bf16 or int8",
+         options.precision);
   if (options.device.type == DeviceType::CUDA) {
     open_gpu(options.device);
   } else if (options.device.type != DeviceType::CPU) {
     fail(ErrorKind::Unsupported, "the device {} is not supported: choose cpu or cuda", options.device);
   }
-  parse_precision(options.precision);
 }
 
 /// Running out of memory is the model's failure, wherever it happens.
@@ -79,6 +75,10 @@ Options as_permitted(Options options) {
   options.device = is_on_gpu ? open_gpu(options.device) : Device();
   if (options.opt_level == 2 && !is_on_gpu && !may_execute_generated_code()) options.opt_level = 1;
   return options;
+}
+
+std::unique_ptr<PlanCompiler> compiler_for(const Options& options, WeightTypes weight_types) {
+  return options.opt_level == 2 ? std::make_unique<PlanCompiler>(options, std::move(weight_types)) : nullptr;
 }
 
 /// Copies a frozen weight. It also resolves a conjugate or negative view or a quantized tensor, which a caller would
@@ -175,9 +175,9 @@ Pipeline pipeline_for(const Options& options) {
 struct Model::Engine {
   Engine(const Module& module, const Options& options)
       : optimized(module),
-        precision(parse_precision(options.precision)),
+        precision(options.precision),
         differentiating(differentiating_methods(module)),
-        compiler(options.opt_level == 2 ? std::make_unique<PlanCompiler>(options) : nullptr),
+        compiler(compiler_for(options, precision.weight_types(module))),
         interpreter(compiler.get()) {}
 
   void optimize(const std::shared_ptr<Object>& self, const Options& options) {
@@ -211,7 +211,7 @@ struct Model::Engine {
   }
 
   Module optimized;
-  Precision precision;
+  PrecisionRequest precision;
   std::set<std::string> differentiating;
   std::optional<StateAnalysis> state;
   bool has_state = true;
@@ -291,7 +291,7 @@ Modes Model::modes_for(const Function& entry) const {
   // Only a method that asks for gradients records them. Any other runs as under `no_grad`.
   const bool differentiates = !engine_->differentiating.empty() && engine_->differentiating.contains(entry.name());
   return {.is_grad_enabled = differentiates,
-          .precision = engine_->precision,
+          .precision = engine_->precision.operands(),
           .device = options_.device,
           .allows_tf32 = options_.precision != "f32"};
 }

@@ -10,9 +10,9 @@
 namespace relight {
 namespace {
 
-std::unique_ptr<Backend> backend_for(const Options& options, Workspace& workspace) {
+std::unique_ptr<Backend> backend_for(const Options& options, Workspace& workspace, WeightTypes weight_types) {
   if (options.device.type != DeviceType::CUDA && !options.instruction_set.starts_with("sm_"))
-    return make_cpu_backend(options.instruction_set, workspace, options.keeps_listing);
+    return make_cpu_backend(options.instruction_set, workspace, options.keeps_listing, std::move(weight_types));
   return make_cuda_backend(options.device, options.instruction_set, workspace, options.precision != "f32",
                            options.keeps_listing);
 }
@@ -23,8 +23,8 @@ std::unique_ptr<RegionCompiler> make_gpu_compiler(Device gpu, bool allows_tf32) 
 
 }  // namespace
 
-PlanCompiler::PlanCompiler(const Options& options)
-    : workspace_(options.threads), backend_(backend_for(options, workspace_)) {}
+PlanCompiler::PlanCompiler(const Options& options, WeightTypes weight_types)
+    : workspace_(options.threads), backend_(backend_for(options, workspace_, std::move(weight_types))) {}
 
 TemplateOrReason PlanCompiler::compile(Graph& graph, std::vector<size_t> written,
                                        std::chrono::duration<double> capture_time) {

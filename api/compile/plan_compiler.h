@@ -4,6 +4,7 @@
 
 #include "api/model.h"
 #include "backends/backend.h"
+#include "backends/cpu/weight_types.h"
 #include "runtime/capture/region_compiler.h"
 #include "runtime/plan/workspace.h"
 
@@ -13,7 +14,7 @@ namespace relight {
 class PlanCompiler final : public RegionCompiler {
  public:
   /// The backend is the one for the device or the instruction set of `options`.
-  explicit PlanCompiler(const Options& options);
+  explicit PlanCompiler(const Options& options, WeightTypes weight_types = {});
 
   bool takes_variable_sizes() const override { return backend_->takes_variable_sizes(); }
   TemplateOrReason compile(Graph& graph, std::vector<size_t> written,

@@ -7,6 +7,7 @@
 
 #include "api/export/c_header.h"
 #include "api/export/phases.h"
+#include "api/precision.h"
 #include "backends/codegen/shared_library.h"
 #include "frontend/files/file.h"
 
@@ -88,7 +89,9 @@ ExportedLibrary export_library(const Session& session, std::span<const ExportedC
   Standalone standalone{prefix, named_methods(prefix, calls)};
 
   Workspace workspace(1);
-  const CpuTarget target(Machine::preferred(instruction_set), workspace, CodeCache({}));
+  const std::shared_ptr<const Model> model = session.model();
+  const CpuTarget target(Machine::preferred(instruction_set), workspace, CodeCache({}), false,
+                         PrecisionRequest(model->options().precision).weight_types(model->module()));
   Phases phases = explore(bound, target);
   standalone.initial_state = std::move(phases.initial_state);
   standalone.state_bytes = phases.state_bytes;

@@ -62,6 +62,7 @@ class CallCapture {
   WholeCall run(const BoundCall& call, const StateForm& state, CapturedLoops& loops) {
     for (const auto& [source, offset] : state.buffers())
       buffers_.push_back(add_input(source.dtype(), {source.sizes(), source.strides()}, {.offset = offset}));
+    for (const Tensor& buffer : buffers_) functionalizer_.allow_updates(buffer);
     const IValue self = state.instantiate(buffers_);
     const IValue result = execute(call, self, loops);
 
@@ -142,7 +143,7 @@ class CallCapture {
   bool is_in_place(const StateForm::Buffer& buffer) const {
     const Tensor& source = buffer.source;
     const auto old = std::ranges::find(buffers_, source.storage(), &Tensor::storage);
-    return old != buffers_.end() && !functionalizer_.is_written(source) &&
+    return old != buffers_.end() && !functionalizer_.needs_write_back(source) &&
            transition_.inputs[old - buffers_.begin()].offset + (source.offset() * size_of(source.dtype())) ==
                buffer.offset;
   }

@@ -7,9 +7,11 @@
 #include "passes/cleanup/remove_dead_code.h"
 #include "passes/lowering/captured_nodes.h"
 #include "passes/lowering/plan_memory.h"
+#include "runtime/devices.h"
 #include "runtime/ops/random/random.h"
 #include "runtime/plan/host_template.h"
 #include "runtime/plan/region_reference.h"
+#include "runtime/plan/update_kernel.h"
 
 namespace relight {
 namespace {
@@ -79,7 +81,7 @@ class Checker {
 
   /// Runs a plan of just what `value` depends on.
   bool is_wrong_in_plan(const Stage& lowered, const Value& value) const {
-    if (!is_computed(value) || value.node()->is_a(prim::empty)) return false;
+    if (!is_computed(value) || value.node()->is_a(prim::empty) || is_undoable(*value.node())) return false;
     Graph part;
     for (const Value* input : lowered.graph->inputs()) part.block().add_input(input->type());
     const std::vector<JitNode*> nodes = lowered.graph->block().nodes();
@@ -90,8 +92,10 @@ class Checker {
     remove_dead_code(part);
     plan_memory(part);
 
+    std::vector<Tensor> copies;  // The plan may update them.
+    for (const Tensor& input : inputs_) copies.push_back(with_storage(input, copy_storage(input.storage(), {})));
     std::vector<const Tensor*> addresses;
-    for (const Tensor& input : inputs_) addresses.push_back(&input);
+    for (const Tensor& input : copies) addresses.push_back(&input);
     Plan::Results results;
     manual_seed(0);
     return !std::make_shared<const HostTemplate>(part, std::vector<size_t>(), target_, workspace_)

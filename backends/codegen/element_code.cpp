@@ -151,6 +151,10 @@ Val load_elements(DType dtype, Val pointer, Extent stride, int lanes, const Mask
   return widen(load({memory_type(dtype), lanes}, lane_pointers(dtype, pointer, stride, lanes), mask), dtype);
 }
 
+Val load_consecutive(DType dtype, Val pointer, int lanes) {
+  return widen(load({memory_type(dtype), lanes}, pointer), dtype);
+}
+
 void store_elements(DType dtype, Val value, Val pointer, Extent stride, int lanes, const Mask& mask) {
   if (stride.is(0)) {
     store(narrow(lane(value, 0), dtype), pointer);

@@ -17,7 +17,9 @@ bool can_emit_formula(const JitNode& call);
 
 /// Reads `lanes` elements that lie `stride` apart, as their compute type. With a stride of 0, the result is a scalar.
 emit::Val load_elements(DType dtype, emit::Val pointer, Extent stride, int lanes, const emit::Mask& mask);
-/// The reverse, which rounds or wraps.
+/// Reads `lanes` elements that follow each other, as their compute type.
+emit::Val load_consecutive(DType dtype, emit::Val pointer, int lanes);
+/// The reverse of `load_elements`, which rounds or wraps.
 void store_elements(DType dtype, emit::Val value, emit::Val pointer, Extent stride, int lanes, const emit::Mask& mask);
 
 /// Folds `b` into `a`. NaN propagates.

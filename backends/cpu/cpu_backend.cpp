@@ -12,8 +12,9 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const Machine& machine, Workspace& workspace, bool keeps_listing)
-      : workspace_(workspace), target_(machine, workspace, CodeCache(CodeCache::default_folder()), keeps_listing) {}
+  CpuBackend(const Machine& machine, Workspace& workspace, bool keeps_listing, WeightTypes weight_types)
+      : workspace_(workspace),
+        target_(machine, workspace, CodeCache(CodeCache::default_folder()), keeps_listing, std::move(weight_types)) {}
 
   const Target& target() const override { return target_; }
 
@@ -41,11 +42,12 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, Workspace& workspace, bool keeps_listing) {
+std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, Workspace& workspace, bool keeps_listing,
+                                          WeightTypes weight_types) {
   const Machine machine = Machine::preferred(instruction_set);
   if (!machine.runs_here && !keeps_listing)
     fail(ErrorKind::Unsupported, "this processor cannot run code for {}", machine.cpu);
-  return std::make_unique<CpuBackend>(machine, workspace, keeps_listing);
+  return std::make_unique<CpuBackend>(machine, workspace, keeps_listing, std::move(weight_types));
 }
 
 }  // namespace relight

@@ -9,10 +9,12 @@
 #include "backends/cpu/kernels/loop_kernel.h"
 #include "backends/cpu/kernels/packing.h"
 #include "backends/cpu/kernels/scatter_kernel.h"
+#include "backends/cpu/narrowing.h"
 #include "backends/cpu/widening.h"
 #include "runtime/dispatch/dispatcher.h"
-#include "runtime/ops/indexing/index_primitives.h"
+#include "runtime/ops/indexing/update.h"
 #include "runtime/ops/linalg/matmul.h"
+#include "runtime/ops/nn/attention_parts.h"
 #include "runtime/plan/fused_kernel.h"
 
 namespace relight {
@@ -55,6 +57,25 @@ std::optional<IValue> lower_product(const MatmulCall& product) {
   return squeeze(sum(unsqueeze(a, -1) * unsqueeze(b, -3), {-2}), {-2});
 }
 
+/// With this many keys in a part, joining the parts costs little beside computing them.
+int64_t parts_for(int64_t keys) {
+  constexpr int64_t most_keys = 128;
+  return std::max<int64_t>(ceil_div(keys, most_keys), 2);  // A single part would change what broadcasts.
+}
+
+/// Few queries do not repay packing many keys, and give the threads too little to share.
+std::optional<IValue> lower_attention(const AttentionCall& attention) {
+  constexpr int64_t most_queries = 8;
+  constexpr int64_t least_keys = 64;
+  const Size queries = attention.query.size(-2);
+  const Size keys = attention.key.size(-2);
+  const bool is_growing_cache = keys.is_variable() && !queries.is_variable();
+  const bool has_dense_rows = is_same(attention.key.stride(-1), 1) && is_same(attention.value.stride(-1), 1);
+  if (!(is_growing_cache || keys.hint() >= least_keys) || !has_dense_rows || !assume_below(queries, most_queries + 1))
+    return std::nullopt;
+  return attend_in_parts(attention, computed<parts_for>(keys));
+}
+
 std::optional<IValue> lower_scatter(const Operator& op, Args args) {
   const std::optional<ScatterCall> scatter = ScatterCall::of({op, args});
   if (!scatter || scatter->combine != Combine::Add || scatter->indices.empty() || !suit_tiles(args))
@@ -72,6 +93,9 @@ bool reads_image(const ConvolutionNode& convolution, const Geometry& image) {
 std::unique_ptr<KernelCode> make_kernel(const JitNode& node, const cpu::Context& context) {
   LoopForm form(node);
   if (!form.contraction) return cpu::make_loop_kernel(std::move(form), context);
+  if (UpdateNode::of(*form.contraction)) return cpu::make_update_kernel(form, context);
+  if (NarrowMatmulNode::of(*form.contraction)) return cpu::make_narrow_matmul_kernel(std::move(form), context);
+  if (attention_parts_of(*form.contraction)) return cpu::make_attention_parts_kernel(std::move(form), context);
   if (is_matmul(*form.contraction)) return cpu::make_matmul_kernel(std::move(form), context);
   if (is_convolution(*form.contraction)) return cpu::make_convolution_kernel(std::move(form), context);
   if (primitive_of(*form.contraction) == Primitive::CombineRows) return cpu::make_scatter_kernel(form, context);
@@ -80,12 +104,18 @@ std::unique_ptr<KernelCode> make_kernel(const JitNode& node, const cpu::Context&
 
 }  // namespace
 
-CpuTarget::CpuTarget(const Machine& machine, Workspace& workspace, CodeCache cache, bool keeps_listing)
-    : machine_(machine), workspace_(workspace), jit_(machine, std::move(cache), workspace.threads(), keeps_listing) {}
+CpuTarget::CpuTarget(const Machine& machine, Workspace& workspace, CodeCache cache, bool keeps_listing,
+                     WeightTypes weight_types)
+    : machine_(machine),
+      workspace_(workspace),
+      weight_types_(std::move(weight_types)),
+      jit_(machine, std::move(cache), workspace.threads(), keeps_listing) {}
 
 std::optional<IValue> CpuTarget::lower(const Operator& contraction, Args args) const {
   if (contraction.kind == OperatorKind::Scatter) return lower_scatter(contraction, args);
   if (cpu::is_widening(contraction)) return cpu::lower_widening(contraction, args, {machine_, workspace_});
+  if (auto lowered = cpu::lower_narrow_weights(contraction, args, weight_types_, {machine_, workspace_}))
+    return lowered;
   if (std::optional<IValue> lowered = cpu::lower_bfloat16(contraction, args, {machine_, workspace_})) return lowered;
   const DType dtype = args[0].to_tensor().dtype();
   if (is_floating(dtype) && !has_tiles(dtype)) return lower_as_floats(contraction, args);
@@ -94,11 +124,13 @@ std::optional<IValue> CpuTarget::lower(const Operator& contraction, Args args) c
     case Primitive::Matmul: return lower_product(*MatmulCall::of({contraction, args}));
     case Primitive::Convolution: return lower_convolution(contraction, args);
     case Primitive::TransposedConvolution: return lower_transposed(contraction, args, workspace_);
+    case Primitive::Attention: return lower_attention(*AttentionCall::of({contraction, args}));
     default: return std::nullopt;
   }
 }
 
 bool CpuTarget::can_compile(const JitNode& node) const {
+  if (UpdateNode::of(node)) return true;  // It only moves bits.
   const auto is_supported = [&](DType dtype) {
     return !is_complex(dtype) && (dtype != DType::Half || machine_.converts_halves);
   };
@@ -116,12 +148,13 @@ bool CpuTarget::can_compile(const JitNode& node) const {
     return (is_tiled || convolution->is_widening) && constant_tensor(convolution->weight).defined();
   if (const auto product = MatmulNode::of(node))
     return product->is_plain() ? is_tiled : constant_tensor(product->right).defined();
-  return is_tiled && (op->is(Primitive::Attention) || op->is(Primitive::CombineRows));
+  return is_tiled && (op->traits.products == Products::Attention || op->is(Primitive::NarrowMatmul) ||
+                      op->is(Primitive::CombineRows));
 }
 
 std::optional<Dims> CpuTarget::required_order(const JitNode& contraction, size_t input,
                                               const Geometry& geometry) const {
-  if (primitive_of(contraction) == Primitive::CombineRows) return std::nullopt;
+  if (primitive_of(contraction) == Primitive::CombineRows || UpdateNode::of(contraction)) return std::nullopt;
   const int64_t last = geometry.rank() - 1;
   if (const auto convolution = ConvolutionNode::of(contraction)) {
     const bool is_fine = input > 0 || reads_image(*convolution, geometry);
@@ -129,8 +162,9 @@ std::optional<Dims> CpuTarget::required_order(const JitNode& contraction, size_t
   }
   constexpr size_t attention_bias = 3;
   const bool is_packed_early = is_matmul(contraction) && constant_tensor(contraction.input(input)).defined();
+  const bool may_be_transposed = input > 0 && !attention_parts_of(contraction);
   const bool is_fine = input >= attention_bias || is_contiguous_along(geometry, last) ||
-                       (input > 0 && (is_packed_early || is_contiguous_along(geometry, last - 1)));
+                       (may_be_transposed && (is_packed_early || is_contiguous_along(geometry, last - 1)));
   return is_fine ? std::nullopt : std::optional(identity_order(geometry.rank()));
 }
 

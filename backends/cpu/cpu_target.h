@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/codegen/jit.h"
+#include "backends/cpu/weight_types.h"
 #include "runtime/plan/workspace.h"
 #include "runtime/target.h"
 
@@ -10,7 +11,8 @@ namespace relight {
 class CpuTarget final : public HostTarget {
  public:
   /// `workspace` must outlive it. `keeps_listing` is as for `Jit`.
-  CpuTarget(const Machine& machine, Workspace& workspace, CodeCache cache, bool keeps_listing = false);
+  CpuTarget(const Machine& machine, Workspace& workspace, CodeCache cache, bool keeps_listing = false,
+            WeightTypes weight_types = {});
 
   const Machine& machine() const { return machine_; }
   Jit& jit() { return jit_; }
@@ -27,6 +29,7 @@ class CpuTarget final : public HostTarget {
  private:
   Machine machine_;
   Workspace& workspace_;
+  WeightTypes weight_types_;
   Jit jit_;
 };
 

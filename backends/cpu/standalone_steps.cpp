@@ -1,6 +1,6 @@
 #include "backends/cpu/standalone_steps.h"
 
-#include "runtime/plan/fused_kernel.h"
+#include "runtime/plan/update_kernel.h"
 
 namespace relight {
 
@@ -11,7 +11,7 @@ StandaloneSteps::StandaloneSteps(const Graph& graph, size_t staged_count, const 
   auto code = codes.begin();
   for (const JitNode* node : graph.block().nodes()) {
     if (node->is_a(prim::kernel)) {
-      Kernel kernel{std::move(*code++)};
+      Kernel kernel{.code = std::move(*code++), .is_undoable = is_undoable(*node)};
       for (const auto& [value, tensor] : kernel.code->call().operands)
         kernel.operands.push_back(value ? layout.place_of(*value)
                                         : Place{.kind = Place::Kind::Constant, .constant = &tensor});

@@ -17,6 +17,7 @@ struct StandaloneSteps {
   struct Kernel {
     std::unique_ptr<KernelCode> code;
     std::vector<Place> operands;
+    bool is_undoable = false;  ///< See runtime/plan/update_kernel.h.
   };
   /// The arena of its body is the scratch memory of the steps around it.
   struct Recurrence {

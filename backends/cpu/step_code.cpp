@@ -1,5 +1,8 @@
 #include "backends/cpu/step_code.h"
 
+#include "ir/support/scoped_value.h"
+#include "runtime/plan/update_kernel.h"
+
 namespace relight {
 
 StepCode::StepCode(LibraryModule& library, llvm::BasicBlock* fault)
@@ -43,18 +46,28 @@ llvm::Value* StepCode::pointer_to(const VariableWords& parameters) const {
 }
 
 void StepCode::run(const StandaloneSteps& steps, const Memories& memories) {
+  const ScopedValue<llvm::BasicBlock*> for_these_steps(fault_, fault_);
   llvm::Value* scratch = ir_.CreatePtrAdd(memories.arena, value_of(steps.scratch_offset));
   for (const auto& step : steps.steps) std::visit([&](const auto& work) { run_step(work, memories, scratch); }, step);
 }
 
-void StepCode::run_step(const StandaloneSteps::Kernel& kernel, const Memories& memories, llvm::Value* scratch) {
+llvm::Value* StepCode::run_tasks(const StandaloneSteps::Kernel& kernel, const Memories& memories, llvm::Value* scratch,
+                                 Size begin, Size end) {
   KernelCode& code = *kernel.code;
   library_.include(code);
   for (size_t i = 0; i < kernel.operands.size(); ++i) store_at(operands_, i, pointer_to(kernel.operands[i], memories));
-  llvm::Value* outcome =
-      library_.call(code.name(), ir_.getInt32Ty(),
-                    {&operands_, pointer_to(code.parameters()), ir_.getInt64(0), value_of(code.call().tasks), scratch});
-  library_.leave_unless(ir_.CreateIsNull(outcome), fault_);
+  return library_.call(code.name(), ir_.getInt32Ty(),
+                       {&operands_, pointer_to(code.parameters()), value_of(begin), value_of(end), scratch});
+}
+
+void StepCode::run_step(const StandaloneSteps::Kernel& kernel, const Memories& memories, llvm::Value* scratch) {
+  library_.leave_unless(ir_.CreateIsNull(run_tasks(kernel, memories, scratch, 0, kernel.code->call().tasks)), fault_);
+  if (!kernel.is_undoable) return;
+  const llvm::IRBuilderBase::InsertPointGuard aside(ir_);
+  llvm::BasicBlock* const earlier = std::exchange(fault_, library_.new_block());
+  ir_.SetInsertPoint(fault_);
+  run_tasks(kernel, memories, scratch, undoing_task, undoing_task + 1);
+  ir_.CreateBr(earlier);
 }
 
 void StepCode::run_step(const StandaloneSteps::Recurrence& recurrence, const Memories& memories, llvm::Value* scratch) {

@@ -26,6 +26,9 @@ class StepCode {
   llvm::Value* pointer_to(const PlanLayout::Place& place, const Memories& memories) const;
 
  private:
+  /// Returns what the kernel's function does.
+  llvm::Value* run_tasks(const StandaloneSteps::Kernel& kernel, const Memories& memories, llvm::Value* scratch,
+                         Size begin, Size end);
   void run_step(const StandaloneSteps::Kernel& kernel, const Memories& memories, llvm::Value* scratch);
   void run_step(const StandaloneSteps::Recurrence& recurrence, const Memories& memories, llvm::Value* scratch);
   llvm::Value* pointer_to(const VariableWords& parameters) const;
@@ -34,7 +37,7 @@ class StepCode {
 
   LibraryModule& library_;
   llvm::IRBuilder<>& ir_;
-  llvm::BasicBlock* fault_;
+  llvm::BasicBlock* fault_;  ///< It first undoes the updates that the steps have made so far.
   /// Each kernel gets its pointers through the first array, and its parameters through the second if some vary.
   llvm::AllocaInst& operands_;
   llvm::AllocaInst& parameters_;

@@ -8,6 +8,7 @@
 #include "runtime/dispatch/modes.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/linalg/matmul.h"
+#include "runtime/ops/quantized/narrow_products.h"
 #include "runtime/ops/spatial.h"
 #include "runtime/ops/views.h"
 
@@ -31,7 +32,10 @@ Tensor rounded_floats(const Tensor& weight, Workspace& workspace) {
 }
 
 IValue in_floats(const MatmulCall& product, Workspace& workspace) {
-  return without_rounding([&] { return matmul(widen(product.left), rounded_floats(product.right, workspace)); });
+  const auto rounded = [](const Tensor& source) { return cast(source, DType::BFloat16); };
+  const Tensor& weight = product.right;
+  return narrow_matmul({widen(product.left),
+                        weight.dtype() == DType::BFloat16 ? weight : cache_in(workspace)(weight, "bfloat16", rounded)});
 }
 
 IValue in_floats(const ConvolutionCall& convolution, Workspace& workspace) {
@@ -119,9 +123,9 @@ std::optional<IValue> lower_convolution(const Operator& op, Args args, const Con
 std::optional<IValue> lower_product(const Operator& op, Args args, const Context& context) {
   const MatmulCall product = *MatmulCall::of({op, args});
   if (op.is(Primitive::Int8Matmul)) return multiply_as_int8(product.left, product.right, cache_in(context.workspace));
+  if (product.left.dim() != 2) return op.body(args);
   if (product.left.dtype() == DType::BFloat16 && !context.machine.multiplies_bfloat16)
     return in_floats(product, context.workspace);
-  if (product.left.dim() != 2) return op.body(args);
   return with_whole_words(op, args, 0, context.workspace);
 }
 

@@ -6,7 +6,7 @@
 #include "passes/lowering/captured_nodes.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/keys/captured_graph.h"
-#include "runtime/ops/indexing/index_primitives.h"
+#include "runtime/ops/indexing/update.h"
 #include "runtime/ops/nn/attention.h"
 #include "runtime/ops/recurrence.h"
 
@@ -263,7 +263,7 @@ class LayoutChooser {
       Value* output = returned.input(i);
       const Placement placement = placement_of(output);
       const Geometry& base = geometry_of(placement.base);
-      const bool is_whole_base = is_computed(*placement.base) &&
+      const bool is_whole_base = is_computed(*placement.base) && !UpdateNode::of(*placement.base->node()) &&
                                  assume_equal(base.numel(), placement.geometry.numel()) &&
                                  placement.geometry.is_equivalent(logical(output)->geometry());
       const bool serves = is_whole_base && taken.insert(placement.base).second;

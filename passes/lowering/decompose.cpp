@@ -34,6 +34,8 @@ class Replay {
       define(*node.output(), empty(node.output()->type()->geometry(), node.output()->type()->dtype()));
     } else if (node.is_a(prim::recurrence)) {
       repeat(node);
+    } else if (node.is_a(prim::check)) {
+      capture_.add_node(prim::check, {value_for(*node.input())});
     }
   }
 

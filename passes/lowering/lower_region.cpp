@@ -11,6 +11,8 @@
 #include "passes/lowering/overlap_chains.h"
 #include "passes/lowering/plan_memory.h"
 #include "passes/lowering/recognize_attention.h"
+#include "passes/lowering/share_heads.h"
+#include "passes/lowering/update_in_place.h"
 
 namespace relight {
 
@@ -22,11 +24,13 @@ Pipeline lowering_pipeline(const Target& target) {
       {"decompose", for_target(decompose)},
       {"simplify", simplify},
       {"recognize_attention", for_target(recognize_attention)},
+      {"share_heads", share_heads},
       {"batch_products", batch_products},
       {"choose_layouts", for_target(choose_layouts)},
       {"merge_duplicates", merge_duplicates},  // After layouts, which make a copy for each reader that needs one.
       {"keep_checks", keep_checks},            // A dead reader would keep a tensor from being fused away.
       {"fuse_kernels", for_target(fuse_kernels)},
+      {"update_in_place", for_target(update_in_place)},
       {"outline_recurrences", for_target(outline_recurrences)},
       {"overlap_chains", overlap_chains},
       {"plan_memory", plan_memory},  // Last, because fusion decides which tensors exist.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/plan/fused_kernel.h"
+#include "runtime/plan/update_kernel.h"
 
 namespace relight {
 namespace {
@@ -12,7 +12,8 @@ constexpr int64_t least_kernels = 16;
 
 using Nodes = std::span<JitNode* const>;
 
-bool is_kernel(const JitNode* node) { return node->is_a(prim::kernel); }
+/// An update of an input keeps its place, since no edge says that it follows the readers of the old elements.
+bool is_kernel(const JitNode* node) { return node->is_a(prim::kernel) && !is_undoable(*node); }
 bool is_compiled(const JitNode* node) { return is_kernel(node) || node->is_a(prim::recurrence); }
 
 bool may_be_in_chain(const JitNode* node) {

@@ -76,6 +76,7 @@ class RegionCapture {
                         region.instructions[first_recorded].node}};
     }
     result_.write_back.modes = Modes::current();
+    result_.write_back.has_updates = functionalizer_.has_updates();
     result_.computes = capture_.size() > 0 || !result_.graph->outputs().empty();
     return std::move(result_);
   }
@@ -107,6 +108,7 @@ class RegionCapture {
                               .with_quantizer(real.quantizer());
     tensor.set_requires_grad(real.requires_grad());
     functionalizer_.pin(tensor);
+    if (modes_before_.device.type == DeviceType::CPU && real.is_on_host()) functionalizer_.allow_updates(tensor);
     input_of_storage_[tensor.storage().get()] = stand_ins_.size();
     return tensor;
   }
@@ -217,7 +219,7 @@ class RegionCapture {
     size_t input = 0;
     for (const IValue& value : stand_ins_) {
       if (!value.is_tensor()) continue;
-      if (functionalizer_.is_written(value.to_tensor())) {
+      if (functionalizer_.needs_write_back(value.to_tensor())) {
         add_output(value.to_tensor());
         result_.written.push_back(input);
       }

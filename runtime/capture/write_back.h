@@ -44,6 +44,7 @@ struct WriteBack {
   std::vector<Index> toggled;  ///< The tensors whose `requires_grad` it reverses.
   std::vector<std::pair<Register, Index>> results;
   Modes modes;
+  bool has_updates = false;  ///< Whether the plan itself writes parts of its inputs.
 };
 
 /// The items of a list or tuple, the keys and values of a dict in turn, or the slots of an object.

@@ -27,12 +27,9 @@ IValue call_in_scope(const Operator& op, Args args) {
   return op.call(converted);
 }
 
-/// A product with little depth or few columns gains no speed, and tends to be one that computes coordinates.
 bool is_worth_narrowing(const Tensor& input, const Tensor& weight, int64_t depth, int64_t columns) {
-  constexpr int64_t least_depth = 32;
-  constexpr int64_t least_columns = 16;
   return input.dtype() == DType::Float && weight.dtype() == DType::Float && input.numel() > 0 &&
-         !input.requires_grad() && weight.storage()->is_frozen && depth >= least_depth && columns >= least_columns;
+         !input.requires_grad() && is_worth_rounding(weight, depth, columns);
 }
 
 std::optional<IValue> call_narrower(const Operator& op, Args args, Precision precision) {

@@ -1,9 +1,12 @@
 #include "runtime/keys/functionalize.h"
 
-#include "runtime/ops/indexing/index_primitives.h"
+#include "runtime/ops/indexing/update.h"
 
 namespace relight {
 namespace {
+
+/// Copying less than this takes no longer than starting another region, or than a few more kernels.
+constexpr int64_t least_bytes = 32 << 10;
 
 bool fills_storage(const Tensor& tensor) {
   return tensor.storage()->bytes() == tensor.numel() * size_of(tensor.dtype()) && tensor.geometry().is_dense();
@@ -47,7 +50,8 @@ Value* Functionalizer::contents_of(const Tensor& tensor) const {
 }
 
 IValue Functionalizer::dispatch(const Operator& op, Args args) {
-  if (op.traits.ends_region) throw NeedsData(only_interpreted);
+  // A model that called an update itself would expect it to be pure.
+  if (op.traits.ends_region || (!lowering_ && UpdateCall::of({op, args}))) throw NeedsData(only_interpreted);
   if (op.is(Primitive::Rebind) && pinned_.contains(args[0].identity()))
     throw NeedsData("it changes the sizes or strides of an argument or of state");
   if (op.kind == OperatorKind::View) return op.body(args);
@@ -64,6 +68,11 @@ IValue Functionalizer::dispatch(const Operator& op, Args args) {
   }
   if (op.is(Primitive::ScatterInPlace)) {
     const ScatterCall scatter = *ScatterCall::of({op, args});
+    if (scatter.combine == Combine::Replace && !scatter.indices.empty() && may_update(scatter.self) &&
+        scatter.source.dtype() == scatter.self.dtype() && numel(selected_sizes(scatter.self, scatter.indices)) > 0) {
+      record_update(scatter.self, as_update(scatter));
+      return {};
+    }
     leave_if_small(scatter.self, scatter.source.numel());
   }
   if (op.may_alias() || op.writes(args)) {
@@ -91,13 +100,34 @@ void Functionalizer::pin(const Tensor& input) {
   input_storages_.insert(input.storage().get());
 }
 
+bool Functionalizer::is_in_own_memory(const Tensor& tensor) const {
+  const auto version = versions_.find(tensor.storage().get());
+  return version == versions_.end() || version->second.is_update;
+}
+
+bool Functionalizer::may_update(const Tensor& target) const {
+  return updatable_.contains(target.storage().get()) && is_in_own_memory(target) && !is_complex(target.dtype()) &&
+         target.numel() > 0;
+}
+
+void Functionalizer::record_update(const Tensor& target, UpdateCall call) {
+  const Size elements = target.storage()->bytes() / size_of(target.dtype());
+  call.self = {newest(target).storage(), target.dtype(), Geometry::contiguous({elements})};
+  call.source = read(call.source);
+  if (call.starts.defined()) call.starts = read(call.starts);
+  const LocalKeys below({DispatchKey::Capture});
+  const Tensor result = update(call);
+  capture_.add_node(prim::check, {capture_.value_of(result)});  // It is no output, and must still be done.
+  versions_[target.storage().get()] = {.original = target.storage(), .newest = result.storage(), .is_update = true};
+  has_updates_ = true;
+}
+
 void Functionalizer::leave_if_small(const Tensor& target, Size elements) const {
-  constexpr int64_t least_bytes = 32 << 10;  // Copying this much takes about as long as starting another region.
   constexpr int64_t small_share = 16;
   constexpr int most_copies = 16;
   const Storage* storage = target.storage().get();
   const auto version = versions_.find(storage);
-  const bool is_first_write = version == versions_.end();
+  const bool is_first_write = is_in_own_memory(target);
   const bool is_copied =
       is_first_write ? input_storages_.contains(storage) : !lowering_ && version->second.copies > most_copies;
   if (!is_copied || elements.hint() * size_of(target.dtype()) * small_share > storage->bytes().hint() ||
@@ -110,6 +140,10 @@ void Functionalizer::leave_if_small(const Tensor& target, Size elements) const {
 
 void Functionalizer::write(const Tensor& target, const Tensor& source) {
   if (target.numel() == 0) return;
+  const int64_t all_bytes = target.storage()->bytes().hint();
+  if (all_bytes >= least_bytes && 2 * target.numel().hint() * size_of(target.dtype()) <= all_bytes &&
+      may_update(target))
+    return record_update(target, as_update(target, source));
   leave_if_small(target, target.numel());
   if (target.storage()->is_frozen) internal_error("a frozen tensor is written");
   const LocalKeys below({DispatchKey::Capture});

@@ -2,10 +2,12 @@
 
 #include <atomic>
 #include <cstring>
+#include <ranges>
 
 #include "ir/budget.h"
 #include "runtime/plan/observer.h"
 #include "runtime/plan/thread_pool.h"
+#include "runtime/plan/update_kernel.h"
 
 namespace relight {
 namespace {
@@ -21,6 +23,33 @@ void copy_elements(const Tensor& to, std::byte* from) {
 }
 
 }  // namespace
+
+/// The updates that a call has made in its inputs. It undoes them unless the call gets to its end.
+class HostPlan::Journal {
+ public:
+  Journal(const HostPlan& plan, const Bases& bases) : plan_(plan), bases_(bases) {}
+  Journal(const Journal&) = delete;
+  Journal& operator=(const Journal&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): an update has so few operands that they need no allocation.
+  ~Journal() {
+    for (const KernelStep* update : std::views::reverse(updates_)) {
+      update->function(plan_.operands_of(*update, bases_).data(), plan_.parameters_of(*update), undoing_task,
+                       undoing_task + 1, nullptr);
+    }
+  }
+
+  /// Notes that a step is done.
+  void note(size_t step) {
+    const auto* kernel = std::get_if<KernelStep>(&plan_.template_->steps_[step].work);
+    if (kernel && kernel->is_undoable) updates_.push_back(kernel);
+  }
+  void commit() { updates_.clear(); }
+
+ private:
+  const HostPlan& plan_;
+  const Bases& bases_;
+  boost::container::small_vector<const KernelStep*, 128> updates_;
+};
 
 int64_t HostPlan::bytes() const {
   int64_t total = values_->bytes() + static_cast<int64_t>(sizeof(HostPlan) + (words_.size() * sizeof(int64_t)) +
@@ -141,6 +170,7 @@ bool HostPlan::run_step(size_t step, const Bases& bases, Workers& workers) const
 
 bool HostPlan::run_steps(const Bases& bases, Workers& workers, Observer* observer) const {
   auto lanes = observer ? lanes_.end() : lanes_.begin();  // An observer sees one step at a time.
+  Journal journal(*this, bases);
   for (size_t next = 0; next < schedules_.size();) {
     if (lanes != lanes_.end() && lanes->front() == next) {
       if (!run_lanes(*lanes, bases, workers)) return false;
@@ -149,9 +179,11 @@ bool HostPlan::run_steps(const Bases& bases, Workers& workers, Observer* observe
     }
     const std::shared_ptr<const StepSummary>* summary = observer ? &summary_of(next) : nullptr;
     if (observer) observer->before_step();
-    if (!run_step(next++, bases, workers)) return false;
+    if (!run_step(next, bases, workers)) return false;
+    journal.note(next++);
     if (observer) observer->after_step(*summary);
   }
+  journal.commit();
   return true;
 }
 
@@ -166,7 +198,7 @@ bool HostPlan::run(Inputs inputs, Results& results) const {
 
   Workers workers(template_->workspace_.threads());
   if (!run_steps(bases, workers, Observer::current())) return false;
-  for (size_t i = 0; i < written().size(); ++i)
+  for (size_t i = 0; i < memory.new_contents.size(); ++i)
     copy_elements(*inputs[written()[i]], memory.new_contents[i].resolve(bases, *values_));
   return true;
 }

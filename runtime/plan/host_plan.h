@@ -23,6 +23,8 @@ class HostPlan final : public Plan {
   using RecurrenceStep = HostTemplate::RecurrenceStep;
   using Operands = boost::container::small_vector<std::byte*, 32>;
 
+  class Journal;
+
   /// How one step is run.
   struct Schedule {
     int64_t tasks = 0;

@@ -6,6 +6,7 @@
 #include "runtime/plan/fused_kernel.h"
 #include "runtime/plan/host_plan.h"
 #include "runtime/plan/plan_builder.h"
+#include "runtime/plan/update_kernel.h"
 
 namespace relight {
 
@@ -41,6 +42,10 @@ class HostTemplate::Builder {
       result_.words_.add(address.offset);
     }
     result_.words_.add(call.parameters);
+    step.is_undoable = is_undoable(node);
+    // Only the first update of an input reads it, and it is listed after those whose contents are staged.
+    const Value* const updated = step.is_undoable ? placement_of(updated_by(node)).base : nullptr;
+    if (updated && updated->node()->is_a(prim::param)) result_.written_.push_back(updated->index());
     add_step(node, {std::move(step), lane_of(node)});
   }
 

@@ -32,6 +32,7 @@ class HostTemplate final : public PlanTemplate, public std::enable_shared_from_t
     std::vector<uint32_t> bases;  ///< The `Address::base` of each operand.
     size_t first_word;            ///< Where the offsets of its operands start in `words_`. Its parameters follow them.
     Size tasks, cycles, scratch_bytes;
+    bool is_undoable = false;  ///< See runtime/plan/update_kernel.h.
   };
 
   /// A `prim::Recurrence`. Its body's arena is the scratch memory of the thread that runs it.

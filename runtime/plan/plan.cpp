@@ -17,9 +17,16 @@ class SinglePlan final : public PlanTemplate {
 }  // namespace
 
 bool Plan::has_overlap(Inputs inputs) const {
+  if (written_.empty()) return false;
+  boost::container::small_vector<std::pair<uintptr_t, uintptr_t>, 16> spans;
+  for (const Tensor* input : inputs) {
+    const auto begin = reinterpret_cast<uintptr_t>(input->address());
+    spans.emplace_back(begin, begin + int64_t{input->geometry().span() * size_of(input->dtype())});
+  }
   for (const size_t written : written_) {
-    for (size_t other = 0; other < inputs.size(); ++other) {
-      if (other != written && spans_overlap(*inputs[written], *inputs[other])) return true;
+    const auto [begin, end] = spans[written];
+    for (size_t other = 0; other < spans.size(); ++other) {
+      if (other != written && std::max(begin, spans[other].first) < std::min(end, spans[other].second)) return true;
     }
   }
   return false;

@@ -15,7 +15,8 @@ class Plan {
   using Inputs = std::span<const Tensor* const>;
   using Results = boost::container::small_vector<std::shared_ptr<Storage>, 4>;
 
-  /// The last outputs of its graph are the new contents of the inputs numbered in `written`.
+  /// The last outputs of its graph are the new contents of the inputs numbered in `written`. Any further ones
+  /// there are updated in place.
   explicit Plan(std::vector<size_t> written) : written_(std::move(written)) {}
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
@@ -23,7 +24,7 @@ class Plan {
 
   /// Appends the storage of each other output to `results`. The inputs have the graph's types and strides.
   ///
-  /// Returns false, having written no input, if a step failed or a written input overlaps another one.
+  /// Returns false, with all inputs as they were, if a step failed or a written input overlaps another one.
   virtual bool run(Inputs inputs, Results& results) const = 0;
 
   std::span<const size_t> written() const { return written_; }

@@ -49,7 +49,7 @@ void PlanLayout::place_updates(const Graph& graph) {
       places_[link->id()] = places_[output->id()];
   }
   for (const JitNode* node : graph.block().nodes()) {
-    if (const Value* updated = updated_by(*node)) places_[node->output()->id()] = places_[updated->id()];
+    if (const Value* updated = updated_by(*node)) places_[node->output()->id()] = place_of(*updated);
   }
 }
 

@@ -15,6 +15,7 @@ os.environ |= {
 MODELS = {
     "silero": "the TorchScript archive of Silero VAD 5 or 6",
     "encoder": "a folder that holds sentence-transformers/all-MiniLM-L6-v2",
+    "decoder": "a folder that holds HuggingFaceTB/SmolLM2-135M",
 }
 
 
@@ -35,6 +36,11 @@ def silero(pytestconfig):
 @pytest.fixture(scope="session")
 def encoder(pytestconfig):
     return given_model(pytestconfig, "encoder")
+
+
+@pytest.fixture(scope="session")
+def decoder(pytestconfig):
+    return given_model(pytestconfig, "decoder")
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import relight
 from archives import Module
 
 
@@ -11,6 +12,15 @@ def floats(*shape, seed=0):
 
 def assert_close(got, want):
     np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
+
+
+def kernels_run(model, *inputs):
+    """The labels of the kernels of one call, in which no operator may go through the dispatcher."""
+    with relight.profile() as profile:
+        model(*inputs)
+    summary = profile.summary()
+    assert not summary["fallbacks"]
+    return [row["name"] for row in summary["kernels"]]
 
 
 WEIGHT = floats(3, 4, seed=1)
@@ -53,6 +63,19 @@ ACCUMULATOR = Module(
       return None
     """,
     {"total": np.zeros(2, np.float32), "calls": 0},
+)
+
+# Four heads share two in a cache. It attends to all of the cache, so that any stray write shows.
+DECODER = Module(
+    """
+    def forward(self, x: Tensor, position: Tensor) -> Tensor:
+      keys, values, = torch.chunk(x, 2, 1)
+      _0 = torch.index_copy_(self.keys, 2, position, keys)
+      _1 = torch.index_copy_(self.values, 2, position, values)
+      y = torch.scaled_dot_product_attention(x, self.keys, self.values, enable_gqa=True)
+      return torch.add(y, torch.embedding(self.table, position))
+    """,
+    {"keys": floats(1, 2, 300, 16, seed=1), "values": floats(1, 2, 300, 16, seed=2), "table": floats(200, 16)},
 )
 
 # Its result is (x + 1) * 2 + (x + 1) with the hooks, and x * 2 without.

@@ -37,6 +37,9 @@ void note_unused_permissions(const Settings& settings) {
     fmt::print(stderr, "note: on the CPU, tf32 is f32\n");
   } else if (options.precision != "f32" && options.opt_level == 0) {
     fmt::print(stderr, "note: level 0 stays exact, whatever the precision\n");
+  } else if (options.precision != "f32" && options.precision != "bf16" && options.precision != "int8" &&
+             options.opt_level == 1) {
+    fmt::print(stderr, "note: level 1 does not round weights alone\n");
   }
   if (options.threads > 1 && options.opt_level < 2)
     fmt::print(stderr, "note: level {} runs on one thread\n", options.opt_level);
@@ -162,7 +165,7 @@ class CommandLine {
         ->check(CLI::PositiveNumber);
     command
         .add_option("--precision", settings_.options.precision,
-                    "f32, or tf32, bf16 or int8 for faster and less exact products")
+                    "f32, or tf32, bf16, int8, int8-weights or int4 for faster and less exact products")
         ->capture_default_str();
     command.add_option("--seed", settings_.seed, "For random inputs, and for the model's own draws");
     return with_method(command);

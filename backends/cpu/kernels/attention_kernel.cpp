@@ -3,26 +3,22 @@
 #include <cmath>
 
 #include "backends/codegen/vector_math.h"
+#include "backends/cpu/kernels/attention_operands.h"
 #include "backends/cpu/kernels/contractions.h"
 #include "backends/cpu/kernels/epilogue.h"
 #include "backends/cpu/kernels/packing.h"
-#include "runtime/ops/nn/attention.h"
 
 namespace relight::cpu {
 namespace {
 
 using namespace emit;
+using enum AttentionOperands::Input;
 
 /// Each task packs its head's keys and values, which is worth it for this many queries.
 constexpr int64_t least_block_rows = 48;
 constexpr int64_t most_block_rows = 384;
 /// The scores of one tile of queries stay in the first-level cache.
 constexpr int64_t most_span_keys = 512;
-/// The softmax takes this many vectors at a time, so that their chains of dependent instructions overlap.
-constexpr int softmax_vectors = 2;
-
-enum Input : uint8_t { Query, Key, Values, Bias, Masked };
-constexpr size_t input_count = Masked + 1;
 
 /// The blocks of each head, and the most queries in one.
 std::array<int64_t, 2> divide_queries(int64_t heads, int64_t queries, int64_t threads) {
@@ -46,27 +42,19 @@ class AttentionKernel final : public KernelCode {
   AttentionKernel(LoopForm form, const AttentionNode& attention, const Context& context)
       : KernelCode("attention"),
         form_(std::move(form)),
-        inputs_{attention.query, attention.key, attention.value, attention.bias, attention.mask},
+        operands_(attention, *this, context),
         batch_rank_(std::ssize(form_.sizes) - 2),
         score_tile_(Tile::widest(attention.query->type()->dtype(), context)),
         value_tile_(score_tile_.dtype(), form_.sizes.back(), 1, context),
-        keys_(inputs_[Key], batch_rank_ + 1, batch_rank_, score_tile_, *this),
-        values_(inputs_[Values], batch_rank_, batch_rank_ + 1, value_tile_, *this),
+        keys_(attention.key, batch_rank_ + 1, batch_rank_, score_tile_, *this),
+        values_(attention.value, batch_rank_, batch_rank_ + 1, value_tile_, *this),
         epilogue_(form_, batch_rank_, value_tile_.vector().lanes, form_.sizes.back(), *this) {
     score_tile_.describe_to(*this);
     value_tile_.describe_to(*this);
-    for (const Input input : {Query, Key, Values, Bias, Masked}) {
-      if (!structural(inputs_[input] != nullptr)) continue;
-      operands_[input] = add_operand({inputs_[input]});
-      for (int64_t dim = 0; dim <= batch_rank_; ++dim)
-        strides_[input].push_back(variable(geometry(input).strides[dim]));
-      if (input >= Bias) strides_[input].push_back(stride(geometry(input).strides.back()));
-    }
-    scale_ = variable_bits(std::bit_cast<int64_t>(attention.scale));
     vacant_ = variable_bits(std::bit_cast<int64_t>(attention.vacant));
-    queries_ = variable(geometry(Query).sizes[batch_rank_]);
-    key_count_ = variable(geometry(Key).sizes[batch_rank_]);
-    depth_ = variable(geometry(Key).sizes.back());
+    queries_ = variable(attention.query->type()->geometry().sizes[batch_rank_]);
+    key_count_ = variable(attention.key->type()->geometry().sizes[batch_rank_]);
+    depth_ = variable(attention.key->type()->geometry().sizes.back());
     columns_ = variable(form_.sizes.back());
     divide_into_tasks(context);
     reserve_scratch(context);
@@ -85,10 +73,8 @@ class AttentionKernel final : public KernelCode {
     Val first_key, keys;
   };
 
-  const Geometry& geometry(Input input) const { return inputs_[input]->type()->geometry(); }
   int64_t bytes() const { return size_of(score_tile_.dtype()); }
   Element element() const { return score_tile_.vector().element; }
-  Shape softmax_vector() const { return {element(), softmax_vectors * score_tile_.vector().lanes}; }
   const Tile& lower_tile() const { return score_tile_.rows() <= value_tile_.rows() ? score_tile_ : value_tile_; }
 
   void divide_into_tasks(const Context& context) {
@@ -110,7 +96,7 @@ class AttentionKernel final : public KernelCode {
     span_ = variable(span);
     key_panel_depth_ = variable(keys_.packer.padded_depth(depth_.value()));
     // One more step keeps the rows out of each other's cache sets.
-    score_stride_ = variable(span + softmax_vector().lanes);
+    score_stride_ = variable(span + operands_.softmax_lanes());
     sum_stride_ = variable(round_up(columns_.value(), value_tile_.width()));
     packed_keys_ = add_scratch(span * key_panel_depth_.value() * bytes());
     packed_values_ = add_scratch(span * sum_stride_.value() * bytes());
@@ -122,11 +108,8 @@ class AttentionKernel final : public KernelCode {
   }
 
   Val in_scratch(Extent array, Val index) const { return offset(scratch_pointer(array), index, bytes()); }
-  Val emit_number(Extent bits) const { return convert(bit_cast(bits, Element::F64), element()); }
-  /// Where a row starts, in elements.
-  Val start_of_row(Input input, std::span<const Val> batch, Val row) const {
-    const Val start = dot(batch, strides_[input]);
-    return start + (row * strides_[input][batch_rank_]);
+  AttentionOperands::Scores scores_of(const Patch& patch, Val row) const {
+    return {in_scratch(scores_, row * score_stride_), patch.first_key, patch.keys};
   }
 
   void emit_tasks(Val begin, Val end) const override {
@@ -140,10 +123,10 @@ class AttentionKernel final : public KernelCode {
       });
       loop(0, key_count_, span_, [&](Val first_key) {
         const Val keys = min(Val(key_count_) - first_key, span_);
-        keys_.emit_pack(scratch_pointer(packed_keys_), key_panel_depth_, start_of_row(Key, batch, first_key), depth_, 0,
-                        keys);
-        values_.emit_pack(scratch_pointer(packed_values_), span_, start_of_row(Values, batch, first_key), keys, 0,
-                          columns_);
+        keys_.emit_pack(scratch_pointer(packed_keys_), key_panel_depth_, operands_.start_of_row(Key, batch, first_key),
+                        depth_, 0, keys);
+        values_.emit_pack(scratch_pointer(packed_values_), span_, operands_.start_of_row(Values, batch, first_key),
+                          keys, 0, columns_);
         lower_tile().for_each_run(0, queries, [&](Val slot, Val rows) {
           emit_patch({batch, first_query + slot, rows, slot, first_key, keys});
         });
@@ -154,8 +137,7 @@ class AttentionKernel final : public KernelCode {
   void emit_patch(const Patch& patch) const {
     const Val term = stack_memory(Tile::term_bytes);
     const Val rows = Tile::row_numbers(0, patch.queries);
-    const Val queries = start_of_row(Query, patch.batch, rows + patch.first_query);
-    Tile::emit_term(term, 0, offset(operand_pointer(*operands_[Query]), queries, bytes()),
+    Tile::emit_term(term, 0, operands_.row_pointer(Query, patch.batch, rows + patch.first_query),
                     scratch_pointer(packed_keys_));
     const Val key_panels = (patch.keys + (score_tile_.width() - 1)) / score_tile_.width();
     score_tile_.emit_call(
@@ -166,8 +148,9 @@ class AttentionKernel final : public KernelCode {
     loop(patch.queries, [&](Val row) {
       const Val peak_pointer = in_scratch(peaks_, patch.first_slot + row);
       const Val old_peak = load(element(), peak_pointer);
-      const Val peak = max(old_peak, emit_scores(patch, row));
-      const Val shift = select(peak > -HUGE_VAL, peak, 0.0);
+      const Val peak =
+          max(old_peak, operands_.emit_scores(scores_of(patch, row), patch.batch, patch.first_query + row));
+      const Val shift = AttentionOperands::shift_for(peak);
       store(peak, peak_pointer);
       store(shift, offset(shifts, row, bytes()));
       store(old_peak - shift, offset(decays, row, bytes()));
@@ -175,7 +158,7 @@ class AttentionKernel final : public KernelCode {
     const Shape each_row(element(), Tile::most_rows);
     store(exp_of_negative(load(each_row, decays, first_lanes(patch.queries, Tile::most_rows))), decays);
     loop(patch.queries, [&](Val row) {
-      const Val added = emit_weights(patch, row, load(element(), offset(shifts, row, bytes())));
+      const Val added = operands_.emit_weights(scores_of(patch, row), load(element(), offset(shifts, row, bytes())));
       const Val total = in_scratch(totals_, patch.first_slot + row);
       const Val decay = load(element(), offset(decays, row, bytes()));
       store(multiply_add(load(element(), total), decay, added), total);
@@ -185,46 +168,6 @@ class AttentionKernel final : public KernelCode {
     value_tile_.emit_call({scratch_pointer(products_), sum_stride_, patch.queries, term, 1, patch.keys,
                            Val(sum_stride_) / value_tile_.width(), span_});
     emit_sums(patch, decays);
-  }
-
-  /// Scales, masks and biases one query's scores. Returns the highest.
-  Val emit_scores(const Patch& patch, Val row) const {
-    const Shape vector = softmax_vector();
-    const auto reader = [&](Input input, DType dtype) {
-      const Val start = operands_[input] ? start_of_row(input, patch.batch, patch.first_query + row) : Val(0);
-      return [=, this, &patch](Val key, const Mask& mask) {
-        const Extent stride = strides_[input].back();
-        const Val position = start + ((patch.first_key + key) * stride);
-        return load_elements(dtype, offset(operand_pointer(*operands_[input]), position, size_of(dtype)), stride,
-                             vector.lanes, mask);
-      };
-    };
-    const auto bias = reader(Bias, score_tile_.dtype());
-    const auto is_masked = reader(Masked, DType::Bool);
-    const Val scores = in_scratch(scores_, row * score_stride_);
-    const Variable peaks(constant(vector, -HUGE_VAL));
-    vector_loop(0, patch.keys, vector.lanes, false, [&](Val key, const Mask& mask) {
-      Val score = load(vector, offset(scores, key, bytes())) * emit_number(scale_);
-      if (operands_[Masked]) score = select(is_masked(key, mask), 0.0, score);
-      if (operands_[Bias]) score = score + bias(key, mask);
-      if (mask) score = select(*mask, score, -HUGE_VAL);
-      store(score, offset(scores, key, bytes()));
-      peaks.set(max(peaks.get(), score));  // NaN is skipped here, and reaches the result through its weight.
-    });
-    return fold_lanes(peaks.get(), max);
-  }
-
-  /// Replaces one query's scores by their weights. Returns the sum.
-  Val emit_weights(const Patch& patch, Val row, Val shift) const {
-    const Shape vector = softmax_vector();
-    const Val scores = in_scratch(scores_, row * score_stride_);
-    const Variable totals(constant(vector, 0));
-    loop(0, patch.keys, vector.lanes, [&](Val key) {
-      const Val weight = exp_of_negative(load(vector, offset(scores, key, bytes())) - shift);
-      store(weight, offset(scores, key, bytes()));
-      totals.set(totals.get() + weight);
-    });
-    return fold_lanes(totals.get(), [](Val a, Val b) { return a + b; });
   }
 
   /// Adds this span's products to the sums. After the last span, they are normalized and stored.
@@ -237,7 +180,7 @@ class AttentionKernel final : public KernelCode {
       const Val decay = load(element(), offset(decays, row, bytes()));
       const Val total = load(element(), in_scratch(totals_, slot));
       const Val inverse = 1.0 / total;
-      const Val factor = select(is_last, select(equal(total, 0.0), emit_number(vacant_), inverse), 1.0);
+      const Val factor = select(is_last, select(equal(total, 0.0), operands_.emit_number(vacant_), inverse), 1.0);
       loop(0, columns_, vector.lanes, [&](Val column) {
         const Val sums = in_scratch(sums_, (slot * sum_stride_) + column);
         const Val before = select(is_first, 0.0, load(vector, sums));
@@ -252,16 +195,14 @@ class AttentionKernel final : public KernelCode {
   }
 
   LoopForm form_;
-  std::array<Value*, input_count> inputs_;
+  AttentionOperands operands_;
   int64_t batch_rank_;
   Tile score_tile_;
   Tile value_tile_;
   UnpackedMatrix keys_;
   UnpackedMatrix values_;
   Epilogue epilogue_;
-  std::array<std::optional<int>, input_count> operands_;
-  std::array<std::vector<Extent>, input_count> strides_;  ///< Only the bias and the mask have their last.
-  Extent scale_, vacant_;
+  Extent vacant_;
   Extent queries_, key_count_, depth_, columns_;
   Extent span_, key_panel_depth_, score_stride_, sum_stride_;
   Extent packed_keys_, packed_values_, scores_, products_, sums_, peaks_, totals_;

@@ -13,8 +13,14 @@ namespace relight::cpu {
 /// The rows of the left operand are contiguous. The right one is a constant, or has contiguous rows or columns.
 std::unique_ptr<KernelCode> make_matmul_kernel(LoopForm form, const Context& context);
 
+/// The rows of the left operand are contiguous. The others are constants, and the call has no `block`.
+std::unique_ptr<KernelCode> make_narrow_matmul_kernel(LoopForm form, const Context& context);
+
 /// The rows of the query are contiguous, and the rows or the columns of the keys and the values.
 std::unique_ptr<KernelCode> make_attention_kernel(LoopForm form, const Context& context);
+
+/// The rows of the query, the keys and the values are contiguous.
+std::unique_ptr<KernelCode> make_attention_parts_kernel(LoopForm form, const Context& context);
 
 /// The weight is a constant. `takes_any_layout` says what the input must be like.
 std::unique_ptr<KernelCode> make_convolution_kernel(LoopForm form, const Context& context);

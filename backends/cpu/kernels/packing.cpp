@@ -60,14 +60,23 @@ void with_bits_of(DType dtype, Action action) {
   }
 }
 
-/// The type in which a tile reads weights. Bytes are multiplied by signed ones.
-DType weight_type(const Tile& tile) { return tile.operands() == DType::Byte ? DType::Char : tile.operands(); }
+/// The elements of panels, and the words that they form.
+struct PanelType {
+  static PanelType of(const Tile& tile) {
+    // Bytes are multiplied by signed ones.
+    return {tile.operands() == DType::Byte ? DType::Char : tile.operands(), tile.dtype(), tile.width()};
+  }
 
-PanelLayout layout_of(const Tensor& matrices, const Tile& tile) {
-  return {matrices.geometry(), tile.width(), per_word(tile.operands())};
-}
+  PanelLayout layout_of(const Tensor& matrices) const {
+    return {matrices.geometry(), width, size_of(word) / size_of(element)};
+  }
 
-/// Undoes `pack_panels`.
+  DType element;
+  DType word;
+  int64_t width;
+};
+
+/// Undoes `pack`.
 Storage::Restorer unpacker(const Tensor& packed, PanelLayout layout, DType dtype) {
   return [packed, dtype, layout = std::move(layout)](std::byte* first) {
     with_bits_of(dtype, [&]<class T>(T) {
@@ -103,13 +112,11 @@ bool has_unit_stride(const Value& value, int64_t dim) {
   return geometry.strides[dim] == 1 || geometry.sizes[dim] == 1;
 }
 
-}  // namespace
-
-Tensor pack_panels(const Tensor& matrices, const Tile& tile, const Context& context) {
-  const Tensor source = cast(matrices, weight_type(tile));
-  const PanelLayout layout = layout_of(source, tile);
+Tensor pack(const Tensor& matrices, const PanelType& type, const Context& context) {
+  const Tensor source = cast(matrices, type.element);
+  const PanelLayout layout = type.layout_of(source);
   const Tensor packed = Tensor::empty(
-      tile.dtype(), Dims{source.size(0), layout.panels(), source.size(1), source.size(2) / layout.word, layout.width});
+      type.word, Dims{source.size(0), layout.panels(), source.size(1), source.size(2) / layout.word, layout.width});
   with_bits_of(source.dtype(), [&]<class T>(T) {
     const T* const from = source.data<T>();
     T* const to = packed.data<T>();
@@ -124,19 +131,35 @@ Tensor pack_panels(const Tensor& matrices, const Tile& tile, const Context& cont
   return packed;
 }
 
-Tensor packed_weight(const Tensor& weight, const std::string& format, const WeightConverter& as_matrices,
-                     const Tile& tile, const Context& context) {
+Tensor pack_and_stow(const Tensor& weight, const std::string& format, const WeightConverter& as_matrices,
+                     const PanelType& type, const Context& context) {
   return context.workspace.converted(weight, format, [&](const Tensor& source) {
     const Tensor matrices = as_matrices(source);
-    Tensor packed = pack_panels(matrices, tile, context);
-    if (matrices.storage() == source.storage() && matrices.dtype() == weight_type(tile) &&
-        matrices.geometry().is_dense()) {
+    Tensor packed = pack(matrices, type, context);
+    if (matrices.storage() == source.storage() && matrices.dtype() == type.element && matrices.geometry().is_dense()) {
       const int64_t bytes = size_of(matrices.dtype());
       weight.storage()->stow(matrices.offset() * bytes, matrices.numel() * bytes,
-                             unpacker(packed, layout_of(matrices, tile), matrices.dtype()));
+                             unpacker(packed, type.layout_of(matrices), matrices.dtype()));
     }
     return packed;
   });
+}
+
+}  // namespace
+
+Tensor pack_panels(const Tensor& matrices, const Tile& tile, const Context& context) {
+  return pack(matrices, PanelType::of(tile), context);
+}
+
+Tensor packed_weight(const Tensor& weight, const std::string& format, const WeightConverter& as_matrices,
+                     const Tile& tile, const Context& context) {
+  return pack_and_stow(weight, format, as_matrices, PanelType::of(tile), context);
+}
+
+Tensor packed_narrow(const Tensor& matrices, int64_t width, const Context& context) {
+  return pack_and_stow(
+      matrices, fmt::format("narrow panels of {}", width), [](const Tensor& source) { return unsqueeze(source, 0); },
+      {matrices.dtype(), matrices.dtype(), width}, context);
 }
 
 PanelPacker::PanelPacker(const Tile& tile, bool is_transposed)

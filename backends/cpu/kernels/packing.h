@@ -13,6 +13,9 @@ Tensor pack_panels(const Tensor& matrices, const Tile& tile, const Context& cont
 Tensor packed_weight(const Tensor& weight, const std::string& format, const WeightConverter& as_matrices,
                      const Tile& tile, const Context& context);
 
+/// The same for `[terms, depth, columns]` matrices whose panels of `width` columns keep their element type.
+Tensor packed_narrow(const Tensor& matrices, int64_t width, const Context& context);
+
 /// Packs one panel while a kernel runs, from a matrix that is no constant.
 class PanelPacker final : public Routine {
  public:

@@ -12,4 +12,7 @@ namespace relight::cpu {
 /// of the source. So no two threads write one element, and the sums are the same whatever the number of threads.
 std::unique_ptr<KernelCode> make_scatter_kernel(const LoopForm& form, const Context& context);
 
+/// The kernel of a `relight::update` that `update_in_place` has made undoable. Its operands may have any strides.
+std::unique_ptr<KernelCode> make_update_kernel(const LoopForm& form, const Context& context);
+
 }  // namespace relight::cpu

@@ -26,8 +26,7 @@ enum TileArgument : uint8_t {
 
 constexpr int64_t pointer_bytes = 8;
 constexpr int64_t cache_line = 64;
-/// The rows of a panel that one round of the inner loop takes.
-constexpr int round_depth = 4;
+constexpr int round_depth = NarrowPanels::round_depth;
 /// A long sum is gathered in runs of this many products, which keeps its rounding error small.
 constexpr int run_depth = 1024;
 /// With this few sums, each multiply-add would wait for the one before.
@@ -73,6 +72,13 @@ Tile::Tile(DType operands, Size columns, Size depth, const Context& context, Row
 
 Tile Tile::widest(DType dtype, const Context& context) { return {dtype, int64_t{3} << 20, 1, context}; }
 
+Tile Tile::reading(const NarrowPanels& panels) const {
+  Tile tile = *this;
+  tile.narrow_ = panels;
+  tile.key_ += "_" + panels.key();
+  return tile;
+}
+
 Shape Tile::vector() const { return {dtype_ == DType::Int ? Element::I32 : register_type(dtype_), lanes_}; }
 
 Val Tile::multiply_add(Val row, Val columns, Val sums) const {
@@ -97,6 +103,11 @@ void Tile::emit_term(Val terms, Val index, Val rows, Val panel) {
   const Val term = offset(terms, index, term_bytes);
   store(rows, term);
   store(panel, offset(term, most_rows, pointer_bytes));
+}
+
+void Tile::emit_narrow_panel(Val terms, const NarrowPanels::Panel& panel) {
+  store(panel.weights, offset(terms, most_rows, pointer_bytes));
+  store(panel.ranges, offset(terms, most_rows + 1, pointer_bytes));
 }
 
 int64_t Tile::prefetches_per_round() const { return ceil_div(panel_bytes(1), cache_line); }
@@ -180,21 +191,34 @@ void Tile::emit_panel(int rows, Val index, const Variable& ahead) const {
     const auto pointer = [&](int slot) { return load(Element::Pointer, offset(term, slot, pointer_bytes)); };
     std::vector<Val> row_pointers;
     for (int row = 0; row < rows; ++row) row_pointers.push_back(pointer(row));
-    const Val panel = offset(pointer(most_rows), index * argument(PanelDepth), panel_bytes(1));
 
-    const auto accumulate = [&](Val k, int set) {
-      const Val panel_row = offset(panel, k, panel_bytes(1));
-      std::vector<Val> columns;
-      for (int v = 0; v < vectors_; ++v) columns.push_back(load(vector(), offset(panel_row, v * lanes_, bytes)));
+    const auto add_products = [&](Val k, int place, std::span<const Val> columns) {
       const Val position =
           layout_ == Rows::ByOffsets ? load(Element::I64, offset(argument(Offsets), k, pointer_bytes)) : k * bytes;
       for (int row = 0; row < rows; ++row) {
         const Val element = broadcast(load(vector().element, offset(row_pointers[row], position, 1)), lanes_);
         for (int v = 0; v < vectors_; ++v) {
-          const Variable& sum = sums[(set * count) + (row * vectors_) + v];
+          const Variable& sum = sums[(place % sets * count) + (row * vectors_) + v];
           sum.set(multiply_add(element, columns[v], sum.get()));
         }
       }
+    };
+    if (narrow_) {
+      const NarrowPanels::Panel panel =
+          narrow_->advanced({pointer(most_rows), pointer(most_rows + 1)}, index, argument(PanelDepth));
+      loop(0, argument(Depth), run_depth, [&](Val begin) {
+        when(begin > 0, unload);
+        narrow_->for_each_row(panel, begin, min(begin + run_depth, argument(Depth)), add_products);
+      });
+      return;
+    }
+
+    const Val panel = offset(pointer(most_rows), index * argument(PanelDepth), panel_bytes(1));
+    const auto accumulate = [&](Val k, int place) {
+      const Val panel_row = offset(panel, k, panel_bytes(1));
+      std::vector<Val> columns;
+      for (int v = 0; v < vectors_; ++v) columns.push_back(load(vector(), offset(panel_row, v * lanes_, bytes)));
+      add_products(k, place, columns);
     };
     const Val whole_rounds = argument(Depth) & -round_depth;
     loop(0, whole_rounds, run_depth, [&](Val begin) {
@@ -205,7 +229,7 @@ void Tile::emit_panel(int rows, Val index, const Variable& ahead) const {
             prefetch(ahead.get());
             ahead.set(offset(ahead.get(), argument(AheadStep), 1));
           }
-          accumulate(first + k, k % sets);
+          accumulate(first + k, k);
         }
       });
     });

@@ -2,6 +2,7 @@
 
 #include "backends/codegen/routine.h"
 #include "backends/cpu/kernels/context.h"
+#include "backends/cpu/kernels/narrow_panels.h"
 
 namespace relight::cpu {
 
@@ -15,7 +16,7 @@ class Tile final : public Routine {
  public:
   /// The lanes of a vector of row pointers.
   static constexpr int most_rows = 8;
-  /// The size of a term in memory, which holds its row pointers and then its panel pointer.
+  /// The size of a term in memory, which holds its row pointers and then the pointers of its panel.
   static constexpr int64_t term_bytes = 128;
 
   /// How element `k` of a row is found from the row's pointer.
@@ -26,6 +27,9 @@ class Tile final : public Routine {
   Tile(DType operands, Size columns, Size depth, const Context& context, Rows layout = Rows::Contiguous);
   /// The widest tile, for a number of columns that varies from call to call.
   static Tile widest(DType dtype, const Context& context);
+
+  /// The same tile of floats, but it reads its panels in this form, and fetches them ahead by itself.
+  Tile reading(const NarrowPanels& panels) const;
 
   DType operands() const { return operands_; }
   /// The type in which sums are kept.
@@ -74,6 +78,8 @@ class Tile final : public Routine {
                     const std::function<void(emit::Val first, emit::Val count)>& body) const;
   /// `rows` has `most_rows` pointers, all of them valid.
   static void emit_term(emit::Val terms, emit::Val index, emit::Val rows, emit::Val panel);
+  /// Gives the first term the `panel` that a tile which reads narrow ones needs.
+  static void emit_narrow_panel(emit::Val terms, const NarrowPanels::Panel& panel);
   /// `first`, `first + 1` and so on for `most_rows` lanes, but never beyond `count - 1` of them.
   static emit::Val row_numbers(emit::Val first, emit::Val count);
 
@@ -92,6 +98,7 @@ class Tile final : public Routine {
   int lanes_;
   int vectors_ = 1;
   int rows_;
+  std::optional<NarrowPanels> narrow_;
   std::string key_;
 };
 

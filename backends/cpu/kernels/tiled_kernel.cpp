@@ -119,6 +119,10 @@ TiledKernel::Group TiledKernel::emit_group(std::span<const Val> batch, Val first
   return {offset(operand_pointer(packed_.value()), packed_position(batch, first_column), 1), depth_};
 }
 
+void TiledKernel::emit_product(const Tile::Call& call, const Tile::Prefetch* prefetch, Val /*first_column*/) const {
+  tile_.emit_call(call, prefetch);
+}
+
 void TiledKernel::emit_tasks(Val begin, Val end) const {
   const Val results = stack_memory(tile_.rows() * most_group_bytes);
   const int64_t result_stride = most_group_bytes / size_of(tile_.dtype());
@@ -141,7 +145,7 @@ void TiledKernel::emit_tasks(Val begin, Val end) const {
     tile_.for_each_run(first_tile * tile_.rows(), block_end, [&](Val first_row, Val rows) {
       Tile::Call call{results, result_stride, rows, results, 1, depth_, panels, group.panel_depth};
       emit_terms(batch, first_row, group.first_panel, call);
-      tile_.emit_call(call, prefetch ? &*prefetch : nullptr);
+      emit_product(call, prefetch ? &*prefetch : nullptr, first_column);
       epilogue_.emit(batch, {first_row, rows, first_column, panels * tile_.width(), results, result_stride});
     });
   });

@@ -20,6 +20,7 @@ class TiledKernel : public KernelCode {
   const Tile& tile() const { return tile_; }
   const LoopForm& form() const { return form_; }
 
+  Size tile_count() const { return tiles_.value(); }
   /// The most panels in a group.
   Size group_panels() const { return group_panels_; }
 
@@ -36,6 +37,8 @@ class TiledKernel : public KernelCode {
   /// Writes the terms for `call.row_count` rows from `first_row`, and sets those fields of `call` that describe them.
   virtual void emit_terms(std::span<const emit::Val> batch, emit::Val first_row, emit::Val panel,
                           Tile::Call& call) const = 0;
+  /// Multiplies the terms by the group that starts at `first_column`.
+  virtual void emit_product(const Tile::Call& call, const Tile::Prefetch* prefetch, emit::Val first_column) const;
 
   Extent depth_;
   Extent columns_;

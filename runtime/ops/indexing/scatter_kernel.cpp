@@ -196,6 +196,19 @@ Dims selected_sizes(const Tensor& self, const Tensors& indices) {
   return sizes;
 }
 
+Tensor checked_position(const Tensors& indices, const Dims& sizes, const Dims& strides, bool wraps, Size outside) {
+  Tensor position;
+  Tensor is_valid;
+  for (size_t dim = 0; dim < indices.size(); ++dim) {
+    Tensor index = cast(indices[dim], DType::Long);
+    if (wraps) index = where(index < 0, index + sizes[dim], index);
+    const Tensor is_inside = (index >= 0) & (index < sizes[dim]);
+    is_valid = dim == 0 ? is_inside : is_valid & is_inside;
+    position = dim == 0 ? index * strides[dim] : position + (index * strides[dim]);
+  }
+  return where(is_valid, position, outside);
+}
+
 Tensor scatter(const Tensor& self, const Tensors& indices, const Tensor& source, Combine combine, bool wraps) {
   return call<"relight::scatter">(self, indices, source, static_cast<int64_t>(combine), wraps);
 }
@@ -203,18 +216,11 @@ Tensor scatter(const Tensor& self, const Tensors& indices, const Tensor& source,
 Tensor scatter_as_rows(const Tensor& self, const Tensors& indices, const Tensor& source, Combine combine, bool wraps) {
   const Dims selected = selected_sizes(self, indices);
   const Dims index_sizes = broadcast_indices(indices);
-  const Size rows = numel(Dims(self.sizes().begin(), self.sizes().begin() + std::ssize(indices)));
-  Tensor row = cast(indices[0], DType::Long);
-  if (indices.size() > 1) {  // An index that is out of range must not pass for one of another row.
-    Tensor is_valid = Tensor::scalar(true, DType::Bool);
-    for (int64_t dim = 0; dim < std::ssize(indices); ++dim) {
-      Tensor index = cast(indices[dim], DType::Long);
-      if (wraps) index = where(index < 0, index + self.size(dim), index);
-      is_valid = is_valid & (index >= 0) & (index < self.size(dim));
-      row = dim == 0 ? index : (row * self.size(dim)) + index;
-    }
-    row = where(is_valid, row, rows);
-  }
+  const Geometry places = Geometry::contiguous({self.sizes().begin(), self.sizes().begin() + std::ssize(indices)});
+  const Size rows = places.numel();
+  // Of several indices, one that is out of range must not pass for one of another row.
+  const Tensor row = indices.size() == 1 ? cast(indices[0], DType::Long)
+                                         : checked_position(indices, places.sizes, places.strides, wraps, rows);
   const Tensor result = call<"relight::combine_rows">(reshape(self, {rows, -1}), as_vector(expand(row, index_sizes)),
                                                       reshape(expand(source, selected), {numel(index_sizes), -1}),
                                                       wraps, static_cast<int64_t>(combine));

@@ -16,28 +16,13 @@ void check_operands(const Tensor& query, const Tensor& key, const Tensor& value)
         "the query, key and value need at least 2 dimensions, but are {}, {} and {}", query, key, value);
 }
 
-/// All have the same batch dimensions, and so have the bias and the mask.
-Tensor attention_shape(const Tensor& query, const Tensor& key, const Tensor& value) {
-  check_operands(query, key, value);
-  check(is_floating(query.dtype()), "the query, key and value must be floating-point tensors, not {}", query.dtype());
-  check(query.size(-1) == key.size(-1) && key.size(-2) == value.size(-2),
-        "the key {} does not fit the query {} and the value {}", key, query, value);
-  Dims sizes = query.sizes();
-  sizes.back() = value.size(-1);
-  return Tensor::meta(query.dtype(), sizes);
-}
-
 /// Computes what `AttentionView` describes, up to the product with the values.
 Tensor attention_weights(const Tensor& query, const Tensor& key, const Tensor& bias, const Tensor& mask, double scale,
                          double vacant) {
-  Tensor scores = matmul(query, transpose(key, -1, -2)) * scale;
-  if (mask.defined()) scores = where(mask, 0, scores);
-  if (bias.defined()) scores = scores + bias;
+  Tensor scores = attention_scores(query, key, bias, mask, scale);
   if (scores.numel() == 0) return scores;
-  const Tensor peak = amax(detach(scores), {-1});
-  const Tensor weights = exp(scores - where(peak == -HUGE_VAL, 0, peak));
-  const Tensor total = sum(weights, {-1});
-  return weights * where(total == 0, vacant, 1 / where(total == 0, 1, total));  // Keeps the gradient finite.
+  const Tensor weights = relative_weights(scores, amax(detach(scores), {-1}));
+  return normalized_weights(weights, sum(weights, {-1}), vacant);
 }
 
 Tensor attention_reference(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias,
@@ -176,6 +161,30 @@ const Family family("attention", [](Library& library) {
 Tensor attend(const AttentionCall& attention) {
   const auto& [query, key, value, bias, mask, scale, vacant] = attention;
   return call<"relight::attention">(query, key, value, bias, mask, scale, vacant);
+}
+
+Tensor attention_shape(const Tensor& query, const Tensor& key, const Tensor& value) {
+  check_operands(query, key, value);
+  check(is_floating(query.dtype()), "the query, key and value must be floating-point tensors, not {}", query.dtype());
+  check(query.size(-1) == key.size(-1) && key.size(-2) == value.size(-2),
+        "the key {} does not fit the query {} and the value {}", key, query, value);
+  Dims sizes = query.sizes();
+  sizes.back() = value.size(-1);
+  return Tensor::meta(query.dtype(), sizes);
+}
+
+Tensor attention_scores(const Tensor& query, const Tensor& key, const Tensor& bias, const Tensor& mask, double scale) {
+  Tensor scores = matmul(query, transpose(key, -1, -2)) * scale;
+  if (mask.defined()) scores = where(mask, 0, scores);
+  return bias.defined() ? scores + bias : scores;
+}
+
+Tensor relative_weights(const Tensor& scores, const Tensor& peak) {
+  return exp(scores - where(peak == -HUGE_VAL, 0, peak));
+}
+
+Tensor normalized_weights(const Tensor& weights, const Tensor& total, double vacant) {
+  return weights * where(total == 0, vacant, 1 / where(total == 0, 1, total));  // Keeps the gradient finite.
 }
 
 }  // namespace relight

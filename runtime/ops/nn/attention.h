@@ -30,4 +30,16 @@ using AttentionNode = AttentionView<Value*>;
 /// Makes the call.
 Tensor attend(const AttentionCall& attention);
 
+/// The result of the call, without data. Throws if the operands do not fit.
+Tensor attention_shape(const Tensor& query, const Tensor& key, const Tensor& value);
+
+// The steps of its definition.
+
+/// What the softmax takes. The bias and the mask may be undefined.
+Tensor attention_scores(const Tensor& query, const Tensor& key, const Tensor& bias, const Tensor& mask, double scale);
+/// Weights for which `peak`, the highest of the scores, has 1. If it is -inf, all are zero.
+Tensor relative_weights(const Tensor& scores, const Tensor& peak);
+/// `weights` over `total`, or times `vacant` where that is zero.
+Tensor normalized_weights(const Tensor& weights, const Tensor& total, double vacant);
+
 }  // namespace relight

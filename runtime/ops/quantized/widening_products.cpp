@@ -78,6 +78,12 @@ const Family family("widening_products", [](Library& library) {
 
 }  // namespace
 
+bool is_worth_rounding(const Tensor& weight, int64_t depth, int64_t columns) {
+  constexpr int64_t least_depth = 32;
+  constexpr int64_t least_columns = 16;
+  return weight.storage()->is_frozen && depth >= least_depth && columns >= least_columns;
+}
+
 Tensor widening_matmul(const Tensor& left, const Tensor& right) {
   return call<"relight::widening_matmul">(left, right);
 }

@@ -13,6 +13,10 @@ inline DType sum_type(DType operands) {
   return operands == DType::BFloat16 ? DType::Float : operands;
 }
 
+/// Whether a lower precision that the user has asked for applies to a contraction with `weight`. One with little depth
+/// or few columns gains no speed, and tends to be one that computes coordinates.
+bool is_worth_rounding(const Tensor& weight, int64_t depth, int64_t columns);
+
 /// Calls `relight::widening_matmul`.
 Tensor widening_matmul(const Tensor& left, const Tensor& right);
 /// Calls `relight::widening_convolution`.

@@ -13,7 +13,7 @@ import relight
 from archives import Module
 from commands import X, command, report, use
 from exported import COMPILERS, EMULATORS, Exported
-from models import ACCUMULATOR, BIAS, HOOKED, WEIGHT, assert_close, classify, floats
+from models import ACCUMULATOR, BIAS, DECODER, HOOKED, WEIGHT, assert_close, classify, floats
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
@@ -270,7 +270,7 @@ def test_the_control_loop_balances_its_pole():
     assert angles[-1] < 0.01
 
 
-@pytest.mark.parametrize("precision", ["bf16", "int8"])
+@pytest.mark.parametrize("precision", ["bf16", "int8", "int8-weights", "int4"])
 def test_a_library_computes_in_the_precision_that_was_asked_for(target, precision):
     weight, x = floats(128, 256, seed=1), floats(5, 256)
     use(Module("def forward(self, x: Tensor) -> Tensor:\n  return torch.linear(x, self.weight)", {"weight": weight}))
@@ -278,3 +278,14 @@ def test_a_library_computes_in_the_precision_that_was_asked_for(target, precisio
         (result,) = net(x)
     assert_close(result, relight.load("model.pt", precision=precision)(x))
     assert np.abs(result - (x @ weight.T)).max() > 0.01
+
+
+def test_a_decoder_updates_its_cache_in_place_and_a_fault_undoes_that(target):
+    use(DECODER)
+    reference = relight.load("model.pt", opt_level=0)
+    with export("-i 1x4x1x16 -i 1:i64", target) as net:
+        for position in range(5):
+            x = floats(1, 4, 1, 16, seed=position)
+            # The keys have room for this position, and the table after them has not.
+            assert net.call("forward", x * 3, np.array([250])).status == 1
+            assert_close(net(x, np.array([position]))[0], reference(x, np.array([position])))

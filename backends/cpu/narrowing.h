@@ -1,0 +1,15 @@
+#pragma once
+
+#include "backends/cpu/kernels/context.h"
+#include "backends/cpu/weight_rounding.h"
+#include "runtime/dispatch/operator.h"
+
+namespace relight::cpu {
+
+/// Answers `Target::lower` for products whose weights are narrow in memory: because they have half precision, because
+/// `types` asks for it, or because the model has made them so. It gives nothing for other calls, and for a narrow
+/// product that the kernel takes as it is.
+std::optional<IValue> lower_narrow_weights(const Operator& op, Args args, const WeightTypes& types,
+                                           const Context& context);
+
+}  // namespace relight::cpu
