@@ -105,7 +105,8 @@ function(add_layer name)
 endfunction()
 
 add_layer(ir)
-add_layer(frontend relight_ir PkgConfig::libzip ${minizip_LINK_LIBRARIES} pugixml::pugixml)
+add_layer(frontend relight_ir PkgConfig::libzip ${minizip_LINK_LIBRARIES} pugixml::pugixml
+  nlohmann_json::nlohmann_json)
 add_layer(runtime relight_ir Eigen3::Eigen)
 add_layer(passes relight_runtime)
 if(RELIGHT_VERIFY)  # On this file alone, so that all presets and the package share the rest through ccache.

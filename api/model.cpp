@@ -8,7 +8,7 @@
 #include "api/compile/plan_compiler.h"
 #include "backends/codegen/executable_memory.h"
 #include "backends/cuda/boundary.h"
-#include "frontend/script/archive.h"
+#include "frontend/model_file.h"
 #include "ir/graph/graph_builder.h"
 #include "ir/graph/reach.h"
 #include "passes/analysis/state_analysis.h"
@@ -57,7 +57,7 @@ auto reporting_exhaustion(Action action) {
 
 std::shared_ptr<const Model> read_model(const Input& input, const Options& options) {
   const auto run = [](const Function& method, Args arguments) { Interpreter().run(method.graph(), arguments); };
-  Archive archive = read_archive(input, options.schemas ? *options.schemas : Dispatcher::instance(), run);
+  Archive archive = read_model_file(input, options.schemas ? *options.schemas : Dispatcher::instance(), run);
   auto metadata =
       std::make_shared<const Metadata>(Metadata{archive.version, std::move(archive.records), std::move(archive.code),
                                                 std::move(archive.extra_files), std::move(archive.traced_inputs)});

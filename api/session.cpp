@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "api/differentiated.h"
+#include "api/example_notes.h"
 #include "api/size_samples.h"
 #include "ir/values/conform.h"
 #include "runtime/devices.h"
@@ -169,7 +170,13 @@ void Session::admit(const MemberPath& method) {
 }
 
 IValue Session::invoke(const Function& entry, const Inputs& inputs) const {
-  return model_->call(entry, bind_arguments(entry, self_, inputs));
+  const std::vector<IValue> arguments = bind_arguments(entry, self_, inputs);
+  try {
+    return model_->call(entry, arguments);
+  } catch (Error& error) {
+    note_unlike_example(error, model_->metadata(), entry, arguments);
+    throw;
+  }
 }
 
 IValue Session::call(const MemberPath& method, const Inputs& inputs) {

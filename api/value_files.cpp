@@ -18,8 +18,11 @@ NamedValues read_input(const Input& input) {
     fail(ErrorKind::File, "it is a pickle, or in torch.save's old format; save it again with torch.save's defaults");
   if (!is_zip(head)) return {{"", read_npy(input.text())}};
   const NamedTensors arrays = read_npz(input);
-  if (arrays.empty()) return {{"", Container(input).read_pickle("data")}};
-  return {arrays.begin(), arrays.end()};
+  if (!arrays.empty()) return {arrays.begin(), arrays.end()};
+  const Container container(input);
+  if (!container.has("data.pkl"))
+    fail(ErrorKind::File, "it is an exported model; pass the model first, and then inputs");
+  return {{"", container.read_pickle("data")}};
 }
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace relight {
 namespace {
 
-constexpr std::string_view save_again = "save the model with torch.jit.save";
+constexpr std::string_view save_again = "save the model with torch.export.save or torch.jit.save";
 
 struct Kind {
   size_t offset;
@@ -20,7 +20,8 @@ struct Kind {
 /// Those that start with a length come first, since its bytes can look like any other signature.
 constexpr std::array kinds{
     Kind{4, "PTMF", "a mobile flatbuffer"},
-    Kind{4, "ET12", "an ExecuTorch flatbuffer"},
+    Kind{4, "ET12", "an ExecuTorch flatbuffer (.pte)",
+         "save the program that it was lowered from with torch.export.save"},
     Kind{4, "TFL3", "a TensorFlow Lite flatbuffer"},
     Kind{8, "{\"", "a safetensors file, which has weights but no code"},
     Kind{257, "ustar", "a tar file", "unpack it, and pass the model that is inside"},
@@ -29,17 +30,17 @@ constexpr std::array kinds{
     Kind{0, "\x89HDF", "an HDF5 file, as Keras writes"},
     Kind{0, "\x93NUMPY", "a NumPy array", "pass the model first, and the array as an input"},
     Kind{0, "\x80", "a pickle, such as a torch.save checkpoint in the old format"},
-    Kind{0, "\x08", "an ONNX model, by its first bytes", "Relight runs what torch.jit.save writes"},
+    Kind{0, "\x08", "an ONNX model, by its first bytes",
+         "Relight runs what torch.export.save and torch.jit.save write"},
 };
 
 /// Zip files, by how the name of a member ends.
 constexpr std::array zip_kinds{
-    Kind{0, "/archive_format", "a .pt2 file from torch.export"},
-    Kind{0, "serialized_exported_program.json", "a .pt2 file from torch.export"},
     Kind{0, "/model.json", "a model.json archive from before PyTorch 1.3", "save it again with PyTorch 1.13"},
     Kind{0, "/extern_modules", "a torch.package, which holds Python code"},
     Kind{0, ".npy", "a file of NumPy arrays", "pass the model first, and the arrays as an input"},
     Kind{0, ".pt", "a zip file with a .pt file inside", "unpack it, and pass that"},
+    Kind{0, ".pt2", "a zip file with a .pt2 file inside", "unpack it, and pass that"},
 };
 
 [[noreturn]] void refuse(std::string_view name, std::string_view remedy) {
@@ -76,7 +77,7 @@ void refuse_other_zip(std::span<const std::string> members) {
     if (std::ranges::any_of(members, [&](const std::string& member) { return member.ends_with(kind.signature); }))
       refuse(kind.name, kind.remedy);
   }
-  refuse("a zip file, but no TorchScript archive: it has no data.pkl", save_again);
+  refuse("a zip file, but no archive of PyTorch: it has neither data.pkl nor archive_format", save_again);
 }
 
 }  // namespace relight

@@ -16,7 +16,7 @@ void refuse_failed_download(std::string_view bytes);
 /// Throws for a failed download, and for the known formats of models and weights that are no zip files.
 void refuse_other_formats(std::string_view bytes);
 
-/// Throws for a zip file with these members, among which is no `data.pkl`.
+/// Throws for a zip file with these members, which is in none of PyTorch's formats.
 [[noreturn]] void refuse_other_zip(std::span<const std::string> members);
 
 }  // namespace relight

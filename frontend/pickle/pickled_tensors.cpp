@@ -94,6 +94,8 @@ const std::map<std::string_view, PickleConstructor>& constructors() {
       {"torch._utils._rebuild_xla_tensor", rebuild_device_tensor},
       {"torch._utils._rebuild_mlc_tensor", rebuild_device_tensor},
       {"torch._utils._rebuild_meta_tensor_no_storage", [](Args) -> IValue { refuse_meta_tensor(); }},
+      // Its arguments name the class, and so the unpickler refuses that before it gets here.
+      {"torch._utils._rebuild_wrapper_subclass", [](Args) -> IValue { fail("it holds a tensor subclass"); }},
       {"numpy.core.multiarray._reconstruct", empty_array},
       {"numpy._core.multiarray._reconstruct", empty_array},
       {"numpy.dtype", [](Args args) -> IValue { return argument(args, 0).to_str(); }},

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 
-#include "frontend/pickle/container.h"
 #include "frontend/script/debug_records.h"
 #include "frontend/script/importer.h"
 #include "frontend/script/source_parser.h"
@@ -75,10 +74,10 @@ PickleContext pickle_context(Importer& importer, const MethodRunner& run, Budget
 
 }  // namespace
 
-Archive read_archive(const Input& input, const SchemaTable& schemas, const MethodRunner& run) {
-  const Container container(input);
+Archive read_archive(const Container& container, const SchemaTable& schemas, const MethodRunner& run) {
   if (!container.has("constants.pkl")) {
-    fail(ErrorKind::File, "it is a torch.save checkpoint, which has no code; save the model with torch.jit.save");
+    fail(ErrorKind::File,
+         "it is a torch.save checkpoint, which has no code; save the model with torch.export.save or torch.jit.save");
   }
   Archive archive{
       .version = read_version(container), .records = container.names(), .extra_files = container.read_folder("extra/")};
@@ -89,7 +88,7 @@ Archive read_archive(const Input& input, const SchemaTable& schemas, const Metho
     return source;
   };
   Importer importer(find_source, schemas, archive.version);
-  Budget setup(setup_terms(input.size()));
+  Budget setup(setup_terms(container.file_size()));
   PickleContext context = pickle_context(importer, run, setup);
 
   importer.set_constants(container.read_pickle("constants", context).items());
@@ -104,9 +103,6 @@ Archive read_archive(const Input& input, const SchemaTable& schemas, const Metho
     for (const auto& [method, arguments] : inputs.to_dict().entries())
       archive.traced_inputs[method.to_str()] = arguments.items();
   }
-  for_each_attribute(archive.module.self, [](const std::string& path, const Object& owner, size_t slot) {
-    if (owner.slots[slot].is_tensor()) owner.slots[slot].to_tensor().storage()->label = path;
-  });
   return archive;
 }
 

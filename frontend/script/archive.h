@@ -5,12 +5,12 @@
 #include <memory>
 #include <string>
 
-#include "frontend/files/input.h"
+#include "frontend/pickle/container.h"
 #include "ir/graph/module.h"
 
 namespace relight {
 
-/// The contents of a TorchScript archive.
+/// The contents of a model's archive.
 struct Archive {
   Module module;
   int version = 0;
@@ -24,8 +24,8 @@ struct Archive {
 /// Runs a method on `self` and its arguments.
 using MethodRunner = std::function<void(const Function&, Args)>;
 
-/// Reads an archive, compiling its code against `schemas`. The result does not refer to `input`.
+/// Reads a TorchScript archive, compiling its code against `schemas`. The result does not refer to `container`.
 /// `run` runs `__setstate__`. Throws an `ErrorKind::File` error, or `ErrorKind::Unsupported`.
-Archive read_archive(const Input& input, const SchemaTable& schemas, const MethodRunner& run);
+Archive read_archive(const Container& container, const SchemaTable& schemas, const MethodRunner& run);
 
 }  // namespace relight

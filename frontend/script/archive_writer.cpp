@@ -52,7 +52,7 @@ void write_archive(const std::filesystem::path& path, const Archive& archive, co
   replace_file(path, [&](const std::filesystem::path& target) {
     if (!write_zip(target, members)) return false;
     try {
-      if (std::filesystem::is_regular_file(target)) read_archive(Input::open(target), schemas, nullptr);
+      if (std::filesystem::is_regular_file(target)) read_archive(Container(Input::open(target)), schemas, nullptr);
     } catch (const Error& error) {
       fail(ErrorKind::Unsupported, "cannot save {}, since it would not load again: {}", path.string(), error.what());
     }

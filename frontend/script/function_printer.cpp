@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/graph/graph.h"
+#include "ir/match_schema.h"
 
 namespace relight {
 namespace {
@@ -239,6 +239,8 @@ class FunctionPrinter {
       return fmt::format("torch._unwrap_optional(annotate({}, None))", type);
     }
     if (!node.schema() && !node.is_unresolved()) fail(ErrorKind::Unsupported, "{} is not TorchScript", node.kind());
+    if (node.schema() && is_block_listed(*node.schema()))
+      fail(ErrorKind::Unsupported, "TorchScript has no way to call {}", node.schema()->full_name());
     return call(operator_name(node.kind()), node, 0);
   }
 

@@ -1,5 +1,6 @@
 #include "passes/inference/optimize_for_inference.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "ir/budget.h"
@@ -14,6 +15,7 @@
 #include "passes/inference/fold_batch_norm.h"
 #include "passes/inference/fold_transposes.h"
 #include "passes/inference/freeze_attributes.h"
+#include "passes/inference/fuse_dequantization.h"
 #include "passes/inference/inline_calls.h"
 #include "passes/inference/insert_autocasts.h"
 #include "passes/inference/merge_linears.h"
@@ -65,6 +67,9 @@ Pipeline inference_pipeline(Purpose purpose) {
     cleanup.emplace_back("resolve_interfaces", resolve_interfaces);
   }
   if (purpose == Purpose::Compiling) {
+    // Folding would turn the integer weights into floats.
+    cleanup.insert(std::ranges::find(cleanup, "fold_constants", &Pass::name),
+                   {"fuse_dequantization", fuse_dequantization});
     return {
         until_stable(cleanup),
         merging("merge_duplicates", merge_duplicates),
