@@ -118,6 +118,13 @@ void BodyCompiler::compile_node(const Node& node) {
 
 Values BodyCompiler::call_operator(const Node& node, Target target) const {
   std::vector<Actual> arguments = actuals(node.inputs);
+  // libtorch drops these calls from a saved model as unused, but keeps a raise.
+  const bool asserts = target.name == Symbol("aten::_assert_scalar") || target.name == Symbol("aten::_assert_async");
+  if (asserts && arguments.size() == 2) {
+    Value* const message = value(node.inputs[1].operand);
+    emitter_.unless(value(node.inputs[0].operand)).raise({message}, "RuntimeError");
+    return {};
+  }
   if (mode_.is_autocast && target.schema) apply_autocast(node, *target.schema, arguments);
   // Decomposing turned `reshape` into `view` by the strides of the example, which those of a call need not have.
   if (mode_.is_functional && node.target == "torch.ops.aten.view.default")

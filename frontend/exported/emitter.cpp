@@ -82,7 +82,7 @@ Emitter Emitter::unless(Value* condition) const {
   return inside(*choice->add_block());
 }
 
-void Emitter::raise(const std::vector<Phrase>& message) const {
+void Emitter::raise(const std::vector<Phrase>& message, std::string_view exception) const {
   // Text goes in as an argument, since it may hold braces.
   std::string format;
   Values arguments;
@@ -92,7 +92,7 @@ void Emitter::raise(const std::vector<Phrase>& message) const {
     arguments.push_back(text ? constant(*text) : std::get<Value*>(phrase));
   }
   arguments.insert(arguments.begin(), constant(format));
-  call("prim::RaiseException", {call("aten::format", arguments), constant("builtins.ValueError")});
+  call("prim::RaiseException", {call("aten::format", arguments), constant(fmt::format("builtins.{}", exception))});
 }
 
 TypePtr common_type(const std::vector<TypePtr>& types, TypeKind if_empty) {

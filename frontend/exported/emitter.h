@@ -37,7 +37,7 @@ class Emitter : public GraphBuilder {
 
   /// Starts a branch that runs unless `condition` holds, and returns the emitter for it.
   Emitter unless(Value* condition) const;
-  void raise(const std::vector<Phrase>& message) const;
+  void raise(const std::vector<Phrase>& message, std::string_view exception = "ValueError") const;
 
  private:
   Emitter inside(const Block& block) const;

@@ -118,8 +118,27 @@ class HigherOrderCall {
       const auto actual = std::ranges::find(actuals, formal.name, &Actual::name);
       if (formal.is_written() && actual != actuals.end()) written = written + (actual->values = copies(actual->values));
     }
-    const Values results = emit_operator_call(emitter_, callee, actuals);
-    return (results.empty() ? Values{emitter_.constant({})} : results) + written;
+    return results_or_none(callee, actuals) + written;
+  }
+
+  /// Operator, keywords... It writes to views of copies of `_all_bases`, which follow its own results. For a written
+  /// argument `x`, keywords that start with `_x_` describe the view.
+  Values auto_functionalized_views() const {
+    const Target callee = target(0);
+    std::vector<Actual> actuals = outer_.actuals(inputs_from(1));
+    std::erase_if(actuals, [](const Actual& actual) { return actual.name.starts_with('_'); });
+    if (!callee.schema) return emit_operator_call(emitter_, callee, actuals);
+    const Values bases = copies(outer_.values(required_keyword("_all_bases")));
+    for (const Argument& formal : callee.schema->arguments) {
+      if (!formal.is_written()) continue;
+      const std::string prefix = "_" + formal.name;
+      const Operand* length = keyword(prefix + "_length");
+      Actual& actual = actuals.emplace_back(Actual{formal.name, {}, length && !length->literal.is_none()});
+      if (!actual.is_list) actual.values = {length ? emitter_.constant({}) : described_view(prefix, bases)};
+      for (int64_t i = 0; actual.is_list && i < length->literal.to_int(); ++i)
+        actual.values.push_back(described_view(fmt::format("{}_{}", prefix, i), bases));
+    }
+    return results_or_none(callee, actuals) + bases;
   }
 
  private:
@@ -142,6 +161,16 @@ class HigherOrderCall {
     return node_.inputs[index].operand;
   }
 
+  const Operand* keyword(const std::string& name) const {
+    const auto found = std::ranges::find(node_.inputs, name, &NamedOperand::name);
+    return found == node_.inputs.end() ? nullptr : &found->operand;
+  }
+
+  const Operand& required_keyword(const std::string& name) const {
+    if (!keyword(name)) refuse();
+    return *keyword(name);
+  }
+
   Values values(size_t index) const { return outer_.values(input(index, Kind::List)); }
   const Body& body(size_t index) const { return *input(index, Kind::Body).body; }
 
@@ -153,6 +182,30 @@ class HigherOrderCall {
 
   Values run(size_t index, const Emitter& emitter, const Values& operands) const {
     return BodyCompiler::compile(body(index), emitter, outer_.mode(), operands);
+  }
+
+  Values results_or_none(const Target& callee, const std::vector<Actual>& actuals) const {
+    const Values results = emit_operator_call(emitter_, callee, actuals);
+    return results.empty() ? Values{emitter_.constant({})} : results;
+  }
+
+  Value* described_view(const std::string& prefix, const Values& bases) const {
+    const IValue& index = required_keyword(prefix + "_base_index").literal;
+    if (index.is_none()) return emitter_.constant({});
+    if (static_cast<size_t>(index.to_int()) >= bases.size()) refuse();
+    const auto view = [&](std::string_view name, std::initializer_list<const char*> parts) {
+      std::vector<Actual> actuals{{.values = {bases[index.to_int()]}}};
+      for (const char* part : parts) {
+        const Operand& operand = required_keyword(prefix + part);
+        actuals.push_back({.values = outer_.values(operand), .is_list = operand.kind == Kind::List});
+      }
+      return emit_operator_call(emitter_, *Target::parse(name, emitter_.schemas()), actuals)[0];
+    };
+    if (keyword(prefix + "_storage_offset"))
+      return view("torch.ops.aten.as_strided.default", {"_size", "_stride", "_storage_offset"});
+    if (keyword(prefix + "_slice_dim"))
+      return view("torch.ops.aten.slice.Tensor", {"_slice_dim", "_slice_start", "_slice_end"});
+    return bases[index.to_int()];
   }
 
   Values copies(Values values) const {
@@ -234,6 +287,7 @@ std::optional<Values> emit_higher_order(const BodyCompiler& outer, const Node& n
       {"with_effects", &Call::with_effects},
       {"out_dtype", &Call::out_dtype},
       {"auto_functionalized", &Call::auto_functionalized},
+      {"auto_functionalized_v2", &Call::auto_functionalized_views},
   };
   constexpr std::string_view prefix = "torch.ops.higher_order.";
   if (!node.target.starts_with(prefix)) return std::nullopt;

@@ -67,7 +67,6 @@ Value* emit_number_function(const Emitter& emitter, std::string_view function, c
   if (arguments.empty()) return nullptr;
   if (const std::string op = operator_for(name); !op.empty()) return emit_number_operator(emitter, op, arguments);
   if (name == "min" || name == "max") return emit_fold(emitter, fmt::format("prim::{}", name), arguments);
-  if (name == "sum") return emit_fold(emitter, "aten::add", arguments);
   if (name == "ite" && arguments.size() == 3) {
     return emitter.choose(
         arguments[0], [&](const Emitter&) { return Values{arguments[1]}; },

@@ -218,7 +218,7 @@ class FunctionPrinter {
 
   std::string expression(const JitNode& node) {
     if (node.is_a(prim::list_construct)) return annotated(node, "[" + uses(node.inputs()) + "]");
-    if (node.is_a(prim::dict_construct)) return annotated(node, "{" + entries(node.inputs()) + "}");
+    if (node.is_a(prim::dict_construct)) return annotated(node, "{" + entries(node) + "}");
     if (node.is_a(prim::tuple_construct)) return tuple(node);
     if (node.is_a(prim::tuple_index) || is_named(node, "aten::__getitem__")) return subscript(node);
     if (node.is_a(prim::get_attr)) return attribute(node);
@@ -255,12 +255,16 @@ class FunctionPrinter {
     return fmt::format("annotate({}, {})", spelling_.type(type), literal);
   }
 
-  std::string entries(const Values& keys_and_values) {
+  std::string entries(const JitNode& dict) {
+    // PyTorch wants the keys of a literal to have one type.
+    const TypePtr& type = dict.output()->type();
+    const bool has_mixed_keys = type->is(TypeKind::Dict) && type->parts()[0]->is(TypeKind::Any);
     bool is_key = false;
     std::string text;
-    for (const Value* part : keys_and_values) {
+    for (const Value* part : dict.inputs()) {
       is_key = !is_key;
-      text.append(text.empty() ? "" : is_key ? ", " : ": ").append(use(part));
+      text.append(text.empty() ? "" : is_key ? ", " : ": ");
+      text += is_key && has_mixed_keys ? fmt::format("unchecked_cast(Any, {})", use(part)) : use(part);
     }
     return text;
   }

@@ -1,6 +1,7 @@
 #include "passes/inference/fuse_dequantization.h"
 
 #include <algorithm>
+#include <array>
 
 #include "passes/analysis/alias_analysis.h"
 #include "passes/calls.h"
@@ -41,8 +42,11 @@ bool is_zero(const IValue& value) {
 }
 
 bool is_transposition(const JitNode& node) {
-  const IValue* order = calls(node, "aten::permute") ? constant_of(node.input(1)) : nullptr;
-  return calls(node, "aten::t") || (order && order->to_dims() == Dims{1, 0});
+  if (!calls(node, "aten::permute")) return calls(node, "aten::t");
+  if (const IValue* order = constant_of(node.input(1))) return order->to_dims() == Dims{1, 0};
+  const JitNode& list = *node.input(1)->node();  // It has not been folded yet.
+  const auto is = [](const Value* item, int dim) { return constant_of(item) && identical(*constant_of(item), dim); };
+  return list.is_a(prim::list_construct) && std::ranges::equal(list.inputs(), std::array{1, 0}, is);
 }
 
 bool is_reshaping(const JitNode& node) {

@@ -211,8 +211,6 @@ const Family family("decomposed_quantization", [](Library& library) {
       "dequantize_per_channel_group(Tensor input, Tensor scales, Tensor? zero_points, int quant_min, int quant_max, "
       "ScalarType dtype, int group_size, ScalarType output_dtype) -> Tensor",
       dequantize_groups);
-  define("convert_element_type.no_fuse(Tensor input, ScalarType dtype) -> Tensor",
-         [](const Tensor& input, DType dtype) { return clone(cast(input, dtype)); });
 });
 
 }  // namespace

@@ -28,6 +28,23 @@ Tensor reinterpreted(const Tensor& self, DType dtype) {
   return result;
 }
 
+/// The same memory as elements of another type. TorchScript cannot call it, but exported programs do.
+Tensor view_as_dtype(const Tensor& self, DType dtype) {
+  check(!self.is_conj() && !self.is_neg() && !self.is_quantized(), "the elements of {} are not stored as they are",
+        self);
+  Geometry geometry{reinterpreted_shape(self, dtype).sizes(), self.strides(), self.offset()};
+  if (size_of(dtype) != size_of(self.dtype())) {
+    const auto rescale = [&](Size& step) {
+      check(step * size_of(self.dtype()) % size_of(dtype) == 0, "the rows of {} are not aligned for {}", self, dtype);
+      step = step * size_of(self.dtype()) / size_of(dtype);
+    };
+    check(self.stride(-1) == 1, "the last stride must be 1 to view {} as {}", self, dtype);
+    std::for_each(geometry.strides.begin(), geometry.strides.end() - 1, rescale);
+    rescale(geometry.offset);
+  }
+  return Tensor(self.storage(), dtype, std::move(geometry), self.device()).with_keys(self.keys());
+}
+
 Tensor pad_by_code(const Tensor& self, const Dims& pads, int64_t mode, std::optional<double> value) {
   constexpr std::array modes{"reflect", "replicate", "circular", "constant"};
   check(mode >= 0 && mode < std::ssize(modes), "there is no padding mode numbered {}", mode);
@@ -55,6 +72,7 @@ void define_factories(Library& library) {
 
 void define_copies(Library& library) {
   library.opaque("aten::view_copy.dtype(Tensor self, ScalarType dtype) -> Tensor", reinterpreted_shape, reinterpreted);
+  library.view("aten::view.dtype(Tensor(a) self, ScalarType dtype) -> Tensor(a)", view_as_dtype);
   library.composite(unary("_lazy_clone"), clone);
   library.composite(unary("_conj_physical"), [](const Tensor& self) { return clone(call<"aten::conj">(self)); })
       .also("aten::_conj_copy");
