@@ -1,6 +1,7 @@
 """Write the first inputs of each fuzz target into a folder of its name, under the given folder."""
 
 import io
+import json
 import pickle
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from archives import Pickler, archive
 from commands import command
 from models import floats
 from programs import PROGRAMS
+from pt2 import RUNNING_SUMS, SCALER
 
 
 def main(root):
@@ -29,6 +31,10 @@ def main(root):
         relight.optimize(model, path("graphml", f"{name}.graphml"))
     for file in Path("tests").rglob("*.ir"):
         path("ir_text", file.name).write_text("".join(line for line in file.open() if not line.startswith("#")))
+
+    for number, program in enumerate([RUNNING_SUMS, SCALER]):
+        for level in range(3):
+            path("exported", f"{number}_{level}").write_text(json.dumps(program.json()) + " " * level)
 
     shared = [1, 2.5, "text", None, (True, 1 << 40)]
     for protocol in (2, 4):

@@ -233,7 +233,8 @@ def test_primitives_that_decompositions_leave() -> None:
         ramp = prims.iota(x.size(0), start=3, step=2, dtype=torch.int32, device=x.device, requires_grad=False)
         return prims.broadcast_in_dim(x, [2, x.size(0), 3], [1]) + prims.convert_element_type(ramp, x.dtype)[:, None]
 
-    agree(Lambda(forward), matrices((4,), (6,)), [ROWS])
+    x = randn(6)
+    torch.testing.assert_close(relight.load(saved(exported(Lambda(forward), (randn(4),), [ROWS])))(x), forward(None, x))
 
 
 def test_out_dtype() -> None:
@@ -303,7 +304,7 @@ def test_classes_are_plain_containers(strict: bool, tmp_path: Path) -> None:
 
     cloud, span, extra = arguments(3)
     options = {"extra": {"gains": [ROWS], "shift": None}, "power": None}
-    sizes = {"cloud": [ROWS, ROWS], "span": Span(ROWS, ROWS), **options}  # type: ignore[arg-type]
+    sizes = {"cloud": [ROWS, ROWS], "span": Span(ROWS, ROWS), **options}
     keywords = {"extra": extra, "power": 2.5}
     program = torch.export.export(Nested(), (cloud, span), keywords, dynamic_shapes=sizes, strict=strict)
     model = relight.load(saved(program))

@@ -34,8 +34,8 @@ MODELS = {
     "safetensors that start as ONNX": (safetensors(0x108), "safetensors", "torch.jit.save"),
     "safetensors that start as HTML": (safetensors(0x3C), "safetensors", "torch.jit.save"),
     "safetensors that start as zip": (safetensors(0x4B50), "safetensors", "torch.jit.save"),
-    "pt2": (zipped({"m/models/model.json": "{}", "m/archive_format": "pt2"}), ".pt2", "torch.jit.save"),
-    "old pt2": (zipped({"serialized_exported_program.json": "{}"}), ".pt2", "torch.jit.save"),
+    "compiled pt2": (zipped({"m/archive_format": "pt2", "m/data/aotinductor/a.so": ""}), "AOTInductor", "export.save"),
+    "pte": (b"<\0\0\0ET12" + bytes(64), "ExecuTorch", "torch.export.save"),
     "flatbuffer": (b"<\0\0\0PTMF" + bytes(64), "flatbuffer", "torch.jit.save"),
     "model.json": (zipped({"m/version": "1", "m/model.json": "{}"}), "model.json", "save it again"),
     "empty": (b"", "empty", "download"),
@@ -52,6 +52,7 @@ INPUTS = {
     "empty": (b"", "empty"),
     "truncated": (saved(X)[:100], "truncated"),
     "old torch.save": (OLD_CHECKPOINT, "old format"),
+    "pt2": (zipped({"m/archive_format": "pt2"}), "exported model"),
 }
 
 

@@ -96,6 +96,8 @@ void inspect(const Settings& settings) {
                           !settings.shows_records && !settings.extra_file;
   const std::shared_ptr<const Model> model =
       Model::load(settings.model, {.opt_level = is_summary ? 2 : 0});  // Level 0 knows no state.
+  if (settings.shows_code && model->metadata().code.empty())
+    fail(ErrorKind::Usage, "the archive holds graphs but no source code; --graph shows them");
   if (is_summary) print(summarize(*model), settings);
   if (settings.shows_records) print({{"records", model->metadata().records}}, settings);
   if (settings.extra_file) print_extra_file(*model, *settings.extra_file);

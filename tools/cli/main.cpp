@@ -285,7 +285,7 @@ class CommandLine {
         ->trigger_on_parse();
   }
 
-  CLI::App app_{"Relight runs TorchScript archives without PyTorch.", "relight"};
+  CLI::App app_{"Relight runs torch.export and TorchScript archives without PyTorch.", "relight"};
   Settings settings_;
   Budget::Terms budget_;
   std::string device_ = "cpu";

@@ -1,4 +1,4 @@
-"""Run TorchScript archives without PyTorch.
+"""Run torch.export and TorchScript archives without PyTorch.
 
 model = relight.load("model.pt")
 y = model(x)

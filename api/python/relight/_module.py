@@ -24,7 +24,7 @@ def load(
     fallback: str | None = None,
     limits: Mapping[str, int] | None = None,
 ) -> Module:
-    """Load a TorchScript archive from a path, from bytes, or from a binary file object.
+    """Load an archive of torch.export or TorchScript from a path, from bytes, or from a binary file object.
 
     `opt_level` 0 interprets the model as it was saved, 1 optimizes its graphs first, and 2 also compiles them.
     `threads` defaults to the number of processors that the process may use.
