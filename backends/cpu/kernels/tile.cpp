@@ -221,6 +221,18 @@ void Tile::emit_panel(int rows, Val index, const Variable& ahead) const {
       add_products(k, place, columns);
     };
     const Val whole_rounds = argument(Depth) & -round_depth;
+    if (rows < rows_ && sets == 1) {  // Unrolling these rarer tiles too would double the time to compile.
+      const Val step = argument(AheadStep) * prefetches_per_round() / round_depth;
+      loop(0, max(whole_rounds, 1), run_depth, [&](Val begin) {
+        when(begin > 0, unload);
+        loop(begin, select(begin + run_depth < whole_rounds, begin + run_depth, argument(Depth)), 1, [&](Val k) {
+          prefetch(ahead.get());
+          ahead.set(offset(ahead.get(), step, 1));
+          accumulate(k, 0);
+        });
+      });
+      return;
+    }
     loop(0, whole_rounds, run_depth, [&](Val begin) {
       when(begin > 0, unload);
       loop(begin, min(begin + run_depth, whole_rounds), round_depth, [&](Val first) {
