@@ -1,7 +1,6 @@
 #include "backends/cpu/fourier/block_transform.h"
 
 #include "backends/cpu/fourier/complex_vectors.h"
-#include "runtime/ops/linalg/fourier_tables.h"
 
 namespace relight::cpu {
 namespace {
@@ -89,7 +88,7 @@ class Adapter {
 
   /// Stores the butterflies' input number `index`.
   void put(Val index, const ComplexVal& number) const {
-    numbers_.set(Slots{call_.schedule, Element::I64}.load(index + most_fourier_passes), number);
+    numbers_.set(Butterflies::place_of(call_.schedule, index), number);
   }
 
   /// Adding zero leaves no negative zero, which would turn the phase of silence or of a negative mean.
@@ -114,26 +113,33 @@ BlockTransform::BlockTransform(Shape vector, RealSide side)
     : vector_(vector),
       side_(side),
       butterflies_(vector),
+      chirp_(vector),
       key_(fmt::format("transform_{}x{}_{}", vector.lanes, vector.element_bytes(), static_cast<int>(side))) {}
 
 void BlockTransform::emit_call(const Call& call) const {
-  emit::call(key_,
-             {call.signals, call.spare, call.length, call.points, call.schedule, call.roots, call.sign, call.scale});
+  emit::call(key_, {call.signals, call.spare, call.length, call.points, call.period, call.schedule, call.roots,
+                    call.sign, call.scale});
 }
 
 void BlockTransform::emit(llvm::Module& module) const {
   using enum Element;
   const Element real = vector_.element;
-  emit::Function function(module, key_, std::array{Pointer, Pointer, I64, I64, Pointer, Pointer, real, real});
-  const Call call{argument(0), argument(1), argument(2), argument(3),
-                  argument(4), argument(5), argument(6), argument(7)};
+  emit::Function function(module, key_, std::array{Pointer, Pointer, I64, I64, I64, Pointer, Pointer, real, real});
+  const Call call{argument(0), argument(1), argument(2), argument(3), argument(4),
+                  argument(5), argument(6), argument(7), argument(8)};
   const Adapter adapter(call, vector_);
   switch (side_) {
     case RealSide::Neither: adapter.read_complex(); break;
     case RealSide::Input: adapter.read_real(); break;
     case RealSide::Output: adapter.read_half_spectrum();
   }
-  butterflies_.emit_call({call.spare, call.signals, call.points, call.schedule, call.roots, call.length});
+  const auto by_butterflies = [&] {
+    butterflies_.emit_call({call.spare, call.signals, call.points, call.schedule, call.roots, call.length});
+  };
+  when(equal(call.period, call.points), by_butterflies, [&] {
+    const Val roots = Slots{call.roots, real}.from(call.length).start;
+    chirp_.emit_call({call.spare, call.signals, call.period, call.schedule, roots, call.period}, call.points);
+  });
   switch (side_) {
     case RealSide::Neither: adapter.write_complex(call.length); break;
     case RealSide::Input: adapter.write_half_spectrum(); break;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/fourier/butterflies.h"
+#include "backends/cpu/fourier/chirp_transform.h"
 #include "runtime/ops/linalg/fourier.h"
 
 namespace relight::cpu {
@@ -15,14 +15,15 @@ class BlockTransform final : public Routine {
  public:
   BlockTransform(emit::Shape vector, RealSide side);
 
-  /// Both arrays need room for one more than `complex_points` numbers.
+  /// Both arrays need room for one more than `period` numbers.
   struct Call {
     emit::Val signals;  ///< It holds all that `relight::fft` reads, and gets the result.
     emit::Val spare;
     emit::Val length;
-    emit::Val points;
-    emit::Val schedule;  ///< It is the `fourier_schedule` of `points`.
-    emit::Val roots;     ///< They are the `unit_roots` of `length`.
+    emit::Val points;    ///< They are the `complex_points` of `length`.
+    emit::Val period;    ///< It is the `fourier_period` of `points`.
+    emit::Val schedule;  ///< It is the `fourier_schedule` of `period`.
+    emit::Val roots;     ///< They are the `fourier_factors`.
     emit::Val sign;      ///< It is -1 for the inverse, and else 1. It has the type of the elements, as has `scale`.
     emit::Val scale;
   };
@@ -30,12 +31,13 @@ class BlockTransform final : public Routine {
 
   const std::string& key() const override { return key_; }
   void emit(llvm::Module& module) const override;
-  std::vector<const Routine*> callees() const override { return {&butterflies_}; }
+  std::vector<const Routine*> callees() const override { return {&butterflies_, &chirp_}; }
 
  private:
   emit::Shape vector_;
   RealSide side_;
   Butterflies butterflies_;
+  ChirpTransform chirp_;
   std::string key_;
 };
 

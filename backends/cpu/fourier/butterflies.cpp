@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "backends/cpu/fourier/complex_vectors.h"
+#include "runtime/ops/linalg/fourier_tables.h"
 
 namespace relight::cpu {
 namespace {
@@ -139,6 +140,10 @@ Butterflies::Butterflies(Shape vector)
 
 void Butterflies::emit_call(const Call& call) const {
   emit::call(key_, {call.numbers, call.spare, call.points, call.schedule, call.roots, call.root_count});
+}
+
+Val Butterflies::place_of(Val schedule, Val index) {
+  return Slots{schedule, Element::I64}.load(index + most_fourier_passes);
 }
 
 void Butterflies::emit(llvm::Module& module) const {

@@ -14,10 +14,12 @@ class Butterflies final : public Routine {
     emit::Val spare;    ///< It has room for as many.
     emit::Val points;
     emit::Val schedule;  ///< It is the `fourier_schedule` of `points`.
-    emit::Val roots;     ///< They are the `unit_roots` of `root_count`, which is a multiple of `points`.
+    emit::Val roots;     ///< They are the roots of unity of `root_count`, which is a multiple of `points`.
     emit::Val root_count;
   };
   void emit_call(const Call& call) const;
+  /// Where the number `index` must lie at the start.
+  static emit::Val place_of(emit::Val schedule, emit::Val index);
 
   const std::string& key() const override { return key_; }
   void emit(llvm::Module& module) const override;

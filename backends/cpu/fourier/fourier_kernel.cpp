@@ -7,6 +7,7 @@
 #include "backends/cpu/fourier/complex_vectors.h"
 #include "backends/cpu/fourier/transposer.h"
 #include "backends/cpu/kernels/epilogue.h"
+#include "runtime/ops/linalg/fourier_tables.h"
 
 namespace relight::cpu {
 namespace {
@@ -79,6 +80,7 @@ class FourierKernel final : public KernelCode {
         schedule_(add_operand({transform.schedule})),
         length_(variable(transform.length)),
         points_(variable(complex_points(transform.length, side_))),
+        period_(variable(fourier_period(points_.value()))),
         given_length_(variable(transform.input->type()->geometry().sizes.back())),
         input_length_(variable(transform.input_length())),
         result_length_(variable(transform.result_length())),
@@ -89,11 +91,11 @@ class FourierKernel final : public KernelCode {
     describe_batch();
     // Transposing, and the epilogue, move whole vectors past the end of each signal.
     const Size block_bytes =
-        ((2 * (points_.value() + 1)) + (3 * vector_.lanes)) * vector_.element_bytes() * vector_.lanes;
+        ((2 * (period_.value() + 1)) + (3 * vector_.lanes)) * vector_.element_bytes() * vector_.lanes;
     signals_ = add_scratch(block_bytes);
     spare_ = add_scratch(block_bytes);
     constexpr int64_t cycles_per_point = 32;
-    call().cycles = (call().tasks * points_.value() * cycles_per_point) + epilogue_.cycles();
+    call().cycles = (call().tasks * period_.value() * cycles_per_point) + epilogue_.cycles();
   }
 
   std::vector<const Routine*> callees() const override {
@@ -187,9 +189,15 @@ class FourierKernel final : public KernelCode {
   }
 
   void emit_tasks(Val begin, Val end) const override {
-    const BlockTransform::Call call{
-        signals().start,         scratch_pointer(spare_),         length_,     points_, operand_pointer(schedule_),
-        operand_pointer(roots_), convert(sign_, vector_.element), emit_scale()};
+    const BlockTransform::Call call{signals().start,
+                                    scratch_pointer(spare_),
+                                    length_,
+                                    points_,
+                                    period_,
+                                    operand_pointer(schedule_),
+                                    operand_pointer(roots_),
+                                    convert(sign_, vector_.element),
+                                    emit_scale()};
     loop(begin, end, 1, [&](Val task) {
       std::vector<Val> outer = unravel(task, task_sizes_);
       const Val first = outer.back() * vector_.lanes;
@@ -210,7 +218,7 @@ class FourierKernel final : public KernelCode {
   Transposer transposer_;
   Epilogue epilogue_;
   int input_, roots_, schedule_;
-  Extent length_, points_, given_length_, input_length_, result_length_, sign_, divisor_;
+  Extent length_, points_, period_, given_length_, input_length_, result_length_, sign_, divisor_;
   std::vector<Extent> task_sizes_, across_sizes_, strides_;
   Extent sample_stride_, across_, signals_, spare_;
 };

@@ -1,9 +1,7 @@
 #include "runtime/ops/linalg/fourier.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
-#include <numbers>
 #include <unsupported/Eigen/FFT>
 
 #include "runtime/ops/elements.h"
@@ -15,17 +13,16 @@ namespace {
 /// The forward transform of signals of one length, without scaling.
 ///
 /// Eigen's time grows with the length's largest prime factor. If that is large, Bluestein's algorithm restates the
-/// transform as a convolution with a chirp, which may be padded to a power of two.
+/// transform as a convolution with a chirp, which may be padded.
 class Transform {
  public:
   explicit Transform(int64_t length) : input_(length) {
-    constexpr int64_t largest_radix = 61;
-    if (has_only_factors_up_to(length, largest_radix) != 0) return;
-    input_.resize(std::bit_ceil(2 * input_.size()));
-    for (int64_t i = 0, square = 0; i < length; square = (square + (2 * i++) + 1) % (2 * length)) {
-      chirp_.push_back(std::polar(1.0, -std::numbers::pi * static_cast<double>(square) / static_cast<double>(length)));
-      input_[i] = input_[(input_.size() - i) % input_.size()] = std::conj(chirp_[i]);
-    }
+    const int64_t period = fourier_period(length);
+    if (period == length) return;
+    input_.resize(period);
+    const Elements<const Complex> wave(chirp(length, period, false, DType::ComplexDouble));
+    chirp_.assign(wave.begin(), wave.begin() + length);
+    std::ranges::transform(wave, input_.begin(), [](Complex number) { return std::conj(number); });
     fft_.fwd(filter_, input_);
   }
 

@@ -6,9 +6,27 @@
 #include "ir/sizes/extents.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/ops/elements.h"
+#include "runtime/ops/linalg/fourier.h"
 
 namespace relight {
 namespace {
+
+int64_t padded_period(int64_t length) {
+  check(length > 0 && length <= largest_extent / 8, "a transform cannot have {} points", length);
+  int64_t best = INT64_MAX;
+  for (const int64_t odd : {1, 3, 5, 9, 15})
+    best = std::min(best, odd * static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div((2 * length) - 1, odd))));
+  return best;
+}
+
+int64_t period_for(int64_t points) {
+  constexpr int64_t largest_radix = 61;  // A pass takes time in proportion to its radix.
+  int64_t rest = points;
+  for (int64_t factor = 2; factor <= largest_radix && rest > largest_radix; ++factor) {
+    while (rest % factor == 0) rest /= factor;
+  }
+  return rest <= largest_radix ? points : padded_period(points);
+}
 
 /// The powers of a root of unity. Each is a product of two that were computed directly, which spares nearly all sines.
 class Powers {
@@ -51,13 +69,6 @@ void fill(const Tensor& table, Next next) {
   }
 }
 
-Tensor make_roots(int64_t length, DType dtype) {
-  const Tensor table = empty_table(dtype, {length});
-  const Powers powers(length, false);
-  fill(table, [&, exponent = int64_t{0}]() mutable { return powers[exponent++]; });
-  return table;
-}
-
 Tensor make_twiddles(int64_t rows, int64_t columns, bool is_inverse, DType dtype) {
   const Tensor table = empty_table(dtype, {rows, columns});
   const Powers powers(rows * columns, is_inverse);
@@ -80,6 +91,27 @@ Tensor make_chirp(int64_t length, int64_t period, bool is_inverse, DType dtype) 
     return distance < length ? half[distance] : Complex();
   });
   return table;
+}
+
+Tensor make_roots(int64_t length, DType dtype) {
+  const Tensor table = empty_table(dtype, {length});
+  const Powers powers(length, false);
+  fill(table, [&, exponent = int64_t{0}]() mutable { return powers[exponent++]; });
+  return table;
+}
+
+int64_t count_factors(int64_t length, int64_t points) {
+  const int64_t period = period_for(points);
+  return bounded(length) + (period == points ? 0 : (2 * period) + points);
+}
+
+Tensor make_factors(int64_t length, int64_t points, DType dtype) {
+  const int64_t period = period_for(points);
+  if (period == points) return make_roots(length, dtype);
+  const Tensor wave = make_chirp(points, period, true, DType::ComplexDouble);
+  const Tensor filter = cast(fourier({.input = wave, .length = period, .divisor = Divisor::Length}), dtype);
+  const Tensor rotations = narrow(make_chirp(points, period, false, dtype), 0, 0, points);
+  return cat({make_roots(length, dtype), make_roots(period, dtype), filter, rotations}, 0);
 }
 
 Tensor make_real_frequencies(int64_t length) {
@@ -128,8 +160,11 @@ Tensor table(std::initializer_list<Size> sizes, const Arguments&... arguments) {
 
 const Family family("fourier_tables", [](Library& library) {
   library.opaque(
-      "relight::unit_roots(int length, ScalarType dtype) -> Tensor",
-      [](Size length, DType dtype) { return Tensor::meta(dtype, Dims{length}); }, make_roots);
+      "relight::fourier_factors(int length, int points, ScalarType dtype) -> Tensor",
+      [](Size length, Size points, DType dtype) {
+        return Tensor::meta(dtype, Dims{computed<count_factors>(length, points)});
+      },
+      make_factors);
   library.opaque(
       "relight::twiddle_factors(int rows, int columns, bool inverse, ScalarType dtype) -> Tensor",
       [](Size rows, Size columns, bool /*inverse*/, DType dtype) { return Tensor::meta(dtype, Dims{rows, columns}); },
@@ -149,14 +184,13 @@ const Family family("fourier_tables", [](Library& library) {
 
 }  // namespace
 
-int64_t has_only_factors_up_to(int64_t number, int64_t bound) {
-  for (int64_t factor = 2; factor <= bound && number > bound; ++factor) {
-    while (number % factor == 0) number /= factor;
-  }
-  return number <= bound ? 1 : 0;
-}
+Size convolution_period(Size length) { return computed<padded_period>(length); }
 
-Tensor unit_roots(Size length, DType dtype) { return table<"relight::unit_roots">({length}, length, dtype); }
+Size fourier_period(Size points) { return computed<period_for>(points); }
+
+Tensor fourier_factors(Size length, Size points, DType dtype) {
+  return table<"relight::fourier_factors">({length, points}, length, points, dtype);
+}
 
 Tensor twiddle_factors(Size rows, Size columns, bool is_inverse, DType dtype) {
   return table<"relight::twiddle_factors">({rows, columns}, rows, columns, is_inverse, dtype);

@@ -6,11 +6,16 @@
 /// variable size is made once for each instance of the template. A `dtype` is complex.
 namespace relight {
 
-/// 1 if no prime factor of the positive `number` exceeds `bound`, and else 0. It suits `computed`.
-int64_t has_only_factors_up_to(int64_t number, int64_t bound);
+/// A length with only the smallest prime factors, at which a convolution of two signals of `length` does not wrap
+/// around.
+Size convolution_period(Size length);
+/// `points` if passes of butterflies suit all its prime factors, and else its `convolution_period`. It leaves no guard.
+Size fourier_period(Size points);
 
-/// Element `k` is `exp(-2 pi i k / length)`.
-Tensor unit_roots(Size length, DType dtype);
+/// Element `k` is `exp(-2 pi i k / length)`, for each `k` below `length`. If the `fourier_period` of `points` is
+/// another number, what Bluestein's algorithm needs follows: the same roots for the period, the spectrum of the inverse
+/// `chirp` over the period, and the first `points` elements of the forward one.
+Tensor fourier_factors(Size length, Size points, DType dtype);
 
 /// Element `[j, k]` is `exp(-2 pi i j k / (rows * columns))`, or its conjugate if `is_inverse`.
 Tensor twiddle_factors(Size rows, Size columns, bool is_inverse, DType dtype);

@@ -11,7 +11,7 @@ from archives import Module, archive
 from models import floats
 
 # The edges of vectors, each radix, primes on both sides of the largest radix, and lengths that take two steps.
-LENGTHS = [1, 2, 3, 4, 5, 6, 7, 8, 15, 16, 17, 30, 31, 32, 33, 49, 64, 121, 127, 131, 262, 400, 1024, 1025, 2310, 4099]
+LENGTHS = [1, 2, 3, 4, 5, 6, 7, 8, 15, 16, 17, 30, 31, 32, 33, 49, 61, 64, 67, 121, 134, 400, 1024, 1025, 2310, 4099]
 HAS_AVX2 = "avx2" in Path("/proc/cpuinfo").read_text()
 
 
@@ -83,12 +83,20 @@ def test_one_long_signal(length):
     assert_near(compiled_call(load(f"torch.fft_irfft(x, {length})"), spectrum), x)
 
 
+def test_long_signals_of_any_length_share_a_few_captures():
+    model = load("torch.fft_irfft(torch.mul(torch.fft_rfft(x), 2), torch.size(x, 0))")
+    for length in [16000, 23456, 5001, 10007, 2 * 7919, 7 * 4099, 30011]:
+        x = floats(length)
+        assert_near(model(x), 2 * x)
+    assert model.compile_statistics()["captures"] <= 3
+
+
 def test_new_lengths_need_no_capture_and_no_code():
     model = load("torch.abs(torch.fft_rfft(torch.div(x, torch.size(x, 1)), None, -1, 'ortho'))")
     model(floats(5, 24))
     before = model.compile_statistics()
-    for length in range(4, 128):
-        x = floats(2 + length % 19, length)
+    for length in [*range(4, 140), 1021, 1500, 4099]:
+        x = floats(5 + length % 19, length)
         assert_near(model(x), np.abs(np.fft.rfft(x.astype(np.float64) / length, norm="ortho")))
     after = model.compile_statistics()
     assert (after["captures"], after["kernels"]) == (before["captures"], before["kernels"])
