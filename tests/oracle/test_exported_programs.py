@@ -12,13 +12,14 @@ import pytest
 import torch
 import torch.ao.quantization.fx._decomposed  # It registers quantized_decomposed.
 from torch import Tensor, nn, randn
-from torch._higher_order_ops import scan
 from torch._higher_order_ops import map as map_rows
+from torch._higher_order_ops import scan
 from torch._higher_order_ops.associative_scan import associative_scan_op
 from torch._higher_order_ops.out_dtype import out_dtype
 from torch.export import Dim, ExportedProgram
 from torch.export.pt2_archive._package import package_pt2
 from torch.nn import functional
+from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils import _pytree as pytree
 
 import relight
@@ -354,8 +355,6 @@ def test_several_programs_and_extra_files() -> None:
 
 
 def test_names_a_tensor_subclass() -> None:
-    from torch.testing._internal.two_tensor import TwoTensor  # noqa: PLC0415
-
     layer = nn.Linear(4, 4, bias=False)
     layer.weight = nn.Parameter(TwoTensor(randn(4, 4), randn(4, 4)))
     with pytest.raises(relight.Error, match=r"'weight' is of a tensor subclass.*TwoTensor.*run_decompositions"):

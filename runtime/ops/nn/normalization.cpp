@@ -172,8 +172,8 @@ WithStatistics native_layer_norm(const Tensor& input, const Dims& sizes, const T
   return with_statistics(result, input, last_dims(rank), with_last_sizes(input, rank, Dims(rank, 1)), weight, eps);
 }
 
-WithStatistics native_group_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, int64_t batch,
-                                 int64_t channels, int64_t pixels, int64_t groups, double eps) {
+WithStatistics native_group_norm(const Tensor& input, const Tensor& weight, const Tensor& bias, Size batch,
+                                 Size channels, Size pixels, int64_t groups, double eps) {
   check(input.numel() == numel({batch, channels, pixels}), "the input {} is not {} by {} by {}", input, batch, channels,
         pixels);
   const Tensor result = group_norm(input, groups, weight, bias, eps);

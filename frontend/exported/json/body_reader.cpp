@@ -1,8 +1,8 @@
-#include "frontend/exported/body_reader.h"
+#include "frontend/exported/json/body_reader.h"
 
 #include <limits>
 
-#include "frontend/exported/stack_traces.h"
+#include "frontend/exported/json/stack_traces.h"
 #include "ir/budget.h"
 #include "ir/support/limits.h"
 

@@ -1,4 +1,4 @@
-#include "frontend/exported/stack_traces.h"
+#include "frontend/exported/json/stack_traces.h"
 
 #include <charconv>
 #include <span>

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "frontend/exported/body_reader.h"
+#include "frontend/exported/json/body_reader.h"
+#include "frontend/exported/json/tree_reader.h"
 #include "frontend/exported/program.h"
-#include "frontend/exported/tree_reader.h"
 
 namespace relight::exported {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontend/exported/json.h"
+#include "frontend/exported/json/json.h"
 #include "frontend/exported/program.h"
 
 namespace relight::exported {

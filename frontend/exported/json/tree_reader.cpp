@@ -1,4 +1,4 @@
-#include "frontend/exported/tree_reader.h"
+#include "frontend/exported/json/tree_reader.h"
 
 #include <algorithm>
 

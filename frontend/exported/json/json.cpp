@@ -1,4 +1,4 @@
-#include "frontend/exported/json.h"
+#include "frontend/exported/json/json.h"
 
 #include "ir/support/limits.h"
 
