@@ -1,7 +1,5 @@
 #include "api/precision.h"
 
-#include <ranges>
-
 #include "ir/values/class_type.h"
 
 namespace relight {
@@ -26,7 +24,7 @@ bool lies_in(const std::string& path, const std::string& layer) {
 }  // namespace
 
 PrecisionRequest::PrecisionRequest(std::string_view text) {
-  const size_t comma = text.find(',');
+  size_t comma = text.find(',');
   const std::string_view name = trimmed(text.substr(0, comma));
   const std::optional<WeightType> weights = weight_type_named(name);
   if (weights) {
@@ -40,8 +38,10 @@ PrecisionRequest::PrecisionRequest(std::string_view text) {
   if (comma == std::string_view::npos) return;
   if (!weights) fail(ErrorKind::Usage, "the precision '{}' takes no exceptions; f32, int8-weights and int4 do", name);
 
-  for (const auto part : std::views::split(text.substr(comma + 1), ',')) {
-    const std::string_view exception(part.begin(), part.end());
+  while (comma != std::string_view::npos) {
+    text.remove_prefix(comma + 1);
+    comma = text.find(',');
+    const std::string_view exception = text.substr(0, comma);
     const size_t equals = exception.find('=');
     const std::optional<WeightType> type =
         equals == std::string_view::npos ? std::nullopt : weight_type_named(trimmed(exception.substr(equals + 1)));

@@ -8,7 +8,8 @@ namespace relight::cpu {
 
 /// The product of `left` with the frozen matrix `weight`, rounded to Int8 or Int4. The workspace keeps what it makes.
 ///
-/// Each 32 weights of a column share a scale, and in Int4 also an offset. A group that holds an infinity or a NaN
+/// Each 32 weights of a column share a scale. In Int4 they also share an offset, and each row has a factor, which is
+/// applied to `left`. A group that holds an infinity or a NaN
 /// becomes NaN.
 NarrowMatmulCall with_rounded_weights(const Tensor& left, const Tensor& weight, WeightType type, Workspace& workspace);
 

@@ -10,11 +10,11 @@ from generation import generate
 GENERATE = EXAMPLES / "generation" / "generate.py"
 CONTEXT = 160
 TEXT = (
-    "A lighthouse keeper had a simple job, at least on paper. Every evening he climbed the stairs, trimmed the wick and "
-    "lit the lamp, and every morning he put it out again. In between he wound the clockwork that turned the lens, wrote "
-    "the weather into a book, and watched for ships. The hard part was the winter, when the supply boat could not land "
-    "for weeks at a time and the wind never seemed to stop. Most of these towers now run without anyone, and their "
-    "houses have become museums or small hotels."
+    "A lighthouse keeper had a simple job, at least on paper. Every evening he climbed the stairs, trimmed the wick "
+    "and lit the lamp, and every morning he put it out again. In between he wound the clockwork that turned the lens, "
+    "wrote the weather into a book, and watched for ships. The hard part was the winter, when the supply boat could "
+    "not land for weeks at a time and the wind never seemed to stop. Most of these towers now run without anyone, and "
+    "their houses have become museums or small hotels."
 )
 
 
@@ -40,7 +40,7 @@ def test_it_continues_as_transformers_does_until_the_context_is_full(archive, re
     assert likeliest[len(prompt) - 1 :].tolist() == tokens[len(prompt) :]
 
 
-@pytest.mark.parametrize(("precision", "most_change"), [("f32", 1e-4), ("int8-weights", 0.02), ("int4,head=f32", 0.3)])
+@pytest.mark.parametrize(("precision", "most_change"), [("f32", 1e-4), ("int8-weights", 0.02), ("int4,head=f32", 0.2)])
 def test_rounded_weights_keep_the_perplexity_near(archive, reference, precision, most_change):
     model = generate.LanguageModel(archive, precision)
     tokens = model.tokenizer.encode(TEXT).ids

@@ -31,7 +31,7 @@ def error_of(rounded, weight):
 
 @pytest.mark.usefixtures("_instruction_set")
 @pytest.mark.parametrize("shape", [(128, 64), (70, 99), (16, 33), (40, 1061)])
-@pytest.mark.parametrize(("precision", "most_error"), [("int8-weights", 0.007), ("int4", 0.08)])
+@pytest.mark.parametrize(("precision", "most_error"), [("int8-weights", 0.007), ("int4", 0.09)])
 def test_only_the_weights_are_rounded_and_alike_for_all_rows(precision, most_error, shape):
     weight = floats(*shape, seed=1) / np.sqrt(shape[1], dtype=np.float32)
     model = relight.load(archive(linear(weight)), precision=precision)
@@ -58,6 +58,15 @@ def test_each_group_has_its_own_range(precision, most_error):
         columns = slice(32 * group, 32 * (group + 1))
         assert error_of(rounded[:, columns], weight[:, columns]) < most_error
     assert not rounded[:, 96:128].any()
+
+
+def test_in_int4_zeros_stay_small_and_a_large_feature_spares_its_neighbours():
+    weight = floats(64, 64)
+    weight[:, 3] *= 100
+    weight[::2, 40] = 0
+    rounded = weight_of(relight.load(archive(linear(weight)), precision="int4"), 64)
+    assert error_of(rounded[:, 4:32], weight[:, 4:32]) < 0.25
+    assert np.abs(rounded[::2, 40]).max() < 0.01
 
 
 PAIR = {"body": linear(floats(32, 64, seed=1)), "head": linear(floats(32, 64, seed=2))}
