@@ -86,7 +86,7 @@ class Decoder(nn.Module):
         """Return the logits of the token that comes next."""
         return self.head(self.norm(self.read(tokens, start)[-1]))
 
-    @torch.jit.export  # type: ignore[untyped-decorator, unused-ignore]
+    @torch.jit.export
     def surprise(self, tokens: Tensor, start: int) -> Tensor:
         """Return the negative log-likelihood of each token but the first."""
         logits = self.head(self.norm(self.read(tokens, start)[:-1]))

@@ -207,7 +207,8 @@ std::shared_ptr<const RegionPlan> Regions::make_plan(const Visit& visit, const S
   if (site_at(visit.sequence, visit.begin).region.get() != &visit.region) return nullptr;
   std::optional<TemplateMatch> match = plans_.match(structure.key(), sizes);
   // The position in a cache keeps changing too, but leaving it to the interpreter would end a region at each update.
-  const bool steps_through_cache = match && match->source->write_back.has_updates;
+  // Only in the body of a loop, which tends to be short, does that cost less than a new instance.
+  const bool steps_through_cache = match && match->source->write_back.has_updates && &visit.sequence == &code_.body;
   if (!steps_through_cache && find_volatile_inputs(visit.sequence, visit.begin, visit.frame)) return nullptr;
   lock.unlock();
   if (!match) {

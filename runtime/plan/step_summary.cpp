@@ -6,6 +6,7 @@
 #include "runtime/keys/captured_graph.h"
 #include "runtime/plan/fused_kernel.h"
 #include "runtime/plan/recurrence_node.h"
+#include "runtime/plan/update_kernel.h"
 
 namespace relight {
 namespace {
@@ -82,6 +83,7 @@ StepOutline::StepOutline(const JitNode& node)
   if (node.is_a(prim::recurrence)) repeats = RecurrenceNode(node).count;
   if (node.is_a(prim::kernel)) outputs = {Type::tensor(node.output()->type()->dtype(), store_geometry(node))};
   if (updated_by(node)) inputs.pop_back();
+  if (is_undoable(node)) inputs = outputs = {saved_by(node)->type()};  // It touches only the part.
 }
 
 StepSummary::StepSummary(const StepOutline& outline, const SizeValues& values)
