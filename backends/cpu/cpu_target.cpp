@@ -69,10 +69,10 @@ std::optional<IValue> lower_attention(const AttentionCall& attention) {
   constexpr int64_t least_keys = 64;
   const Size queries = attention.query.size(-2);
   const Size keys = attention.key.size(-2);
-  const bool is_growing_cache = keys.is_variable() && !queries.is_variable();
+  // A cache that is short now will grow.
+  const bool is_long = keys.hint() >= least_keys || (keys.is_variable() && !queries.is_variable());
   const bool has_dense_rows = is_same(attention.key.stride(-1), 1) && is_same(attention.value.stride(-1), 1);
-  if (!(is_growing_cache || keys.hint() >= least_keys) || !has_dense_rows || !assume_below(queries, most_queries + 1))
-    return std::nullopt;
+  if (!is_long || !has_dense_rows || !assume_below(queries, most_queries + 1)) return std::nullopt;
   return attend_in_parts(attention, computed<parts_for>(keys));
 }
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/kernels/attention_operands.h"
+#include "backends/cpu/kernels/attention/attention_operands.h"
 
 #include <bit>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backends/cpu/kernels/attention_operands.h"
+#include "backends/cpu/kernels/attention/attention_operands.h"
 #include "backends/cpu/kernels/contractions.h"
 #include "backends/cpu/kernels/epilogue.h"
 #include "runtime/ops/nn/attention_parts.h"

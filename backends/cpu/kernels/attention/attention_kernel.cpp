@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "backends/codegen/vector_math.h"
-#include "backends/cpu/kernels/attention_operands.h"
+#include "backends/cpu/kernels/attention/attention_operands.h"
 #include "backends/cpu/kernels/contractions.h"
 #include "backends/cpu/kernels/epilogue.h"
 #include "backends/cpu/kernels/packing.h"
