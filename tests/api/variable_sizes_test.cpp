@@ -201,10 +201,10 @@ TEST(Templates, AnInnerLoopWithManyCountsInOneCallIsUnrolled) {
 def forward(self, x) -> Tensor:
   for i in range(8):
     for j in range(torch.sub(torch.size(x, 0), i)):
-      x = torch.add(x, 1)
+      x = torch.add(x, j)
   return x)");
   const Tensor x = full(Dims{8}, 0, DType::Float);
-  EXPECT_TRUE(is_close(session.forward({{x}}).to_tensor(), x + 36));
+  EXPECT_TRUE(is_close(session.forward({{x}}).to_tensor(), x + 84));
   EXPECT_EQ(StepCounts([&] { session.forward({{x}}); }).compiled, 1);
 }
 

@@ -314,7 +314,7 @@ class LoopKernel::Emission {
     displacement = displacement + (iota(Element::I64, kernel_.lanes_) * stride);
     // Indices often count up, as in a padding or a small warp, and a plain load is several times as fast as a gather.
     const Val first = lane(displacement, 0);
-    const Variable result(constant({register_type(dtype), kernel_.lanes_}, 0));
+    const Variable result(constant({register_type(dtype), (is_complex(dtype) ? 2 : 1) * kernel_.lanes_}, 0));
     const auto load_at = [&](Val place, Extent step) {
       result.set(load_elements(dtype, pointer_to(source.access, place), step, kernel_.lanes_, elements_.mask()));
     };

@@ -92,6 +92,7 @@ struct WrongTarget : HostTarget {
     for (const JitNode* kernel : kernels) tanh_to_sigmoid(*kernel->g(attr::body));
     return real.compile(kernels);
   }
+  KernelCall compile(const JitNode& kernel, size_t algorithm) override { return real.compile(kernel, algorithm); }
 
   HostTarget& real;
 };
