@@ -44,7 +44,7 @@ std::optional<IValue> lower_convolution(const Operator& op, Args args, int lanes
 }
 
 /// A long batch of tiny products, as an einsum over a graph's edges gives, would fill no tile, and nor would a
-/// single column. As loops they also fuse.
+/// single computed column. As loops they also fuse.
 std::optional<IValue> lower_product(const MatmulCall& product) {
   constexpr int64_t least_batch = 64;
   constexpr int64_t tiny = 9;
@@ -52,7 +52,7 @@ std::optional<IValue> lower_product(const MatmulCall& product) {
   std::array sides{a.size(-2), a.size(-1), b.size(-1)};
   std::ranges::sort(sides, {}, &Size::hint);
   const int64_t batch = a.numel().hint() / (a.size(-2).hint() * a.size(-1).hint());
-  const bool is_dot = is_same(b.size(-1), 1) && is_same(a.stride(-1), 1) && is_same(b.stride(-2), 1);
+  const bool is_dot = !b.has_data() && is_same(b.size(-1), 1) && is_same(a.stride(-1), 1) && is_same(b.stride(-2), 1);
   if (!is_dot && (batch < least_batch || !assume_below(sides[1], tiny + 1) || !assume_below(sides[0], tiny + 1)))
     return std::nullopt;
   return squeeze(sum(unsqueeze(a, -1) * unsqueeze(b, -3), {-2}), {-2});

@@ -153,8 +153,29 @@ class LayoutChooser {
     return remap(view, expected, layout).value_or(view);
   }
 
+  /// Whether `view` reads `base` several times over, as sliding windows do, and its logical layout would give whole
+  /// vectors where its real one has only a few channels side by side.
+  bool is_better_restored(const Value* base, const Geometry& view) const {
+    const auto run_of = [](const Geometry& layout) {
+      const Dims dims = strided_dims(layout);
+      const auto inner = std::ranges::find(dims, 1, [&](int64_t dim) { return layout.strides[dim].hint(); });
+      return inner == dims.end() ? 0 : layout.sizes[*inner].hint();
+    };
+    const Geometry& actual = geometry_of(base);
+    const Geometry& expected = logical(base)->geometry();
+    if (is_same(actual, expected) || run_of(actual) >= 2 * short_dimension || run_of(expected) <= run_of(actual))
+      return false;
+    int64_t reads = 1;
+    for (const int64_t dim : strided_dims(view)) reads *= view.sizes[dim].hint();
+    return reads >= 2 * actual.numel().hint();
+  }
+
   void visit_view(JitNode& node) const {
     const Geometry old = view_geometry(node);
+    if (is_better_restored(node.input(), old)) {
+      node.replace_input(0, emit_copy(GraphBuilder(&node), node.input(), logical(node.input())));
+      return;
+    }
     const Geometry view = carry_over(node, old);
     node.size_(attr::offset, view.offset);
     if (!is_same(view.strides, old.strides))

@@ -19,6 +19,8 @@ const Symbol sub_symbol("aten::sub");
 const Symbol mul_symbol("aten::mul");
 const Symbol div_symbol("aten::div");
 const Symbol exp_symbol("aten::exp");
+const Symbol equal_symbol("aten::eq");
+const Symbol not_symbol("aten::logical_not");
 const Symbol where_symbol("aten::where");
 
 bool is_product(const JitNode& node) { return primitive_of(node) == Primitive::Matmul; }
@@ -66,8 +68,8 @@ bool folds_rows_of(const Value* folded, ReductionKind kind, const Value* matrice
          node.input() == matrices && wrap_dims(reduced_dims(node), rank) == Dims{rank - 1};
 }
 
-/// The scores, if `weights` is their softmax along the last dimension and is all that reads them.
-Value* softmax_input(const Value* weights) {
+/// The scores, if `weights` is their softmax along the last dimension and only `other_uses` more nodes read them.
+Value* softmax_input(const Value* weights, size_t other_uses) {
   const JitNode* product = producer(weights, mul_symbol);
   if (!product) return nullptr;
   const JitNode* power = producer(product->input(0), exp_symbol, 2);
@@ -78,7 +80,31 @@ Value* softmax_input(const Value* weights) {
   const JitNode* shift = producer(power->input(), sub_symbol);
   if (!shift || !has_unit_alpha(*shift)) return nullptr;
   Value* scores = shift->input(0);
-  return scores->uses().size() == 2 && folds_rows_of(shift->input(1), ReductionKind::Max, scores) ? scores : nullptr;
+  const bool is_alone = scores->uses().size() == 2 + other_uses;
+  return is_alone && folds_rows_of(shift->input(1), ReductionKind::Max, scores) ? scores : nullptr;
+}
+
+/// Whether all elements of `value` are a zero that was copied or spread.
+bool is_filled_with_zero(Value* value) {
+  const Value* const base = placement_of(value).base;
+  return primitive_of(*base->node()) == Primitive::Copy ? is_filled_with_zero(base->node()->input())
+                                                        : number_of(base) == 0;
+}
+
+/// The scores, if `weights` is their softmax but for zeros in rows that hold only -inf. PyTorch decomposes attention
+/// so.
+Value* guarded_softmax_input(const Value* weights) {
+  const JitNode* choice = producer(weights, where_symbol);
+  if (!choice || !is_filled_with_zero(choice->input(1))) return nullptr;
+  Value* const scores = softmax_input(choice->input(2), 1);
+  const JitNode* is_vacant = producer(choice->input(0), not_symbol);
+  if (!scores || !is_vacant || is_vacant->input()->node()->inputs().empty()) return nullptr;
+  const Value* const counts = is_vacant->input()->node()->input();
+  const JitNode* negation = producer(counts, not_symbol);
+  const JitNode* test = negation ? producer(negation->input(), equal_symbol) : nullptr;
+  const bool matches = test && test->input() == scores && number_of(test->input(1)) == -HUGE_VAL &&
+                       folds_rows_of(is_vacant->input(), ReductionKind::Max, counts);
+  return matches ? scores : nullptr;
 }
 
 /// A node through whose input number `input` the scores pass.
@@ -141,7 +167,7 @@ class Rewriter {
     mask_ = mask_.defined() ? mask_ | replaced : replaced;
   }
 
-  Value* finish(const MatmulNode& scoring, const MatmulNode& weighting) {
+  Value* finish(const MatmulNode& scoring, const MatmulNode& weighting, double vacant) {
     const auto matrices = [&](const Value* value) {
       Dims sizes = space_;
       std::copy_n(geometry_of(value).sizes.end() - 2, 2, sizes.end() - 2);
@@ -154,7 +180,7 @@ class Rewriter {
                                   .bias = spread(bias_),
                                   .mask = spread(mask_),
                                   .scale = scale_,
-                                  .vacant = std::nan("")});
+                                  .vacant = vacant});
     return capture_.value_of(view(result, geometry_of(last_.output()).sizes));
   }
 
@@ -190,7 +216,9 @@ bool is_weight(Value* value) { return constant_of(placement_of(value).base) != n
 bool recognize(JitNode& last, const Target& target) {
   const MatmulNode weighting = *MatmulNode::of(last);
   if (is_weight(weighting.right) || weighting.left->uses().size() != 1) return false;
-  const Value* scores = softmax_input(before_reshapes(weighting.left));
+  const Value* const weights = before_reshapes(weighting.left);
+  const Value* const guarded = guarded_softmax_input(weights);
+  const Value* const scores = guarded ? guarded : softmax_input(weights, 0);
   if (!scores || !target.can_compile(last)) return false;
   std::vector<Step> steps;
   const JitNode* first = trace_scores(scores, steps);
@@ -203,7 +231,7 @@ bool recognize(JitNode& last, const Target& target) {
   }
   Rewriter rewriter(last, space, target);
   for (const Step& step : steps) rewriter.apply(step);
-  last.output()->replace_all_uses_with(rewriter.finish(*MatmulNode::of(*first), weighting));
+  last.output()->replace_all_uses_with(rewriter.finish(*MatmulNode::of(*first), weighting, guarded ? 0 : std::nan("")));
   return true;
 }
 

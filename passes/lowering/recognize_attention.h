@@ -12,8 +12,8 @@ namespace relight {
 ///     %y = relight::matmul(softmax(%t), %v)
 ///
 /// Between the two products, the scores may be multiplied or divided by numbers, added to, masked and reshaped, in any
-/// order. Nothing else may read them or their softmax. Run after decompose, which gives every spelling of a product or
-/// a softmax the same form. Returns whether the graph changed.
+/// order. Nothing else may read them or their softmax, but a guard against rows of -inf. Run after decompose, which
+/// gives every spelling of a product or a softmax the same form. Returns whether the graph changed.
 bool recognize_attention(Graph& graph, const Target& target);
 
 }  // namespace relight

@@ -54,15 +54,28 @@ bool reads_every_second(const LoopForm& form, const LoopForm::Access& access, in
          !is_complex(access.value->type()->dtype());
 }
 
+/// The accesses that the innermost loop makes. Those that are made once for a whole reduction cost little.
+using InnerAccesses = std::vector<const LoopForm::Access*>;
+
+InnerAccesses inner_accesses(const LoopForm& form, int64_t parallel_rank, bool stores_in_inner_loop) {
+  InnerAccesses inner;
+  for (const LoopForm::Access& access : form.accesses) {
+    const auto moves = [](Size stride) { return !is_same(stride, 0); };
+    if (stores_in_inner_loop || std::any_of(access.strides.begin() + parallel_rank, access.strides.end(), moves))
+      inner.push_back(&access);
+  }
+  return inner;
+}
+
 /// What it costs, for each element, to put the lanes along `dim`. It depends little on sizes, so that all shapes share
 /// code.
-int64_t lane_cost(const LoopForm& form, int64_t dim, int64_t size, bool stores_in_inner_loop) {
+int64_t lane_cost(const LoopForm& form, int64_t dim, int64_t size, const InnerAccesses& inner) {
   int64_t cost = 1;
-  for (const LoopForm::Access& access : std::span(form.accesses).subspan(stores_in_inner_loop ? 0 : 1)) {
+  for (const LoopForm::Access* access : inner) {
     // Along a dimension that has size 1 now, a variable stride says nothing of what it will be.
-    const Size stride = access.strides[dim];
+    const Size stride = access->strides[dim];
     const bool is_near = stride.hint() <= 1 && (!stride.is_variable() || form.sizes[dim].hint() > 1);
-    cost += is_near ? 1 : (reads_every_second(form, access, dim) ? 2 : strided_cost);
+    cost += is_near ? 1 : (reads_every_second(form, *access, dim) ? 2 : strided_cost);
   }
   for (const Source& source : form.sources) {
     const auto index_varies = [&](int32_t index) { return varies_along(form, index, dim); };
@@ -72,11 +85,13 @@ int64_t lane_cost(const LoopForm& form, int64_t dim, int64_t size, bool stores_i
 }
 
 int64_t choose_lane_dim(const LoopForm& form, int64_t parallel_rank, bool stores_in_inner_loop) {
+  const InnerAccesses inner = inner_accesses(form, parallel_rank, stores_in_inner_loop);
   const auto cheapest = [&](auto size_of_dim) {
     const auto cost = [&](int64_t dim) {
       // Lanes in a reduction must be folded in the end, which breaks a tie, as between a window and its positions.
-      return std::pair(lane_cost(form, dim, size_of_dim(form.sizes[dim]), stores_in_inner_loop),
-                       dim >= parallel_rank && !form.sizes[dim].is_variable());
+      const bool is_long_beside_window = dim < parallel_rank && parallel_rank < std::ssize(form.sizes) &&
+                                         form.sizes[dim].hint() >= short_dimension && !form.sizes.back().is_variable();
+      return std::pair(lane_cost(form, dim, size_of_dim(form.sizes[dim]), inner), !is_long_beside_window);
     };
     int64_t best = std::ssize(form.sizes) - 1;
     for (int64_t dim = best - 1; dim >= 0; --dim) {

@@ -55,8 +55,8 @@ std::array<int64_t, 4> divide_product(int64_t batches, int64_t tiles, int64_t bu
       ++blocks;
     } else if (groups < bundles) {
       ++groups;
-    } else if (blocks < tiles && batches * blocks * groups < threads) {
-      ++blocks;  // Short blocks are better than idle threads.
+    } else if (tiles / (blocks + 1) >= 2 && batches * blocks * groups < threads) {
+      ++blocks;  // Short blocks are better than idle threads. With two tiles, the last can still be evened out.
     } else {
       break;
     }

@@ -61,8 +61,10 @@ Tensor convolve_as_product(const ConvolutionCall& convolution, bool has_channels
 
 Tensor convolve_as_sum(const ConvolutionCall& convolution) {
   const auto& [is_widening, input, weight, sliding] = convolution;
+  const Tensor planes = copy_as(input, input.dtype(), Geometry::contiguous(input.sizes()).strides);
   // Both become [batch, groups, filters of a group, channels of a group, pixels..., taps...].
-  const Tensor windows = unflatten(convolution_windows(input, weight, sliding), 1, {sliding.groups, 1, weight.size(1)});
+  const Tensor windows =
+      unflatten(convolution_windows(planes, weight, sliding), 1, {sliding.groups, 1, weight.size(1)});
   Tensor filters = unflatten(weight, 0, {sliding.groups, weight.size(0) / sliding.groups});
   Dims folded{3};
   for (int64_t dim = 0; dim < sliding.rank(); ++dim) {

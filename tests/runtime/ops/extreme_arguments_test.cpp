@@ -50,7 +50,7 @@ TEST(ExtremeArguments, BuffersThatArgumentsSizeCountAgainstTheCap) {
           {"aten::unbind.int", "(Float(2147483647, 0){})"},
           {"aten::split.Tensor", "(Float(2147483647, 0){}, 1)"},
           {"aten::pad", "(Float(1, 1){1}, [2147483647, 0], 'replicate')"},
-          {"aten::triu_indices", "(2147483647, 2147483647)"},
+          {"aten::triu_indices", "(1000000, 1000000)"},
           {"aten::combinations", "(Float(1){1}, 2147483647, True)"},
           {"aten::adaptive_avg_pool1d", "(Float(1, 2){1, 2}, [2147483647])"},
           {"aten::upsample_nearest1d", "(Float(1, 1, 1){1}, [2147483647])"},
@@ -67,7 +67,6 @@ TEST(ExtremeArguments, LoopsThatArgumentsBoundStopWithTheBudget) {
   expect_errors(
       {
           {"aten::special_chebyshev_polynomial_t.n_scalar", "(Float(1){0.5}, 1000000000000000)"},
-          {"aten::tril_indices", "(1000000000000000, 0)"},
           {"aten::fill_diagonal_", "(Float(1000000000000000, 0){}, 1, True)"},
       },
       "budget");
@@ -77,6 +76,7 @@ TEST(ExtremeArguments, TheLargestIntegerCanMeanAll) {
   EXPECT_EQ(run("aten::split.Tensor", "(Float(2){1, 2}, 9223372036854775807)").items().size(), 1);
   EXPECT_EQ(run("aten::chunk", "(Float(2){1, 2}, 9223372036854775807)").items().size(), 2);
   EXPECT_TRUE(is_close(run("aten::tril_indices", "(1, 2, 9223372036854775807)").to_tensor(), "Long(2, 2){0, 0, 0, 1}"));
+  EXPECT_EQ(run("aten::tril_indices", "(1000000000000000, 0)").to_tensor().numel(), 0);
 }
 
 TEST(ExtremeArguments, IntegerProductsWrap) {
