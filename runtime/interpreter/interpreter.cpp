@@ -185,7 +185,8 @@ class Execution {
   /// in any case, since it often starts from None, or from a tensor of another layout.
   bool roll(const Instruction& loop, Size count, int64_t& trip, Arguments& state) {
     const Sequence& body = loop.blocks[0];
-    while (loops_->may_roll(loop) && state[0].to_bool() && count > trip) {
+    // The guard on the count may leave it a single value.
+    while (loops_->may_roll(loop) && state[0].to_bool() && count > trip && count.is_variable()) {
       capture_->set_location(within(*loop.node, frame_));
       const auto [outcome, results] = roll_loop({loop, frame_, trip, count, span_of(state).subspan(1)}, *loops_);
       if (outcome == RolledLoop::Outcome::Rolled) write(loop.outputs, results);

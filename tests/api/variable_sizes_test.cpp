@@ -208,6 +208,18 @@ def forward(self, x) -> Tensor:
   EXPECT_EQ(StepCounts([&] { session.forward({{x}}); }).compiled, 1);
 }
 
+TEST(Templates, ALoopWhoseGuardsLeaveOneCountIsUnrolled) {
+  Session session = make_session(R"(
+def forward(self, x, n: int) -> Tensor:
+  if torch.gt(n, 1):
+    x = torch.neg(x)
+  for i in range(n):
+    x = torch.add(x, 1)
+  return x)");
+  EXPECT_TRUE(is_close(session.forward({{tensor("Float(2){1, 2}"), 1}}).to_tensor(), "Float(2){2, 3}"));
+  EXPECT_TRUE(is_close(session.forward({{tensor("Float(2){1, 2}"), 3}}).to_tensor(), "Float(2){2, 1}"));
+}
+
 TEST(Templates, ASplitIsUnrolledForOnlyAFewCounts) {
   Session session = make_session(R"(
 def forward(self, x) -> Tensor:

@@ -14,10 +14,10 @@ import warnings
 
 import torch
 import torch._inductor.config
-import workloads
-import zoo
 
 import relight
+import workloads
+import zoo
 
 AUTO = torch.export.Dim.AUTO
 # PyTorch's threads spin for this long after a call.
