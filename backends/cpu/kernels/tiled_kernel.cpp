@@ -51,12 +51,13 @@ std::array<int64_t, 4> divide_product(int64_t batches, int64_t tiles, int64_t bu
   if (preference != None && batches == 1 && tiles / round_up(blocks, threads) >= least_block_tiles)
     blocks = round_up(blocks, threads);
   while (!is_balanced()) {
-    if (tiles / (blocks + 1) >= least_block_tiles && (groups == bundles || preference == Strong)) {
+    // Short blocks are better than idle threads. With two tiles, the last can still be evened out.
+    const bool leaves_threads_idle = groups == bundles && batches * blocks * groups < threads;
+    const int64_t least_tiles = leaves_threads_idle ? 2 : least_block_tiles;
+    if (tiles / (blocks + 1) >= least_tiles && (groups == bundles || preference == Strong)) {
       ++blocks;
     } else if (groups < bundles) {
       ++groups;
-    } else if (tiles / (blocks + 1) >= 2 && batches * blocks * groups < threads) {
-      ++blocks;  // Short blocks are better than idle threads. With two tiles, the last can still be evened out.
     } else {
       break;
     }
