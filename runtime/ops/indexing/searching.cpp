@@ -88,7 +88,7 @@ Triple group_rows(const Tensor& matrix, bool consecutive) {
   const auto row = [&](int64_t number) { return keys.subspan(number * width, width); };
   const auto are_equal = [&, may_be_nan = !is_integral(matrix.dtype())](int64_t a, int64_t b) {
     return std::ranges::equal(row(a), row(b),
-                              [&](int64_t x, int64_t y) { return x == y && !(may_be_nan && x == nan_key); });
+                              [&](int64_t x, int64_t y) { return x == y && (!may_be_nan || x != nan_key); });
   };
   const bool is_sorted = !consecutive && width > 0;
   const Elements<int64_t> order(is_sorted ? call<"relight::order">(select(matrix, 1, 0), false) : iota(matrix.size(0)));

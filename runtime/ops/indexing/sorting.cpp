@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "runtime/fallback/shared_work.h"
 #include "runtime/ops/indexing/indexing.h"
@@ -34,7 +35,7 @@ void sort_by_bytes(Row& row) {
   for (const Entry& entry : row) used_bits |= excess(entry);
 
   Row sorted(row.size());
-  for (int shift = std::countr_zero(used_bits); shift < std::bit_width(used_bits); shift += byte_bits) {
+  for (int shift = std::countr_zero(used_bits); std::cmp_less(shift, std::bit_width(used_bits)); shift += byte_bits) {
     const auto digit = [&](const Entry& entry) { return (excess(entry) >> shift) & byte_mask; };
     std::array<size_t, byte_mask + 1> starts{};
     for (const Entry& entry : row) ++starts[digit(entry)];
