@@ -38,6 +38,7 @@ class Regions {
   /// The state of the region that starts at one instruction.
   struct Site {
     std::shared_ptr<const Region> region;
+    PlanCache::Link last_plan;
     /// For each hash of the sizes of the tensors that enter, it holds the number of plans and the inputs' last
     /// hashes.
     std::unordered_map<size_t, std::pair<int, std::vector<size_t>>> misses;

@@ -258,7 +258,7 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
     if (tape && continues_history(*tape, snapshot.references()))
       return interpret(end, "its region continues a gradient's history from an earlier one");
 
-    std::shared_ptr<const RegionPlan> entry = plans_.find(snapshot.key());
+    std::shared_ptr<const RegionPlan> entry = plans_.find(snapshot.key(), site.last_plan);
     const bool is_window = site.is_window;
     lock.unlock();
     try {
@@ -271,7 +271,7 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
       return interpret(end, stop.reason);
     }
     if (!entry) continue;
-    if (Observer* observer = entry->source->tape ? Observer::current() : nullptr) {
+    if (Observer* observer = Observer::current(); observer && entry->source->tape) {
       for (const Location& location : entry->source->tape->pins) observer->on_pin(location);
     }
 

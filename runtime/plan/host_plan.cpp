@@ -6,6 +6,7 @@
 
 #include "ir/budget.h"
 #include "runtime/fallback/shared_work.h"
+#include "runtime/plan/footprint.h"
 #include "runtime/plan/observer.h"
 #include "runtime/plan/thread_pool.h"
 #include "runtime/plan/update_kernel.h"
@@ -57,6 +58,19 @@ int64_t HostPlan::bytes() const {
                                                           (schedules_.size() * sizeof(Schedule)));
   for (const auto& body : bodies_) total += body->bytes();
   return total;
+}
+
+void HostPlan::add_to(Footprint& footprint) const {
+  footprint.add(this, sizeof *this);
+  footprint.add(template_.get(), sizeof(HostTemplate));
+  footprint.add(template_->memory_.result_bytes);
+  footprint.add(schedules_);
+  footprint.add(words_);
+  footprint.add(template_->steps_);
+  footprint.add(values_.get(), sizeof(SizeValues));
+  for (const Schedule& schedule : schedules_) {
+    if (schedule.kernel) footprint.add(schedule.kernel->bases);
+  }
 }
 
 const std::shared_ptr<const StepSummary>& HostPlan::summary_of(size_t step) const {

@@ -17,6 +17,7 @@ class HostPlan final : public Plan {
 
   bool run(Inputs inputs, Results& results) const override;
   int64_t bytes() const override;
+  void add_to(Footprint& footprint) const override;
 
  private:
   using KernelStep = HostTemplate::KernelStep;

@@ -8,6 +8,8 @@
 
 namespace relight {
 
+class Footprint;
+
 /// A lowered region for one set of shapes: a flat list of kernel calls and dispatcher calls over one arena.
 /// Any number of threads may run it at once.
 class Plan {
@@ -30,6 +32,7 @@ class Plan {
   std::span<const size_t> written() const { return written_; }
   /// Estimates the memory that only this plan holds.
   virtual int64_t bytes() const = 0;
+  virtual void add_to(Footprint& /*footprint*/) const {}
 
  protected:
   bool has_overlap(Inputs inputs) const;
