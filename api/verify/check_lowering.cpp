@@ -9,7 +9,7 @@
 #include "passes/lowering/plan_memory.h"
 #include "runtime/devices.h"
 #include "runtime/ops/random/random.h"
-#include "runtime/plan/host_template.h"
+#include "runtime/plan/host/host_template.h"
 #include "runtime/plan/region_reference.h"
 #include "runtime/plan/update_kernel.h"
 

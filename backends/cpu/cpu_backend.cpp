@@ -5,7 +5,7 @@
 #include "backends/codegen/executable_memory.h"
 #include "backends/cpu/cpu_target.h"
 #include "backends/cpu/number_routine.h"
-#include "runtime/plan/host_template.h"
+#include "runtime/plan/host/host_template.h"
 
 namespace relight {
 namespace {

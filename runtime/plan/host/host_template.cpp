@@ -1,10 +1,10 @@
-#include "runtime/plan/host_template.h"
+#include "runtime/plan/host/host_template.h"
 
 #include <algorithm>
 
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/plan/fused_kernel.h"
-#include "runtime/plan/host_plan.h"
+#include "runtime/plan/host/host_plan.h"
 #include "runtime/plan/plan_builder.h"
 #include "runtime/plan/update_kernel.h"
 

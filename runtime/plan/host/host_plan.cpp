@@ -1,4 +1,4 @@
-#include "runtime/plan/host_plan.h"
+#include "runtime/plan/host/host_plan.h"
 
 #include <atomic>
 #include <cstring>

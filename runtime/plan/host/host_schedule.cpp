@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "ir/sizes/extents.h"
-#include "runtime/plan/host_plan.h"
+#include "runtime/plan/host/host_plan.h"
 
 /// How a `HostPlan` divides its steps among the threads.
 namespace relight {

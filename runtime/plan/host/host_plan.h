@@ -3,7 +3,7 @@
 #include <array>
 #include <mutex>
 
-#include "runtime/plan/host_template.h"
+#include "runtime/plan/host/host_template.h"
 
 namespace relight {
 

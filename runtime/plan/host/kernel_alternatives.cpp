@@ -1,4 +1,4 @@
-#include "runtime/plan/kernel_alternatives.h"
+#include "runtime/plan/host/kernel_alternatives.h"
 
 #include <algorithm>
 

@@ -4,7 +4,7 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/plan/kernel_alternatives.h"
+#include "runtime/plan/host/kernel_alternatives.h"
 #include "runtime/plan/plan.h"
 #include "runtime/plan/plan_parts.h"
 #include "runtime/plan/recurrence_node.h"
