@@ -11,7 +11,7 @@
 #include "backends/cuda/boundary.h"
 #include "frontend/model_file.h"
 #include "ir/graph/graph_builder.h"
-#include "ir/graph/reach.h"
+#include "passes/analysis/derivative_order.h"
 #include "passes/analysis/state_analysis.h"
 #include "passes/inference/optimize_for_inference.h"
 #include "runtime/devices.h"
@@ -142,27 +142,6 @@ Module with_forwarders(const Module& module, const std::set<MemberPath>& methods
   return result;
 }
 
-bool reads_history(const Function& function) {
-  bool found = false;
-  for_each_node(function.graph().block(), [&](const JitNode* node) {
-    found = found || (node->schema() && operator_of(*node)->traits.reads_history);
-  });
-  return found;
-}
-
-/// The methods that may ask for gradients, themselves or in what they call.
-std::set<std::string> differentiating_methods(const Module& module) {
-  std::set<std::string> names;
-  const auto has_any = [](const auto& unit) { return std::ranges::any_of(*unit, reads_history); };
-  if (std::ranges::none_of(module.units, has_any)) return names;
-  for (const std::string& name : callable_methods(module)) {
-    const Reach reach(module, {name});
-    if (std::ranges::any_of(reach.functions(), [](const Function* called) { return reads_history(*called); }))
-      names.insert(name);
-  }
-  return names;
-}
-
 }  // namespace
 
 Pipeline pipeline_for(const Options& options) {
@@ -176,7 +155,7 @@ struct Model::Engine {
   Engine(const Module& module, const Options& options)
       : optimized(module),
         precision(options.precision),
-        differentiating(differentiating_methods(module)),
+        differentiating(differentiating_methods(module, callable_methods(module))),
         compiler(compiler_for(options, precision.weight_types(module))),
         interpreter(compiler.get()) {}
 
@@ -186,6 +165,9 @@ struct Model::Engine {
     Unit unit{.self = self};
     for (const std::string& method : methods) unit.graphs.push_back(&optimized.type().method(method).graph());
     freeze(unit, state.emplace(unit));
+    for (const std::string& method : differentiating) {
+      if (!differentiates_twice(optimized, method)) first_order.insert(method);
+    }
   }
 
   void freeze(const Unit& unit, const StateAnalysis& analysis) {
@@ -213,6 +195,7 @@ struct Model::Engine {
   Module optimized;
   PrecisionRequest precision;
   std::set<std::string> differentiating;
+  std::set<std::string> first_order;  ///< Those of them that differentiate no gradient.
   std::optional<StateAnalysis> state;
   bool has_state = true;
   std::unordered_set<const Storage*> frozen;
@@ -311,7 +294,7 @@ IValue Model::run(const Function& entry, Args inputs) const {
   const Modes modes = modes_for(entry);
   const ScopedModes scope(modes);
   std::optional<Tape> tape;
-  if (modes.is_grad_enabled) tape.emplace(&entry.graph());
+  if (modes.is_grad_enabled) tape.emplace(&entry.graph(), engine_->first_order.contains(entry.name()));
   return reporting_exhaustion([&] { return engine_->interpreter.run(entry.graph(), inputs); });
 }
 

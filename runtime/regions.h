@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/capture/plan_cache.h"
+#include "runtime/capture/region_segments.h"
 
 namespace relight {
 
@@ -52,6 +53,7 @@ class Regions {
     size_t begin;
     const Region& region;
     const Frame& frame;
+    const Tape* tape;
     Recording recording;
     int64_t generation;
   };
@@ -66,6 +68,7 @@ class Regions {
 
   /// Describes `visit` to `snapshot`. Returns an input that it cannot describe, if there is one.
   static std::optional<Register> describe(const Visit& visit, Snapshot& snapshot);
+  static RegionCall call_for(const Visit& visit, const Snapshot& snapshot);
   /// These return nothing if the site has changed, and must be looked at again. They throw what the model throws.
   std::shared_ptr<const RegionPlan> make_plan(const Visit& visit, const Snapshot& snapshot);
   std::optional<TemplateMatch> make_template(const Visit& visit, const Snapshot& snapshot,
@@ -74,6 +77,8 @@ class Regions {
   void try_window(const Visit& visit, const Snapshot& snapshot);
   bool may_unroll(const Instruction& instruction, int64_t count);
   void leave_to_interpreter(const Sequence& sequence, size_t begin, Fallback fallback);
+  /// Returns false, having changed nothing, if the plan fails.
+  bool run_plan(const RegionPlan& plan, const std::shared_ptr<const Region>& region, Args references, Frame& frame);
   Outcome run_compiled(const Sequence& sequence, size_t begin, Frame& frame);
   Site& site_at(const Sequence& sequence, size_t begin) { return sites_[sequence.instructions[begin].number]; }
 
@@ -88,6 +93,7 @@ class Regions {
   /// The counts for which each instruction has been unrolled, by its number.
   std::map<size_t, std::set<int64_t>> unrolled_counts_;
   PlanCache plans_;
+  RegionSegments segments_;
   int64_t generation_ = 0;  ///< The dispatcher's, when the plans were made.
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/sizes/size_tape.h"
+#include "runtime/keys/captured_graph.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {
@@ -12,19 +13,7 @@ void require(bool condition) {
   if (!condition) throw NeedsData("the trips of the loop cannot share one body");
 }
 
-std::shared_ptr<Graph> graph_beside(Size count) {
-  auto graph = std::make_shared<Graph>();
-  graph->size_tape = count.tape()->shared_from_this();
-  return graph;
-}
-
 Size elements_under(const Tensor& tensor) { return tensor.storage()->bytes() / size_of(tensor.dtype()); }
-
-bool draws_random_numbers(const Graph& graph) {
-  return std::ranges::any_of(graph.block().nodes(), [](const JitNode* node) {
-    return operator_of(*node) && operator_of(*node)->traits.is_random;
-  });
-}
 
 /// `item`, and `count - 1` more that follow it at distances of `stride`.
 Geometry repeated(Geometry item, Size count, Size stride) {
@@ -35,7 +24,7 @@ Geometry repeated(Geometry item, Size count, Size stride) {
 
 }  // namespace
 
-LoopBody::LoopBody(Size count) : count_(count), graph_(graph_beside(count)) {}
+LoopBody::LoopBody(Size count) : count_(count), graph_(graph_on(count.tape()->shared_from_this())) {}
 
 LoopBody::Input& LoopBody::add_input(const Tensor& outer, Size stride) {
   require(!outer.is_quantized() && !outer.is_conj() && !outer.is_neg() && !outer.is_fake() && !outer.requires_grad());
@@ -102,7 +91,7 @@ void LoopBody::add_written_outputs() {
 void LoopBody::close() {
   add_written_outputs();
   for (const Output& output : outputs_) graph_->block().add_output(functionalizer_->contents_of(output.inner));
-  require(!outputs_.empty() && !draws_random_numbers(*graph_));
+  require(!outputs_.empty() && !capture_.draws_random_numbers());
 
   for (const Input& input : inputs_) {
     const bool is_changed = input.draft.defined() || is_written(input.inner);

@@ -1,11 +1,11 @@
 #include "runtime/capture/region_capture.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "ir/sizes/size_tape.h"
 #include "ir/support/limits.h"
-#include "runtime/keys/autograd/tape.h"
+#include "runtime/capture/value_copier.h"
+#include "runtime/keys/captured_graph.h"
 #include "runtime/keys/functionalize.h"
 #include "runtime/ops/pointwise/marked_views.h"
 
@@ -14,12 +14,6 @@ namespace {
 
 using Kind = IValue::Kind;
 using StepKind = WriteBack::Step::Kind;
-
-std::shared_ptr<Graph> graph_on(std::shared_ptr<SizeTape> size_tape) {
-  auto graph = std::make_shared<Graph>();
-  graph->size_tape = std::move(size_tape);
-  return graph;
-}
 
 /// Takes the strides of a dense tensor to follow from its sizes, as they will in the calls to come.
 void assume_dense(const Geometry& geometry) {
@@ -37,45 +31,48 @@ bool is_batch_of_one(const Geometry& geometry) {
 class RegionCapture {
  public:
   RegionCapture(const RegionCall& call, std::shared_ptr<SizeTape> size_tape)
-      : code_(call.frame.code()),
-        references_(call.references),
-        recording_(call.recording),
-        result_{graph_on(std::move(size_tape))} {
-    if (recording_ != Recording::None) tape_.emplace();
+      : call_(call), result_{graph_on(std::move(size_tape))} {
+    if (call.recording != Recording::None) tape_.emplace();
+    if (call.continues_history) tape_->make_partial();
   }
   RegionCapture(const RegionCapture&) = delete;
   RegionCapture& operator=(const RegionCapture&) = delete;
   ~RegionCapture() { Modes::current() = modes_before_; }
 
-  std::variant<CapturedRegion, RegionEnd> run(const RegionCall& call, CapturedLoops& loops) {
-    const Region& region = call.region;
-    Frame frame(code_, call.frame.caller());
+  std::variant<CapturedRegion, RegionEnd> run(CapturedLoops& loops) {
+    const Region& region = call_.region;
+    Frame frame(call_.frame.code(), call_.frame.caller());
     CapturedExecution execution(frame, capture_, loops);
-    for (const Register input : region.inputs) frame.write(input, stand_in(call.frame.read(input)));
+    const std::optional<SegmentQuery> query = enter(frame);
     size_t position = 0;
+    // The first instructions that are recorded, and that a backward pass could not run again.
     size_t first_recorded = 0;
+    size_t first_unrepeatable = 0;
     try {
+      if (call_.recording == Recording::Segment || call_.continues_history)
+        segment_.emplace(*tape_, inputs_, call_.origins);
       for (; position < region.instructions.size(); ++position) {
         if (tape_ && tape_->is_blank()) first_recorded = position;
+        if (is_repeatable()) first_unrepeatable = position;
         execution.execute(region.instructions[position]);
       }
       --position;  // Should a result be impossible to describe, the region is tried without its last instruction.
-      for (const Register output : region.outputs) loops.read(frame.read(output));
-      for (const IValue& reference : stand_ins_) loops.read(reference);
-      for (const Register output : region.outputs)
-        result_.write_back.results.emplace_back(output, describe(frame.read(output)));
-      describe_effects();
-      describe_writes();
+      const std::vector<IValue> left = values_left(region, frame, entered_);
+      for (const IValue& value : left) loops.read(value);
+      if (call_.recording == Recording::Segment) segment_end_ = segment_->finish(left);
+      query ? static_cast<void>(describe(segment_->answer(*query))) : describe_outcome(frame);
     } catch (const Obstacle& obstacle) {
       return RegionEnd{position, {obstacle.reason, obstacle.node}};
     } catch (const NeedsData& stop) {
       return RegionEnd{position, {stop.reason, region.instructions[position].node}};
     }
-    if (recording_ == Recording::Inner && (leaves_history_ || tape_->holds_gradients())) {
-      return RegionEnd{first_recorded,
-                       {"its gradient is taken after its region has ended, and a plan leaves no history",
-                        region.instructions[first_recorded].node}};
-    }
+    const auto end_at = [&](size_t at, const char* reason) {
+      return RegionEnd{at, {reason, region.instructions[at].node}};
+    };
+    if (call_.recording == Recording::Inner && (leaves_history_ || tape_->holds_gradients()))
+      return end_at(first_recorded, "its gradient is taken in a later region, and may be differentiated again");
+    if (call_.recording == Recording::Segment && (leaves_history_ || tape_->holds_gradients()) && !is_repeatable())
+      return end_at(first_unrepeatable, "a later region's gradient would have to run it a second time");
     result_.write_back.modes = Modes::current();
     result_.write_back.has_updates = functionalizer_.has_updates();
     result_.computes = capture_.size() > 0 || !result_.graph->outputs().empty();
@@ -83,6 +80,30 @@ class RegionCapture {
   }
 
  private:
+  bool is_repeatable() const { return !capture_.draws_random_numbers() && !(tape_ && tape_->was_asked()); }
+
+  /// Puts stand-ins for the region's inputs in `frame`. Returns the call's query, with stand-ins for its seeds.
+  std::optional<SegmentQuery> enter(Frame& frame) {
+    ValueCopier copier(frame.code().touched_slots, [&](const IValue& real) {
+      return real.is_tensor() ? IValue(tensor_for(real.to_tensor())) : IValue(variable_for(real.to_int()));
+    });
+    for (const Register input : call_.region.inputs) frame.write(input, copier.copy(call_.frame.read(input)));
+    entered_ = copier.references();
+    inputs_ = tensors_among(entered_);
+    std::optional<SegmentQuery> query = call_.query ? std::optional(*call_.query) : std::nullopt;
+    for (Tensor& seed : query ? std::span(query->seeds) : std::span<Tensor>()) {
+      if (seed.defined()) seed = copier.copy(seed).to_tensor();
+    }
+    stand_ins_ = copier.references();
+    for (WriteBack::Index index = 0; index < stand_ins_.size(); ++index) {
+      const IValue& stand_in = stand_ins_[index];
+      described_[stand_in.identity()] = index;
+      parts_before_.push_back(stand_in.is_tensor() ? std::vector<IValue>() : parts_of(stand_in));
+      if (stand_in.is_tensor()) input_of_storage_[stand_in.to_tensor().storage().get()] = index;
+    }
+    return query;
+  }
+
   /// The next input of the tape, if there is one. Its inputs come in the order in which `stand_in` meets them.
   Size variable_for(int64_t value) {
     const SizeTape* tape = result_.graph->size_tape.get();
@@ -109,46 +130,27 @@ class RegionCapture {
                               .with_quantizer(real.quantizer());
     tensor.set_requires_grad(real.requires_grad());
     functionalizer_.pin(tensor);
-    if (modes_before_.device.type == DeviceType::CPU && real.is_on_host()) functionalizer_.allow_updates(tensor);
-    input_of_storage_[tensor.storage().get()] = stand_ins_.size();
+    if (modes_before_.device.type == DeviceType::CPU && real.is_on_host() && !call_.query)
+      functionalizer_.allow_updates(tensor);
     return tensor;
   }
 
-  void fill(const IValue& copy, const IValue& real) {
-    if (real.is(Kind::List)) {
-      for (const IValue& item : real.items()) copy.to_list().items.push_back(stand_in(item));
-    } else if (real.is(Kind::Dict)) {
-      for (const auto& [key, value] : real.to_dict().entries()) {
-        const IValue own_key = stand_in(key);
-        copy.to_dict().set(own_key, stand_in(value));
-      }
-    } else {
-      for (const size_t slot : Snapshot::touched_slots(code_.touched_slots, *real.to_object()))
-        copy.to_object()->slots[slot] = stand_in(real.to_object()->slots[slot]);
-    }
+  void describe_outcome(const Frame& frame) {
+    for (const Exit& exit : segment_end_.exits) describe_exit(exit);
+    for (const Tensor& survivor : segment_end_.survivors) result_.write_back.survivors.push_back(describe(survivor));
+    for (const Register output : call_.region.outputs)
+      result_.write_back.results.emplace_back(output, describe(frame.read(output)));
+    describe_effects();
+    describe_writes();
   }
 
-  /// It walks values as `Snapshot` does, so the stand-ins are numbered as its references are.
-  IValue stand_in(const IValue& real) {
-    if (Snapshot::may_vary(real)) return variable_for(real.to_int());
-    if (real.is(Kind::Tuple)) {
-      std::vector<IValue> items;
-      for (const IValue& item : real.items()) items.push_back(stand_in(item));
-      return container_like(real, std::move(items));
-    }
-    if (!real.identity()) return real;
-    const auto [known, is_new] = index_of_real_.try_emplace(real.identity(), stand_ins_.size());
-    const WriteBack::Index index = known->second;
-    if (!is_new) return stand_ins_[index];
-
-    const IValue copy = real.is_tensor() ? tensor_for(real.to_tensor()) : container_like(real, {});
-    stand_ins_.push_back(copy);
-    parts_before_.emplace_back();
-    described_[copy.identity()] = index;
-    if (real.is_tensor()) return copy;
-    fill(copy, real);
-    parts_before_[index] = parts_of(copy);
-    return copy;
+  /// An exit gets a lineage of its own, which the other tensors of its lineage inherit as views of it.
+  void describe_exit(const Exit& exit) {
+    const WriteBack::Index index = describe(exit.tensor);
+    if (index >= stand_ins_.size()) result_.write_back.steps.back().model.to_tensor().start_lineage();
+    exit_of_kin_[kin_of(exit.tensor)] = {exit.tensor, index};
+    result_.write_back.exits.push_back({exit.kind, index, describe(exit.window), exit.parent});
+    leaves_history_ = true;
   }
 
   WriteBack::Index describe(const IValue& value) {
@@ -160,7 +162,7 @@ class RegionCapture {
       const Nested nested;
       step = {StepKind::Container, container_like(value, {}), describe_all(parts_of(value))};
     }
-    const auto index = static_cast<WriteBack::Index>(references_.size() + result_.write_back.steps.size());
+    const auto index = static_cast<WriteBack::Index>(stand_ins_.size() + result_.write_back.steps.size());
     result_.write_back.steps.push_back(std::move(step));
     if (value.identity()) described_[value.identity()] = index;
     return index;
@@ -179,10 +181,16 @@ class RegionCapture {
     const Tensor model =
         with_marks_of(tensor, Tensor::meta(tensor.dtype(), tensor.geometry())).with_quantizer(tensor.quantizer());
     model.set_requires_grad(tensor.requires_grad());
+    if (const auto exit = exit_of_kin_.find(kin_of(tensor)); exit != exit_of_kin_.end()) {
+      const auto& [first, index] = exit->second;
+      if (first.dtype() != tensor.dtype()) throw NeedsData(viewed_as_another_type);
+      return {StepKind::ViewOfValue, model, {index}, tensor.offset() - first.offset()};
+    }
     if (const auto input = input_of_storage_.find(storage); input != input_of_storage_.end()) {
-      if (references_[input->second].to_tensor().dtype() != tensor.dtype()) throw NeedsData(viewed_as_another_type);
+      if (call_.references[input->second].to_tensor().dtype() != tensor.dtype())
+        throw NeedsData(viewed_as_another_type);
       if (tensor.lineage() != stand_ins_[input->second].to_tensor().lineage()) model.start_lineage();
-      return {StepKind::ViewOfInput, model, {input->second}};
+      return {StepKind::ViewOfValue, model, {input->second}, tensor.offset()};
     }
     const auto [result, is_new] = result_of_storage_.try_emplace(storage, result_.graph->outputs().size());
     if (is_new) add_output(tensor);
@@ -198,7 +206,7 @@ class RegionCapture {
       if (stand_ins_[index].is_tensor()) {
         const Tensor& tensor = stand_ins_[index].to_tensor();
         note_history(tensor);
-        if (tensor.requires_grad() != references_[index].to_tensor().requires_grad())
+        if (tensor.requires_grad() != call_.references[index].to_tensor().requires_grad())
           result_.write_back.toggled.push_back(index);
         continue;
       }
@@ -229,9 +237,7 @@ class RegionCapture {
     }
   }
 
-  const Code& code_;
-  Args references_;
-  Recording recording_;
+  const RegionCall& call_;
   bool leaves_history_ = false;
   Modes modes_before_ = Modes::current();
   size_t next_size_ = 0;
@@ -239,9 +245,13 @@ class RegionCapture {
   Capture capture_{result_.graph->block()};
   Functionalizer functionalizer_{capture_};
   std::optional<Tape> tape_;
-  std::vector<IValue> stand_ins_;
+  std::optional<SegmentRun> segment_;
+  SegmentEnd segment_end_;
+  std::vector<IValue> stand_ins_;  ///< There is one for each of the call's references.
+  std::vector<IValue> entered_;    ///< The same without any seeds.
+  Tensors inputs_;                 ///< The tensors among those.
+  std::map<Memory, std::pair<Tensor, WriteBack::Index>> exit_of_kin_;
   std::vector<std::vector<IValue>> parts_before_;
-  std::unordered_map<const void*, WriteBack::Index> index_of_real_;
   std::unordered_map<const void*, WriteBack::Index> described_;
   std::unordered_map<const Storage*, WriteBack::Index> input_of_storage_;
   std::unordered_map<const Storage*, WriteBack::Index> result_of_storage_;
@@ -249,25 +259,8 @@ class RegionCapture {
 
 }  // namespace
 
-Region::Region(const Sequence& sequence, size_t begin, size_t end)
-    : instructions(std::span(sequence.instructions).subspan(begin, end - begin)) {
-  std::unordered_set<Register> seen;
-  std::unordered_set<Register> released;
-  for (const Instruction& instruction : instructions) {
-    for (const Register id : instruction.reads) {
-      if (seen.insert(id).second) inputs.push_back(id);
-    }
-    seen.insert(instruction.outputs.begin(), instruction.outputs.end());
-    outputs.insert(outputs.end(), instruction.outputs.begin(), instruction.outputs.end());
-    released.insert(instruction.releases.begin(), instruction.releases.end());
-  }
-  const auto is_released = [&](Register id) { return released.contains(id); };
-  std::erase_if(outputs, is_released);
-  std::ranges::copy_if(inputs, std::back_inserter(releases), is_released);
-}
-
 std::variant<CapturedRegion, RegionEnd> capture_region(const RegionCall& call, const std::shared_ptr<SizeTape>& tape) {
-  return CapturedLoops::during([&](CapturedLoops& loops) { return RegionCapture(call, tape).run(call, loops); },
+  return CapturedLoops::during([&](CapturedLoops& loops) { return RegionCapture(call, tape).run(loops); },
                                call.may_unroll);
 }
 

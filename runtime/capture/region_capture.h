@@ -4,24 +4,13 @@
 #include <span>
 #include <variant>
 
-#include "ir/values/snapshot.h"
 #include "runtime/capture/captured_loops.h"
+#include "runtime/capture/region.h"
 #include "runtime/capture/write_back.h"
 #include "runtime/interpreter/interpreter.h"
 #include "runtime/plan/observer.h"
 
 namespace relight {
-
-/// A stretch of instructions in one sequence, with the registers that cross its ends.
-struct Region {
-  /// Takes the instructions of `sequence` from `begin` to `end`.
-  Region(const Sequence& sequence, size_t begin, size_t end);
-
-  std::span<const Instruction> instructions;
-  Registers inputs;
-  Registers outputs;
-  Registers releases;  ///< The inputs that nothing reads afterwards.
-};
 
 /// What a region does for one snapshot.
 struct CapturedRegion {
@@ -33,11 +22,12 @@ struct CapturedRegion {
   bool computes = false;  ///< It is false if it only handles numbers, containers and views.
 };
 
-/// Whether gradients are recorded. A plan leaves no history, so that must end within its region.
+/// Whether gradients are recorded, and what becomes of history that outlives the region.
 enum class Recording : uint8_t {
   None,
-  Inner,  ///< The region ends before the first call that is recorded, if some history would outlive it.
-  Last,   ///< The region ends the call, and all history with it.
+  Segment,  ///< The region goes on the tape as a `Segment`.
+  Inner,    ///< The tape takes no segments, so the region ends before the first call that is recorded.
+  Last,     ///< The region ends the call, and all history with it.
 };
 
 /// The position in a region of the first instruction that cannot be captured, and why not.
@@ -52,7 +42,11 @@ struct RegionCall {
   const Frame& frame;
   Args references;  ///< Those of the snapshot of the region's inputs.
   Recording recording;
+  std::vector<Origin> origins;  ///< Under a tape, there is one for each tensor among the references.
   CapturedLoops::Unrolling may_unroll;
+  /// With this, the region has no effects, and its last step is the list of the answers. Its seeds count as inputs.
+  const SegmentQuery* query = nullptr;
+  bool continues_history = false;  ///< Whether the tape knows more of the inputs than their marks tell.
 };
 
 /// Runs a region on stand-ins for the values in the frame, and changes nothing. Throws what the model throws.

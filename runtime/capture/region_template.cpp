@@ -39,6 +39,14 @@ RegionPlan::RegionPlan(TemplateMatch match)
       write_back(source->write_back.with(match.values)),
       plan(source->plans->instance(std::move(match.values))) {}
 
+bool RegionPlan::run(Args references, Plan::Results& storages) const {
+  boost::container::small_vector<const Tensor*, 12> tensors;
+  for (const IValue& reference : references) {
+    if (reference.is_tensor()) tensors.push_back(&reference.to_tensor());
+  }
+  return plan->run({tensors.data(), tensors.size()}, storages);
+}
+
 Planned plan_plain_sizes(const RegionCall& call, RegionCompiler& compiler) {
   return plan_region(call, nullptr, {}, compiler);
 }

@@ -27,6 +27,9 @@ struct RegionPlan {
   /// Throws `NeedsData` if these sizes must be left to the interpreter.
   explicit RegionPlan(TemplateMatch match);
 
+  /// Runs the plan on the tensors among a snapshot's references.
+  bool run(Args references, Plan::Results& storages) const;
+
   std::shared_ptr<const RegionTemplate> source;
   WriteBack write_back;
   std::shared_ptr<const Plan> plan;

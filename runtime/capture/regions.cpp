@@ -5,8 +5,8 @@
 #include <set>
 
 #include "ir/sizes/size_tape.h"
+#include "runtime/capture/value_copier.h"
 #include "runtime/dispatch/dispatcher.h"
-#include "runtime/keys/autograd/tape.h"
 #include "runtime/plan/observer.h"
 
 namespace relight {
@@ -21,11 +21,6 @@ constexpr size_t most_unrolled_counts = 4;
 constexpr size_t first_window = 32;
 constexpr size_t window_growth = 8;
 
-int64_t word_of(const Modes& modes) {
-  return int64_t{modes.is_grad_enabled} | int64_t{modes.is_autocast_enabled} << 1 |
-         int64_t{modes.is_cpu_autocast_enabled} << 2;
-}
-
 /// Equal tensors count once, so a list that only gets longer keeps its hash.
 size_t hash_of_shapes(const Snapshot& snapshot) {
   std::set<size_t> hashes;
@@ -36,26 +31,26 @@ size_t hash_of_shapes(const Snapshot& snapshot) {
   return boost::hash_range(hashes.begin(), hashes.end());
 }
 
-/// Whether `value` is a tensor whose keys ask for more than a plan does.
-bool needs_dispatch(const IValue& value) {
-  if (!value.is_tensor() || value.to_tensor().is_plain()) return false;
-  const Tensor& tensor = value.to_tensor();
-  if (tensor.is_quantized()) return !tensor.is_on_host();
-  return !tensor.storage()->is_on_gpu() || tensor.device() != Modes::current().device || tensor.is_conj() ||
-         tensor.is_neg();
-}
-
 Recording recording_for(const Tape* tape, const Code& code, const Sequence& sequence, size_t end) {
   if (!tape) return Recording::None;
   const bool is_last = &sequence == &code.body && end == sequence.instructions.size() &&
                        &sequence.instructions[0].node->graph() == tape->method();
-  return is_last ? Recording::Last : Recording::Inner;
+  if (is_last) return Recording::Last;
+  return tape->takes_segments() ? Recording::Segment : Recording::Inner;
 }
 
-/// Whether a region may need what happened before it. Capture knows only which tensors are marked.
-bool continues_history(const Tape& tape, Args references) {
-  const auto is_followed = [&](const IValue& value) { return value.is_tensor() && tape.follows(value.to_tensor()); };
-  return !tape.is_blank() && std::ranges::any_of(references, is_followed);
+/// Whether a region may need what happened before it, beyond which tensors are marked.
+bool continues_history(const Tape* tape, Args references) {
+  const auto is_followed = [&](const IValue& value) { return value.is_tensor() && tape->follows(value.to_tensor()); };
+  return tape && !tape->is_blank() && std::ranges::any_of(references, is_followed);
+}
+
+std::vector<Origin> origins_of(const Tape* tape, Args references) {
+  std::vector<Origin> origins;
+  for (const IValue& reference : tape ? references : Args()) {
+    if (reference.is_tensor()) origins.push_back(tape->origin_of(reference.to_tensor()));
+  }
+  return origins;
 }
 
 }  // namespace
@@ -65,7 +60,8 @@ Regions::Regions(const Code& code, RegionCompiler& compiler)
       compiler_(compiler),
       sites_(code.instruction_count),
       interpreted_ends_(code.instruction_count),
-      volatile_reasons_(code.values.size()) {}
+      volatile_reasons_(code.values.size()),
+      segments_(code, compiler) {}
 
 void Regions::delimit(const Sequence& sequence, size_t begin, size_t end, Fallback obstacle) {
   const auto volatile_reason = [&](const Instruction& instruction) -> const char* {
@@ -130,15 +126,25 @@ bool Regions::find_volatile_inputs(const Sequence& sequence, size_t begin, const
 }
 
 std::optional<Register> Regions::describe(const Visit& visit, Snapshot& snapshot) {
-  snapshot.add_word(static_cast<int64_t>(visit.region.instructions.front().number));
-  snapshot.add_word(std::ssize(visit.region.instructions));
-  snapshot.add_word(word_of(Modes::current()));
+  describe_region(visit.region, snapshot);
   snapshot.add_word(static_cast<int64_t>(visit.recording));
   snapshot.add_word(visit.generation);  // A plan that is being made now may be remembered after the others are dropped.
   for (const Register input : visit.region.inputs) {
     if (!snapshot.add(visit.frame.read(input))) return input;
   }
+  if (!continues_history(visit.tape, snapshot.references())) return std::nullopt;
+  for (const Origin origin : origins_of(visit.tape, snapshot.references()))
+    snapshot.add_word(static_cast<int64_t>(origin));
   return std::nullopt;
+}
+
+RegionCall Regions::call_for(const Visit& visit, const Snapshot& snapshot) {
+  return {.region = visit.region,
+          .frame = visit.frame,
+          .references = snapshot.references(),
+          .recording = visit.recording,
+          .origins = origins_of(visit.tape, snapshot.references()),
+          .continues_history = continues_history(visit.tape, snapshot.references())};
 }
 
 bool Regions::may_unroll(const Instruction& instruction, int64_t count) {
@@ -149,11 +155,10 @@ bool Regions::may_unroll(const Instruction& instruction, int64_t count) {
 }
 
 void Regions::try_window(const Visit& visit, const Snapshot& snapshot) {
-  const auto& [sequence, begin, region, frame, recording, generation] = visit;
+  const auto& [sequence, begin, region, frame, tape, recording, generation] = visit;
   const size_t length = region.instructions.size();
   const LocalKeys unrecorded({});
-  const std::variant<CapturedRegion, RegionEnd> outcome =
-      capture_region({region, frame, snapshot.references(), recording});
+  const std::variant<CapturedRegion, RegionEnd> outcome = capture_region(call_for(visit, snapshot));
   const auto* end = std::get_if<RegionEnd>(&outcome);
 
   const std::scoped_lock lock(mutex_);
@@ -168,7 +173,7 @@ void Regions::try_window(const Visit& visit, const Snapshot& snapshot) {
 
 std::optional<TemplateMatch> Regions::make_template(const Visit& visit, const Snapshot& snapshot,
                                                     std::span<const int64_t> sizes) {
-  const auto& [sequence, begin, region, frame, recording, generation] = visit;
+  const auto& [sequence, begin, region, frame, tape, recording, generation] = visit;
   std::unique_lock lock(mutex_);
   const bool tries_variables = compiler_.takes_variable_sizes() && !site_at(sequence, begin).needs_plain_sizes;
   lock.unlock();
@@ -178,7 +183,8 @@ std::optional<TemplateMatch> Regions::make_template(const Visit& visit, const Sn
   const auto may_unroll_now = [&](const Instruction& instruction, int64_t count) {
     return !asked.insert(&instruction).second || may_unroll(instruction, count);
   };
-  const RegionCall call{region, frame, snapshot.references(), recording, may_unroll_now};
+  RegionCall call = call_for(visit, snapshot);
+  call.may_unroll = may_unroll_now;
   std::optional<Planned> planned = tries_variables ? plan_variable_sizes(call, sizes, compiler_) : std::nullopt;
   const bool is_plain = !planned;
   if (is_plain) planned = plan_plain_sizes(call, compiler_);
@@ -224,6 +230,26 @@ std::shared_ptr<const RegionPlan> Regions::make_plan(const Visit& visit, const S
   return plan;
 }
 
+bool Regions::run_plan(const RegionPlan& plan, const std::shared_ptr<const Region>& region, Args references,
+                       Frame& frame) {
+  std::shared_ptr<Segment> segment;
+  Tape* const tape = Tape::current();
+  if (tape) {
+    if (!plan.write_back.exits.empty()) segment = segments_.begin(*tape, region, frame);
+    const Tensors inputs = tensors_among(references);
+    for (const size_t written : plan.plan->written()) {
+      // The history of a write belongs to a whole storage, and capture has taken each input to have its own.
+      if (segment && std::ranges::count(inputs, inputs[written].storage(), &Tensor::storage) > 1) return false;
+      tape->copy_saved(*inputs[written].storage());
+    }
+  }
+  Plan::Results storages;
+  if (!plan.run(references, storages)) return false;
+  const SegmentEnd end = plan.write_back.apply(references, storages, frame);
+  if (segment) Segment::record(*tape, segment, end);
+  return true;
+}
+
 Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, Frame& frame) {
   const auto interpret = [&](size_t end, const char* reason) {
     return Outcome{end, false, {reason, sequence.instructions[begin].node}};
@@ -246,7 +272,7 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
     if (interpreted_ends_[sequence.instructions[begin].number] > 0) return {end, false, site.fallback};
     const std::shared_ptr<const Region> region = site.region;
 
-    const Visit visit{sequence, begin, *region, frame, recording_for(tape, code_, sequence, end), generation_};
+    const Visit visit{sequence, begin, *region, frame, tape, recording_for(tape, code_, sequence, end), generation_};
     Snapshot snapshot(&code_.touched_slots);
     if (const std::optional<Register> too_large = describe(visit, snapshot)) {
       mark_volatile(sequence, begin, *too_large,
@@ -255,8 +281,8 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
     }
     if (std::ranges::any_of(snapshot.references(), needs_dispatch))
       return interpret(begin + 1, "its region reads a conjugate or negative view, or a tensor on another device");
-    if (tape && continues_history(*tape, snapshot.references()))
-      return interpret(end, "its region continues a gradient's history from an earlier one");
+    if (tape && !tape->takes_segments() && continues_history(tape, snapshot.references()))
+      return interpret(end, "its region continues the history of a gradient that may be differentiated again");
 
     std::shared_ptr<const RegionPlan> entry = plans_.find(snapshot.key(), site.last_plan);
     const bool is_window = site.is_window;
@@ -275,16 +301,8 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
       for (const Location& location : entry->source->tape->pins) observer->on_pin(location);
     }
 
-    boost::container::small_vector<const Tensor*, 12> tensors;
-    for (const IValue& reference : snapshot.references()) {
-      if (reference.is_tensor()) tensors.push_back(&reference.to_tensor());
-    }
-    for (const size_t written : tape ? entry->plan->written() : std::span<const size_t>())
-      tape->copy_saved(*tensors[written]->storage());
-    Plan::Results storages;
-    if (!entry->plan->run({tensors.data(), tensors.size()}, storages))
+    if (!run_plan(*entry, region, snapshot.references(), frame))
       return interpret(end, "a step of its region's plan failed, or an argument that it writes overlaps another");
-    entry->write_back.apply(snapshot.references(), storages, frame);
     for (const Register input : region->releases) frame.write(input, {});
     return {end, true};
   }

@@ -25,8 +25,8 @@ Tensor marked_like(const Tensor& model, Tensor view) {
   return view;
 }
 
-Tensor view_like(const Tensor& model, const Tensor& input) {
-  return marked_like(model, input.view({model.sizes(), model.strides(), input.offset() + model.offset()}));
+Tensor view_like(const Tensor& model, const Tensor& base, Size offset) {
+  return marked_like(model, base.view({model.sizes(), model.strides(), base.offset() + offset}));
 }
 
 Tensor view_like(const Tensor& model, std::shared_ptr<Storage> storage) {
@@ -37,6 +37,21 @@ Tensor view_like(const Tensor& model, std::shared_ptr<Storage> storage) {
   }
   return marked_like(model, std::move(view));
 }
+
+/// The values that the indices of a `WriteBack` stand for.
+struct Indexed {
+  const IValue& operator()(WriteBack::Index index) const {
+    return index < references.size() ? references[index] : made[index - references.size()];
+  }
+  std::vector<IValue> all(const std::vector<WriteBack::Index>& indices) const {
+    std::vector<IValue> values;
+    std::ranges::transform(indices, std::back_inserter(values), *this);
+    return values;
+  }
+
+  Args references;
+  const WriteBack::Made& made;
+};
 
 }  // namespace
 
@@ -63,43 +78,52 @@ IValue container_like(const IValue& model, std::vector<IValue> parts) {
 
 WriteBack WriteBack::with(const SizeValues& values) const {
   WriteBack plain = *this;
-  for (Step& step : plain.steps) step.model = step.model.with(values);
+  for (Step& step : plain.steps) {
+    step.model = step.model.with(values);
+    step.offset = values(step.offset);
+  }
   return plain;
 }
 
-void WriteBack::apply(Args references, const Plan::Results& storages, Frame& frame) const {
-  boost::container::small_vector<IValue, 12> made;
-  const auto value = [&](Index index) -> const IValue& {
-    return index < references.size() ? references[index] : made[index - references.size()];
-  };
-  const auto values = [&](const std::vector<Index>& indices) {
-    std::vector<IValue> all;
-    std::ranges::transform(indices, std::back_inserter(all), value);
-    return all;
-  };
-
-  for (const Index index : toggled)
-    value(index).to_tensor().set_requires_grad(!value(index).to_tensor().requires_grad());
+WriteBack::Made WriteBack::build(Args references, const Plan::Results& storages) const {
+  Made made;
+  const Indexed value{references, made};
   for (const Step& step : steps) {
     switch (step.kind) {
       case Step::Kind::Constant: made.push_back(step.model); break;
-      case Step::Kind::Container: made.push_back(container_like(step.model, values(step.parts))); break;
+      case Step::Kind::Container: made.push_back(container_like(step.model, value.all(step.parts))); break;
       case Step::Kind::ViewOfResult:
         made.emplace_back(view_like(step.model.to_tensor(), storages[step.parts[0]]));
         break;
-      case Step::Kind::ViewOfInput:
-        made.emplace_back(view_like(step.model.to_tensor(), references[step.parts[0]].to_tensor()));
+      case Step::Kind::ViewOfValue:
+        made.emplace_back(view_like(step.model.to_tensor(), value(step.parts[0]).to_tensor(), step.offset));
     }
   }
+  return made;
+}
+
+SegmentEnd WriteBack::apply(Args references, const Plan::Results& storages, Frame& frame) const {
+  for (const Index index : toggled)
+    references[index].to_tensor().set_requires_grad(!references[index].to_tensor().requires_grad());
+  const Made made = build(references, storages);
+  const Indexed value{references, made};
   for (const Effect& effect : effects) {
     const IValue& container = references[effect.container];
-    if (container.is(Kind::List)) container.to_list().items = values(effect.parts);
-    if (container.is(Kind::Dict)) fill(container.to_dict(), values(effect.parts));
+    if (container.is(Kind::List)) container.to_list().items = value.all(effect.parts);
+    if (container.is(Kind::Dict)) fill(container.to_dict(), value.all(effect.parts));
     for (size_t i = 0; i < effect.slots.size(); ++i)
       container.to_object()->slots[effect.slots[i]] = value(effect.parts[i]);
   }
   for (const auto& [target, index] : results) frame.write(target, value(index));
   Modes::current() = modes;
+
+  SegmentEnd end;
+  if (exits.empty()) return end;
+  for (const Index survivor : survivors) end.survivors.push_back(value(survivor).to_tensor());
+  for (const auto& [kind, tensor, window, parent] : exits)
+    end.exits.push_back(
+        {kind, value(tensor).to_tensor(), kind == Exit::Kind::View ? Tensor() : value(window).to_tensor(), parent});
+  return end;
 }
 
 }  // namespace relight

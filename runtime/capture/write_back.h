@@ -4,6 +4,7 @@
 
 #include "runtime/dispatch/modes.h"
 #include "runtime/interpreter/code.h"
+#include "runtime/keys/autograd/segment.h"
 #include "runtime/plan/plan.h"
 
 namespace relight {
@@ -17,8 +18,8 @@ struct WriteBack {
   struct Step {
     enum class Kind : uint8_t {
       Constant,
-      /// It views the tensor `parts[0]`, from its first element on. It is detached if the model has a lineage.
-      ViewOfInput,
+      /// It views the tensor `parts[0]`, `offset` elements on. It has a lineage of its own if the model has one.
+      ViewOfValue,
       ViewOfResult,  ///< It views the plan's storage number `parts[0]`.
       Container,     ///< A new list, tuple, dict or object.
     };
@@ -26,6 +27,7 @@ struct WriteBack {
     Kind kind;
     IValue model;  ///< The constant; else a tensor without data or an empty container, for its type and geometry.
     std::vector<Index> parts;
+    Size offset;
   };
 
   /// The new items of a list, the new keys and values of a dict, or new values for these `slots` of an object.
@@ -35,14 +37,29 @@ struct WriteBack {
     std::vector<size_t> slots;
   };
 
-  /// The same with plain sizes, as `apply` needs them.
+  /// An `Exit` of the region's segment.
+  struct ExitPlace {
+    Exit::Kind kind;
+    Index tensor;
+    Index window;
+    size_t parent;
+  };
+
+  using Made = boost::container::small_vector<IValue, 12>;
+
+  /// The same with plain sizes, as `build` and `apply` need them.
   WriteBack with(const SizeValues& values) const;
-  void apply(Args references, const Plan::Results& storages, Frame& frame) const;
+  /// The result of each step.
+  Made build(Args references, const Plan::Results& storages) const;
+  /// The answer is empty unless the region has exits.
+  SegmentEnd apply(Args references, const Plan::Results& storages, Frame& frame) const;
 
   std::vector<Step> steps;
   std::vector<Effect> effects;
   std::vector<Index> toggled;  ///< The tensors whose `requires_grad` it reverses.
   std::vector<std::pair<Register, Index>> results;
+  std::vector<ExitPlace> exits;
+  std::vector<Index> survivors;
   Modes modes;
   bool has_updates = false;  ///< Whether the plan itself writes parts of its inputs.
 };

@@ -88,6 +88,8 @@ class Execution {
     if (!observer_) hot_loops_ = program.hot_loops.get();  // An observer sees each node.
     if (BudgetScope::caps_memory()) census_.emplace(schedule);
   }
+  /// Runs without plans, and calls no functions.
+  explicit Execution(Frame& frame) : frame_(frame) {}
   /// Runs under `capture`, where it calls no functions.
   Execution(Frame& frame, Capture& capture, CapturedLoops& loops, MemoryCensus::Schedule& schedule)
       : frame_(frame), capture_(&capture), loops_(&loops) {
@@ -326,6 +328,11 @@ IValue Interpreter::run(Program& program, Args inputs, const CallSite* caller) {
   }
   const Arguments outputs = execution.read(body.outputs);
   return outputs.size() == 1 ? outputs[0] : IValue::tuple({outputs.begin(), outputs.end()});
+}
+
+void interpret(std::span<const Instruction> instructions, Frame& frame) {
+  Execution execution(frame);
+  for (const Instruction& instruction : instructions) execution.execute(instruction);
 }
 
 void CapturedExecution::execute(const Instruction& instruction) {

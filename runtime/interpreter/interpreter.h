@@ -41,6 +41,9 @@ class Interpreter {
   MemoryCensus::Schedule census_schedule_;
 };
 
+/// Runs instructions that call no functions, node by node.
+void interpret(std::span<const Instruction> instructions, Frame& frame);
+
 /// The node at which a capture had to stop.
 struct Obstacle : NeedsData {
   Obstacle(const JitNode& node, const char* reason) : NeedsData(reason), node(&node) {}

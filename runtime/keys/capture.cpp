@@ -242,6 +242,7 @@ IValue Capture::record(const Operator& op, Args args) {
 
 IValue Capture::emit(const Operator& op, Args args, const IValue& shapes) {
   count_call();
+  draws_random_numbers_ |= op.traits.is_random;
   Values inputs;
   for (const IValue& argument : args) inputs.push_back(value_of(argument));
   JitNode* node = builder_.node(op.schema.name, inputs);

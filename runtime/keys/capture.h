@@ -52,6 +52,7 @@ class Capture {
   void refuse_if_postponed(Args args) const;
   /// The number of calls that were recorded.
   size_t size() const { return size_; }
+  bool draws_random_numbers() const { return draws_random_numbers_; }
 
  private:
   struct Root {
@@ -90,6 +91,7 @@ class Capture {
   std::unordered_map<Snapshot::Key, IValue, Snapshot::KeyHash> fresh_shapes_;
   std::unordered_set<const Storage*> postponed_;
   size_t size_ = 0;
+  bool draws_random_numbers_ = false;
 };
 
 }  // namespace relight

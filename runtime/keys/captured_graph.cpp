@@ -87,4 +87,10 @@ Tensor apply_view(const JitNode& view, const Tensor& base) {
   return base.view(std::move(geometry));
 }
 
+std::shared_ptr<Graph> graph_on(std::shared_ptr<SizeTape> size_tape) {
+  auto graph = std::make_shared<Graph>();
+  graph->size_tape = std::move(size_tape);
+  return graph;
+}
+
 }  // namespace relight

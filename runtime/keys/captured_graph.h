@@ -36,4 +36,7 @@ Geometry view_geometry(const JitNode& view);
 /// The tensor that a `prim::View` node makes of `base`.
 Tensor apply_view(const JitNode& view, const Tensor& base);
 
+/// An empty graph whose variable sizes lie on `size_tape`, which may be null.
+std::shared_ptr<Graph> graph_on(std::shared_ptr<SizeTape> size_tape);
+
 }  // namespace relight

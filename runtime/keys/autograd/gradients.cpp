@@ -12,6 +12,7 @@ bool requires_grad(const Tensor& self) { return self.requires_grad() || has_hist
 
 Tape& tape() {
   if (!Tape::current()) fail(ErrorKind::Usage, "gradients need a Tape, made before what is differentiated runs");
+  Tape::current()->ask();
   return *Tape::current();
 }
 

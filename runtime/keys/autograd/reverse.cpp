@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "runtime/keys/autograd/gradient_sum.h"
+#include "runtime/keys/autograd/segment.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {
@@ -14,59 +15,121 @@ using Read = Version::Read;
 
 /// A gradient that is asked for.
 struct Request {
-  Read place;
-  Tensor view;  ///< If it is defined, only what was read through it counts.
-  GradientSum sum{place.version->layout, place.version->dtype};
+  Place place;
+  GradientSum sum{place.read.version->layout, place.read.version->dtype};
   bool is_reached = false;
+
+  void add(const Geometry& window, const Tensor& gradient) {
+    is_reached = true;
+    if (gradient.defined()) sum.add(window, gradient);
+  }
 
   /// Returns the gradient in the order of dimensions that the tensor has.
   Tensor result() {
     if (!is_reached) return {};
-    const Geometry layout = layout_for(Tensor::meta(place.dtype, Geometry{place.window.sizes, place.window.strides}));
-    const Tensor total = sum.read(place.window);
-    return total.defined() ? copy_as(total, place.dtype, layout.strides) : full(layout, 0, place.dtype);
+    const auto& [version, window, dtype, lineage] = place.read;
+    const Geometry layout = layout_for(Tensor::meta(dtype, Geometry{window.sizes, window.strides}));
+    const Tensor total = sum.read(window);
+    return total.defined() ? copy_as(total, dtype, layout.strides) : full(layout, 0, dtype);
   }
 };
 
 class Reverse {
  public:
-  Reverse(Tape& tape, const Objective& objective, std::vector<Request> requests)
-      : tape_(tape), mode_(objective.creates_graph), inner_(tape), requests_(std::move(requests)) {
-    for (Request& request : requests_) requests_of_.emplace(request.place.version.get(), &request);
-    std::vector<Read> outputs;
-    for (const Tensor& output : objective.outputs) outputs.push_back(tape.read(output));
-
-    const std::vector<std::shared_ptr<Version>> versions = tape.versions();  // The tape may grow meanwhile.
-    for (const std::shared_ptr<Version>& version : versions) {
-      const bool has_wanted_edge = std::ranges::any_of(
-          version->edges, [&](const Version::Edge& edge) { return is_wanted(edge.source.version); });
-      if (has_wanted_edge || is_wanted(version->previous)) on_the_way_.insert(version.get());
+  Reverse(Tape& tape, const std::vector<Place>& places, bool creates_graph)
+      : tape_(tape), mode_(creates_graph), inner_(tape), versions_(tape.versions()) {
+    for (const Place& place : places) {
+      requests_.push_back(place.read.version ? &requests_of_.emplace(place.read.version.get(), Request{place})->second
+                                             : nullptr);
     }
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const Tensor& seed = objective.seeds[i];
-      send(outputs[i], [&] { return seed.defined() ? seed : Tensor::scalar(1, outputs[i].dtype); });
-    }
-    for (const std::shared_ptr<Version>& version : std::views::reverse(versions)) {
-      auto reached = sums_.extract(version.get());
-      if (!reached) continue;
-      version->call ? pass_to_operands(*version, reached.mapped()) : pass_to_sources(*version, reached.mapped());
+    const auto is_wanted_edge = [&](const Version::Edge& edge) { return is_wanted(edge.source.version); };
+    for (const std::shared_ptr<Version>& version : versions_) {
+      const bool leads_on = version->segment
+                                ? std::ranges::count(wanted_ports(*version->segment), true) > 0
+                                : std::ranges::any_of(version->edges, is_wanted_edge) || is_wanted(version->previous);
+      if (leads_on) on_the_way_.insert(version.get());
     }
   }
 
-  Tensors results() {
+  Tensors run(const std::vector<Seed>& seeds) {
+    for (const Seed& seed : seeds) send(seed.read, [&] { return seed.gradient; }, seed.counts_there);
+    for (auto next = versions_.rbegin(); next != versions_.rend(); ++next) {
+      const Version& version = **next;
+      if (!sums_.contains(&version)) continue;
+      if (version.segment) {
+        pass_through(*version.segment, {next, versions_.rend()});
+      } else {
+        auto reached = sums_.extract(&version);
+        version.call ? pass_to_operands(version, reached.mapped()) : pass_to_sources(version, reached.mapped());
+      }
+    }
     Tensors gradients;
-    for (Request& request : requests_) gradients.push_back(request.result());
+    for (Request* request : requests_) gradients.push_back(request ? request->result() : Tensor());
     return gradients;
   }
 
  private:
+  using Versions = std::vector<std::shared_ptr<Version>>;
+
   bool is_wanted(const std::shared_ptr<Version>& version) const {
     return on_the_way_.contains(version.get()) || requests_of_.contains(version.get());
   }
 
+  /// The requests for which a read of `version` by a tensor of `lineage` counts.
+  std::vector<Request*> requests_for(const Version* version, uint64_t lineage) {
+    std::vector<Request*> requests;
+    for (auto [entry, end] = requests_of_.equal_range(version); entry != end; ++entry) {
+      const Tensor& view = entry->second.place.view;
+      if (!view.defined() || tape_.is_within(lineage, view)) requests.push_back(&entry->second);
+    }
+    return requests;
+  }
+
+  /// The requests for which the gradient at an exit counts, and that at its parent does not hold it already.
+  std::vector<Request*> requests_at(const Segment& segment, const Segment::Port& exit) {
+    const std::shared_ptr<Version> version = exit.version.lock();
+    std::vector<Request*> requests = requests_for(version.get(), exit.lineage);
+    if (!exit.parent) return requests;
+    for (Request* covered : requests_for(version.get(), segment.ports()[*exit.parent].lineage))
+      std::erase(requests, covered);
+    return requests;
+  }
+
+  std::vector<bool> wanted_ports(const Segment& segment) {
+    std::vector<bool> wanted;
+    for (const Read& entry : segment.entries()) wanted.push_back(is_wanted(entry.version));
+    for (const Segment::Port& exit : segment.ports().subspan(wanted.size()))
+      wanted.push_back(!requests_at(segment, exit).empty());
+    return wanted;
+  }
+
+  /// `rest` starts with the last result of `segment` that was reached.
+  void pass_through(const Segment& segment, std::ranges::subrange<Versions::reverse_iterator> rest) {
+    const std::span<const Read> entries = segment.entries();
+    Tensors seeds(segment.ports().size() - entries.size());
+    for (const std::shared_ptr<Version>& result : rest | std::views::take(seeds.size())) {
+      if (result->segment.get() != &segment || !sums_.contains(result.get())) continue;
+      const Tensor sum = sums_.extract(result.get()).mapped().read(result->layout);
+      seeds[result->result] = sum.defined() ? sum : expand(Tensor::scalar(0, result->dtype), result->layout.sizes);
+    }
+    const Tensors gradients = segment.pull_back(std::move(seeds), wanted_ports(segment));
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      const Tensor& gradient = gradients[i];
+      if (!gradient.defined()) continue;
+      // Nothing differentiates it, but the model may ask whether it could.
+      if (Modes::current().is_grad_enabled) tape_.adopt(gradient, Origin::Computed);
+      if (i < entries.size()) {
+        send(entries[i], [&] { return gradient; });
+      } else {
+        const Segment::Port& exit = segment.ports()[i];
+        for (Request* request : requests_at(segment, exit)) request->add(exit.window, gradient);
+      }
+    }
+  }
+
   /// `compute` gives the gradient of `read`, if that is needed. Undefined stands for zero.
   template <class Compute>
-  void send(const Read& read, Compute compute) {
+  void send(const Read& read, Compute compute, bool counts_there = true) {
     if (!is_wanted(read.version)) return;
     const Version& version = *read.version;
     if (is_complex(read.dtype) || read.dtype != version.dtype)
@@ -76,12 +139,8 @@ class Reverse {
       GradientSum& sum = sums_.try_emplace(&version, version.layout, version.dtype).first->second;
       if (gradient.defined()) sum.add(read.window, gradient);
     }
-    for (auto [entry, end] = requests_of_.equal_range(&version); entry != end; ++entry) {
-      Request& request = *entry->second;
-      if (request.view.defined() && !tape_.is_within(read.lineage, request.view)) continue;
-      request.is_reached = true;
-      if (gradient.defined()) request.sum.add(read.window, gradient);
-    }
+    if (!counts_there) return;
+    for (Request* request : requests_for(&version, read.lineage)) request->add(read.window, gradient);
   }
 
   void pass_to_operands(const Version& version, GradientSum& sum) {
@@ -117,44 +176,60 @@ class Reverse {
   Tape& tape_;
   GradientMode mode_;
   Tape::Inner inner_;
-  std::vector<Request> requests_;
-  std::unordered_multimap<const Version*, Request*> requests_of_;
+  Versions versions_;  ///< It is a copy, since the tape may grow meanwhile.
+  std::unordered_multimap<const Version*, Request> requests_of_;
+  std::vector<Request*> requests_;                 ///< For each place, its request or null.
   std::unordered_set<const Version*> on_the_way_;  ///< These were made from a version whose gradient is asked for.
   std::unordered_map<const Version*, GradientSum> sums_;
 };
 
+std::vector<Seed> seeds_of(Tape& tape, const Objective& objective) {
+  std::vector<Seed> seeds;
+  for (size_t i = 0; i < objective.outputs.size(); ++i) {
+    const Tensor& seed = objective.seeds[i];
+    const Tensor& output = objective.outputs[i];
+    seeds.push_back({tape.read(output), seed.defined() ? seed : Tensor::scalar(1, output.dtype())});
+  }
+  return seeds;
+}
+
 }  // namespace
 
+Tensors gradients_at(Tape& tape, const std::vector<Seed>& seeds, const std::vector<Place>& places, bool creates_graph) {
+  return Reverse(tape, places, creates_graph).run(seeds);
+}
+
 Tensors gradients_of(Tape& tape, const Objective& objective, const Tensors& inputs) {
-  std::vector<Request> requests;
+  std::vector<Place> places;
   for (const Tensor& input : inputs) {
     Read place = tape.read(input);
     check(place.version != nullptr, "a tensor that the gradient is asked for does not require one");
     if (may_repeat(place.window))
       fail(ErrorKind::Unsupported, "a gradient is asked of an expanded view; ask for that of a clone of it");
-    requests.push_back({std::move(place), input});
+    places.push_back({std::move(place), input});
   }
-  Tensors gradients = Reverse(tape, objective, std::move(requests)).results();
+  Tensors gradients = gradients_at(tape, seeds_of(tape, objective), places, objective.creates_graph);
   tape.sweep();
   return gradients;
 }
 
 void accumulate_gradients(Tape& tape, const Objective& objective) {
-  for (const Tensor& output : objective.outputs) tape.read(output);  // It may be a leaf that is new to the tape.
-  std::vector<std::shared_ptr<Version>> keepers;
-  std::ranges::copy_if(tape.versions(), std::back_inserter(keepers), &Version::keeps_gradient);
-  std::vector<Request> requests;
-  for (const std::shared_ptr<Version>& keeper : keepers) requests.push_back({{keeper, keeper->layout, keeper->dtype}});
-  const Tensors gradients = Reverse(tape, objective, std::move(requests)).results();
+  std::vector<Seed> seeds = seeds_of(tape, objective);  // An output may be a leaf that is new to the tape.
+  std::vector<Place> keepers;
+  for (const std::shared_ptr<Version>& version : tape.versions()) {
+    if (version->keeps_gradient) keepers.push_back({{version, version->layout, version->dtype}});
+  }
+  const Tensors gradients = gradients_at(tape, std::exchange(seeds, {}), keepers, objective.creates_graph);
 
   const GradientMode mode(objective.creates_graph);
   for (size_t i = 0; i < keepers.size(); ++i) {
     if (!gradients[i].defined()) continue;
-    const Tensor earlier = keepers[i]->gradient;
+    Version& keeper = *keepers[i].read.version;
+    const Tensor earlier = keeper.gradient;
     if (!earlier.defined()) {
-      tape.set_gradient(*keepers[i], gradients[i]);
+      tape.set_gradient(keeper, gradients[i]);
     } else if (objective.creates_graph) {
-      tape.set_gradient(*keepers[i], earlier + gradients[i]);
+      tape.set_gradient(keeper, earlier + gradients[i]);
     } else {
       call<"aten::add_.Tensor">(earlier, gradients[i]);
     }

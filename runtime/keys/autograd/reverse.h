@@ -13,6 +13,23 @@ struct Objective {
   bool creates_graph = false;
 };
 
+/// The elements whose gradient is asked for.
+struct Place {
+  Version::Read read;  ///< Without a version, it gets no gradient.
+  Tensor view;         ///< If it is defined, only what was read through it counts.
+};
+
+/// Where a backward pass starts.
+struct Seed {
+  Version::Read read;
+  Tensor gradient;
+  bool counts_there = true;  ///< Whether it is part of the gradient of a place in the same version.
+};
+
+/// A fresh gradient for each of `places`, or an undefined tensor for one that no seed reaches.
+std::vector<Tensor> gradients_at(Tape& tape, const std::vector<Seed>& seeds, const std::vector<Place>& places,
+                                 bool creates_graph);
+
 /// A fresh gradient for each of `inputs`, or an undefined tensor for one that no output was made from.
 std::vector<Tensor> gradients_of(Tape& tape, const Objective& objective, const std::vector<Tensor>& inputs);
 

@@ -32,11 +32,6 @@ void for_each_written(const Operator& op, Args args, Visit visit) {
   }
 }
 
-Geometry layout_of(const Tensor& tensor) {
-  const Geometry& geometry = tensor.geometry();
-  return geometry.is_dense() ? geometry : Geometry{{geometry.span()}, {1}, geometry.offset};
-}
-
 Geometry layout_of_storage(const Tensor& tensor) {
   const Size count = tensor.storage()->bytes() / size_of(tensor.dtype());
   return count == tensor.numel() ? layout_of(tensor) : Geometry::contiguous({count});
@@ -44,7 +39,12 @@ Geometry layout_of_storage(const Tensor& tensor) {
 
 }  // namespace
 
-Tape::Tape(const Graph* method) : method_(method) {}
+Geometry layout_of(const Tensor& tensor) {
+  const Geometry& geometry = tensor.geometry();
+  return geometry.is_dense() ? geometry : Geometry{{geometry.span()}, {1}, geometry.offset};
+}
+
+Tape::Tape(const Graph* method, bool takes_segments) : method_(method), takes_segments_(takes_segments) {}
 
 Tape::~Tape() {
   newest_.clear();
@@ -53,14 +53,39 @@ Tape::~Tape() {
 
 Tape* Tape::current() { return ThreadState::current().tape; }
 
-Memory Tape::memory_of(const Tensor& tensor) const {
-  const auto view = views_.find(tensor.lineage());
-  return {tensor.storage().get(), view == views_.end() ? tensor.lineage() : view->second.root};
+uint64_t Tape::root_of(uint64_t lineage) const {
+  const auto view = views_.find(lineage);
+  return view == views_.end() ? lineage : view->second.root;
 }
+
+Memory Tape::memory_of(const Tensor& tensor) const { return {tensor.storage().get(), root_of(tensor.lineage())}; }
 
 const std::shared_ptr<Version>* Tape::find(const Tensor& tensor) const {
   const auto found = newest_.find(memory_of(tensor));
   return found == newest_.end() ? nullptr : &found->second;
+}
+
+Origin Tape::origin_of(const Tensor& tensor) const {
+  if (tensor.requires_grad()) return Origin::Marked;
+  const std::shared_ptr<Version>* version = find(tensor);
+  if (!version) return Origin::None;
+  return (*version)->kind == Kind::Leaf ? Origin::ViewOfLeaf : Origin::Computed;
+}
+
+void Tape::ask() {
+  if (is_partial_) throw NeedsData("the gradient passes through earlier regions, each of which has a plan for it");
+  was_asked_ = true;
+}
+
+void Tape::adopt(const Tensor& tensor, Origin origin) {
+  if (origin == Origin::Marked) return add_leaf(tensor);
+  const Kind kind = origin == Origin::Computed ? Kind::Result : Kind::Leaf;
+  add_version(tensor, {.kind = kind, .layout = layout_of(tensor), .dtype = tensor.dtype()});
+}
+
+std::optional<uint64_t> Tape::viewed_by(uint64_t lineage) const {
+  const auto view = views_.find(lineage);
+  return view == views_.end() ? std::nullopt : std::optional(view->second.parent);
 }
 
 bool Tape::is_within(uint64_t lineage, const Tensor& view) const {
@@ -92,6 +117,11 @@ Version::Read Tape::read(const Tensor& tensor) {
   const std::shared_ptr<Version>* version = find(tensor);
   if (version) (*version)->is_read = true;
   return {version ? *version : nullptr, tensor.geometry(), tensor.dtype(), tensor.lineage()};
+}
+
+Version::Read Tape::read_whole(const Memory& memory) const {
+  const std::shared_ptr<Version>& version = newest_.at(memory);
+  return {version, version->layout, version->dtype, memory.second};
 }
 
 void Tape::set_gradient(Version& version, Tensor gradient) {
@@ -138,12 +168,14 @@ void Tape::add_views(Args args, const IValue& results, bool keep_history) {
       if (tensor.storage() == result.storage() && is_alike && find(tensor)) parent = &tensor;
     });
     if (is_argument || !parent) return;
-    const View view{parent->lineage(), memory_of(*parent).second};
     result.start_lineage();
-    if (!keep_history) return;
-    views_.emplace(result.lineage(), view);
-    is_blank_ = false;
+    if (keep_history) add_view(result, parent->lineage());
   });
+}
+
+void Tape::add_view(const Tensor& view, uint64_t parent) {
+  views_.emplace(view.lineage(), View{parent, root_of(parent)});
+  is_blank_ = false;
 }
 
 /// Guards what PyTorch surely keeps for the gradient: the operands of the model's own formulas and products.
@@ -155,7 +187,7 @@ std::shared_ptr<SavedCall> Tape::save(const Operator& op, Args args) {
                                               shares_storage(argument.to_tensor(), model_arguments_);
     call->guards.push_back(is_guarded ? Guard::Intact : Guard::None);
     call->arguments.push_back(map_tensors(argument, [&](const Tensor& tensor) {
-      readers_.emplace(tensor.storage().get(), call);
+      add_reader(*tensor.storage(), call);
       return tensor.view(tensor.geometry());  // A handle that nothing rebinds or marks.
     }));
   }
@@ -193,7 +225,7 @@ IValue Tape::run_primitive(const Operator& op, DispatchKeySet keys, Args args) {
   if (call && depth_ == 0 && op.traits.is_derived_from_result) {
     call->result_guard = Guard::Intact;
     call->result_storage = results.to_tensor().storage();
-    readers_.emplace(results.to_tensor().storage().get(), call);
+    add_reader(*results.to_tensor().storage(), call);
   }
   return results;
 }
@@ -204,9 +236,14 @@ IValue Tape::run_write(const Operator& op, DispatchKeySet keys, Args args) {
   const std::shared_ptr<Version> old = found ? *found : nullptr;
   check(!old || old->kind != Kind::Leaf, "{}a tensor that is marked as requiring a gradient cannot be written in place",
         is_marked(target) ? "" : "a view of ");
-  Version::Edge edge{.source = read(args[1].to_tensor()), .target = target.geometry()};
+  Version::Read source = read(args[1].to_tensor());
   run_unrecorded(op, keys, args);
-  if (is_integral(target.dtype()) || target.numel() == 0) return {};
+  if (!is_integral(target.dtype()) && target.numel() > 0) add_write(target, std::move(source), old);
+  return {};
+}
+
+void Tape::add_write(const Tensor& target, Version::Read source, const std::shared_ptr<Version>& old) {
+  Version::Edge edge{.source = std::move(source), .target = target.geometry()};
   if (old && old->dtype != target.dtype())
     fail(ErrorKind::Unsupported, "gradients do not flow through a write to a view of another element type");
 
@@ -222,7 +259,6 @@ IValue Tape::run_write(const Operator& op, DispatchKeySet keys, Args args) {
   }
   version.edges.push_back(std::move(edge));
   add_version(target, std::move(version));
-  return {};
 }
 
 IValue Tape::protect_saved(const Operator& op, DispatchKeySet keys, Args args) {
