@@ -102,6 +102,7 @@ class Model {
 
  private:
   friend class Session;
+  friend class SessionState;
   struct Engine;
 
   /// The same code over other attribute values, or with one more method to call.

@@ -111,13 +111,13 @@ std::string signature(const Function& method) {
   return fmt::format("{}({}) -> {}", method.name(), text, annotation(*method.schema().results[0].type));
 }
 
-Session::Session(std::shared_ptr<const Model> model, const std::shared_ptr<Object>& self)
-    : model_(std::move(model)), self_(model_->copy_state(self, model_->options().device)) {}
-
-Session::Session(const Session& other) {
-  const std::shared_lock lock(other.mutex_);
-  model_ = other.model_;
-  self_ = model_->copy_state(other.self_, model_->options().device);
+Session::Fork Session::fork() const {
+  {
+    const std::shared_lock lock(mutex_);  // Calls may be running.
+    if (!model_->has_state()) return {model_, SessionState(*model_, state_.shared())};
+  }
+  const std::scoped_lock lock(mutex_);
+  return {model_, state_.fork(*model_)};
 }
 
 std::shared_ptr<const Model> Session::model() const {
@@ -127,14 +127,14 @@ std::shared_ptr<const Model> Session::model() const {
 
 void Session::derive(const std::function<bool(const std::shared_ptr<Object>&)>& edit, const MemberPath& method) {
   Model::Copies copies;
-  const std::shared_ptr<Object> initial = model_->copy_state(self_, {}, copies);
+  const std::shared_ptr<Object> initial = model_->copy_state(state_.writable(*model_), {}, copies);
   if (edit && !edit(initial)) return;
   std::shared_ptr<const Model> model = model_->derive(initial, method);
   Model::Copies originals;
   for (const auto& [original, copy] : copies) {
     if (!original->is_frozen) originals.emplace(copy, original);
   }
-  self_ = model->copy_state(initial, model->options().device, originals);
+  state_.replace(*model, initial, std::move(originals));
   model_ = std::move(model);
 }
 
@@ -146,12 +146,12 @@ MemberPath Session::call_method(MemberPath path) const {
 
 std::optional<MemberPath> Session::choose_overload(const MemberPath& method, const Inputs& inputs) const {
   const std::shared_lock lock(mutex_);
-  const ClassType& owner = *owner_of(*self_, parent(method)).type;
+  const ClassType& owner = *owner_of(self(), parent(method)).type;
   if (owner.find_method(method.back())) return std::nullopt;
   std::string refusals;
   for (const Function* overload : overloads_of(owner, method.back())) {
     try {
-      bind_arguments(*overload, self_, inputs);
+      bind_arguments(*overload, state_.shared(), inputs);
       MemberPath chosen = method;
       chosen.back() = overload->name();
       return chosen;
@@ -165,12 +165,12 @@ std::optional<MemberPath> Session::choose_overload(const MemberPath& method, con
 
 void Session::admit(const MemberPath& method) {
   if (model_->find_entry(method)) return;
-  find_method(*self_, method);
+  find_method(self(), method);
   derive(nullptr, method);
 }
 
 IValue Session::invoke(const Function& entry, const Inputs& inputs) const {
-  const std::vector<IValue> arguments = bind_arguments(entry, self_, inputs);
+  const std::vector<IValue> arguments = bind_arguments(entry, state_.writable(*model_), inputs);
   try {
     return model_->call(entry, arguments);
   } catch (Error& error) {
@@ -199,8 +199,8 @@ ValueAndGradient Session::value_and_grad(const MemberPath& method, const Inputs&
   MemberPath entry = chosen;
   entry.emplace_back(gradient_entry);
   const auto differentiate = [&] {
-    const Function& function = find_method(*self_, chosen);
-    std::vector<IValue> arguments = bind_arguments(function, self_, inputs);
+    const Function& function = find_method(self(), chosen);
+    std::vector<IValue> arguments = bind_arguments(function, state_.writable(*model_), inputs);
     arguments.emplace_back(mark_differentiated(function.schema(), arguments, wrt));
     const IValue both = model_->call(*model_->find_entry(entry), arguments);
     return ValueAndGradient{both.items()[0], both.items()[1].to_tensor()};
@@ -210,7 +210,7 @@ ValueAndGradient Session::value_and_grad(const MemberPath& method, const Inputs&
     if (model_->find_entry(entry) && !model_->has_state()) return differentiate();
   }
   const std::scoped_lock lock(mutex_);
-  find_method(*self_, chosen);
+  find_method(self(), chosen);
   if (!model_->find_entry(entry)) derive(nullptr, entry);
   return differentiate();
 }
@@ -253,7 +253,7 @@ std::vector<BoundCall> Session::bind(std::span<const Call> calls) {
   for (const auto& [method, inputs] : calls) chosen.push_back(choose_overload(method, inputs).value_or(method));
   const std::scoped_lock lock(mutex_);
   for (const MemberPath& method : chosen) admit(method);
-  const IValue self = model_->copy_state(self_);
+  const IValue self = model_->copy_state(state_.shared());
   std::vector<BoundCall> bound;
   for (size_t i = 0; i < calls.size(); ++i) {
     const Function* entry = model_->find_entry(chosen[i]);
@@ -264,17 +264,16 @@ std::vector<BoundCall> Session::bind(std::span<const Call> calls) {
 
 const Function& Session::method(const MemberPath& path) const {
   const std::shared_lock lock(mutex_);
-  return find_method(*self_, path);
+  return find_method(self(), path);
 }
 
 std::shared_ptr<const ClassType> Session::type_of(const MemberPath& path) const {
   const std::shared_lock lock(mutex_);
-  return owner_of(*self_, path).type;
+  return owner_of(self(), path).type;
 }
 
 IValue Session::read_attribute(const MemberPath& path, const std::function<Tensor(const Tensor&)>& map) const {
-  const std::shared_lock lock(mutex_);
-  const Object& owner = owner_of(*self_, parent(path));
+  const Object& owner = owner_of(self(), parent(path));
   if (const std::optional<size_t> slot = owner.type->find_slot(path.back())) {
     const IValue& value = owner.slots[*slot];
     return value.is(IValue::Kind::Object) ? std::make_shared<Object>(value.to_object()->type) : deep_copy(value, map);
@@ -284,17 +283,27 @@ IValue Session::read_attribute(const MemberPath& path, const std::function<Tenso
   return deep_copy(owner.type->members()[*constant].value, frozen_copy);
 }
 
-IValue Session::attribute(const MemberPath& path) const { return read_attribute(path, readable_copy); }
+IValue Session::attribute(const MemberPath& path) const {
+  const std::shared_lock lock(mutex_);
+  return read_attribute(path, readable_copy);
+}
 
 IValue Session::attribute_view(const MemberPath& path) const {
-  return read_attribute(path, [](const Tensor& tensor) {
+  const auto view_or_copy = [](const Tensor& tensor) {
     return tensor.is_plain() && !tensor.storage()->is_frozen ? tensor.view(tensor.geometry()) : frozen_copy(tensor);
-  });
+  };
+  {
+    const std::shared_lock lock(mutex_);
+    if (!state_.has_loans()) return read_attribute(path, view_or_copy);
+  }
+  const std::scoped_lock lock(mutex_);
+  state_.writable(*model_);
+  return read_attribute(path, view_or_copy);
 }
 
 Module Session::snapshot(const MemberPath& path) const {
   const std::shared_lock lock(mutex_);
-  const std::shared_ptr<Object> self = deep_copy(model_->copy_state(self_), &Tensor::peeked).to_object();
+  const std::shared_ptr<Object> self = deep_copy(model_->copy_state(state_.shared()), &Tensor::peeked).to_object();
   return {{self, &owner_of(*self, path)}, model_->module().units};
 }
 

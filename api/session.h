@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "api/model.h"
+#include "api/session_state.h"
 
 namespace relight {
 
@@ -54,9 +55,9 @@ struct ValueAndGradient {
 class Session {
  public:
   /// Starts from the state that the model was saved with.
-  explicit Session(const std::shared_ptr<const Model>& model) : Session(model, model->module().self) {}
-  /// Starts from the state that `other` has now.
-  Session(const Session& other);
+  explicit Session(const std::shared_ptr<const Model>& model) : model_(model), state_(*model, model->module().self) {}
+  /// Starts from the state that `other` has now. Its tensors are copied only when one of the two is about to write.
+  Session(const Session& other) : Session(other.fork()) {}
   Session& operator=(const Session&) = delete;
   ~Session() = default;
 
@@ -96,12 +97,16 @@ class Session {
   void set_training(const MemberPath& path, bool training);
 
  private:
-  Session(std::shared_ptr<const Model> model, const std::shared_ptr<Object>& self);
+  using Fork = std::pair<std::shared_ptr<const Model>, SessionState>;
+
+  explicit Session(Fork fork) : model_(std::move(fork.first)), state_(std::move(fork.second)) {}
+  Fork fork() const;
+  Object& self() const { return *state_.shared(); }
 
   /// Optimizes the model again, for its state after `edit` and with an entry for `method`, unless `edit` returns false.
   /// A tensor that is state before and after keeps its memory, which the caller may be viewing.
   void derive(const std::function<bool(const std::shared_ptr<Object>& self)>& edit, const MemberPath& method = {});
-  /// The attribute or constant at `path`, with each tensor mapped.
+  /// The attribute or constant at `path`, with each tensor mapped. It needs the lock.
   IValue read_attribute(const MemberPath& path, const std::function<Tensor(const Tensor&)>& map) const;
   /// Returns nothing if `method` is not overloaded.
   std::optional<MemberPath> choose_overload(const MemberPath& method, const Inputs& inputs) const;
@@ -111,7 +116,7 @@ class Session {
 
   mutable std::shared_mutex mutex_;
   std::shared_ptr<const Model> model_;
-  std::shared_ptr<Object> self_;
+  mutable SessionState state_;
 };
 
 /// `forward` for an overload such as `forward__1`, and any other name unchanged.
