@@ -36,39 +36,67 @@ std::vector<Nodes> find_chains(Nodes nodes) {
   return chains;
 }
 
-/// `follows` is by node id, and all false for these nodes and those that they read.
-bool overlap(Nodes first, Nodes second, std::vector<bool>& follows) {
-  const Nodes all(first.data(), second.data() + second.size());
-  const Nodes before_second = all.first(all.size() - second.size());
-  for (JitNode* const& node : all) {
-    const auto is_later = [&](const Value* input) { return follows[input->node()->id()]; };
-    const bool is_in_first = &node < first.data() + first.size();
-    follows[node->id()] = (is_in_first && is_compiled(node)) || std::ranges::any_of(node->inputs(), is_later);
+/// Chains that do not depend on each other, and what must move for them to lie side by side.
+class Bundle {
+ public:
+  /// `follows` is by node id, and all false. It is so again when the bundle ends.
+  Bundle(Nodes first, std::vector<bool>& follows) : follows_(follows), begin_(first.data()), end_(first.data()) {
+    try_add(first);
   }
-  const auto must_wait = [&](const JitNode* node) -> bool { return follows[node->id()]; };
-  // Calls through the dispatcher may draw random numbers, whose order must stay.
-  const auto may_move = [](const JitNode* node) { return is_compiled(node) || may_be_in_chain(node); };
-  const bool are_independent =
-      std::ranges::none_of(second, [&](const JitNode* node) { return is_compiled(node) && must_wait(node); }) &&
-      std::ranges::all_of(before_second, may_move);
+  Bundle(const Bundle&) = delete;
+  Bundle& operator=(const Bundle&) = delete;
+  ~Bundle() { clear({begin_, end_}); }
 
-  if (are_independent) {
-    JitNode* const after = second.back()->next();
-    for (JitNode* node : all.subspan(first.size())) {
-      if (must_wait(node)) node->insert_before(after);
+  size_t size() const { return chains_.size(); }
+
+  /// Returns false if `chain`, which comes after the others, must wait for one of them.
+  bool try_add(Nodes chain) {
+    const Nodes between(end_, chain.data());
+    const Nodes added(end_, chain.data() + chain.size());
+    // Calls through the dispatcher may draw random numbers, whose order must stay.
+    if (!std::ranges::all_of(between, [](const JitNode* node) { return is_compiled(node) || may_be_in_chain(node); }))
+      return false;
+    for (const JitNode* node : added) follows_[node->id()] = reads_follower(node);
+    if (std::ranges::any_of(chain, [&](const JitNode* node) { return is_compiled(node) && is_follower(node); })) {
+      clear(added);
+      return false;
     }
-    for (JitNode* node : before_second) {
-      if (!must_wait(node)) node->insert_before(first.front());
+    std::ranges::copy_if(added, std::back_inserter(later_), [&](const JitNode* node) { return is_follower(node); });
+    for (const JitNode* node : chain) follows_[node->id()] = is_compiled(node) || reads_follower(node);
+    chains_.push_back(chain);
+    end_ = added.data() + added.size();
+    return true;
+  }
+
+  void put_side_by_side() const {
+    JitNode* const after = chains_.back().back()->next();
+    for (JitNode* node : later_) node->insert_before(after);
+    for (JitNode* node : Nodes(begin_, end_)) {
+      if (!is_follower(node)) node->insert_before(*begin_);
     }
-    for (const int64_t lane : {0, 1}) {
-      for (JitNode* node : lane == 0 ? first : second) {
+    for (int64_t lane = 0; lane < std::ssize(chains_); ++lane) {
+      for (JitNode* node : chains_[lane]) {
         if (is_compiled(node)) node->i_(attr::lane, lane);
       }
     }
   }
-  for (const JitNode* node : all) follows[node->id()] = false;
-  return are_independent;
-}
+
+ private:
+  /// Whether it is a step of a chain, or depends on one.
+  bool is_follower(const JitNode* node) const { return follows_[node->id()]; }
+  bool reads_follower(const JitNode* node) const {
+    return std::ranges::any_of(node->inputs(), [&](const Value* input) { return is_follower(input->node()); });
+  }
+  void clear(Nodes nodes) {
+    for (const JitNode* node : nodes) follows_[node->id()] = false;
+  }
+
+  std::vector<bool>& follows_;
+  JitNode* const* begin_;
+  JitNode* const* end_;
+  std::vector<Nodes> chains_;
+  std::vector<JitNode*> later_;  ///< These depend on a chain that comes before them, and are no part of it.
+};
 
 }  // namespace
 
@@ -77,10 +105,12 @@ bool overlap_chains(Graph& graph) {
   const std::vector<Nodes> chains = find_chains(nodes);
   std::vector<bool> follows(graph.node_count());
   bool has_changed = false;
-  for (size_t i = 0; i + 1 < chains.size(); ++i) {
-    if (!overlap(chains[i], chains[i + 1], follows)) continue;
+  for (auto next = chains.begin(); next != chains.end();) {
+    Bundle bundle(*next++, follows);
+    while (next != chains.end() && bundle.try_add(*next)) ++next;
+    if (bundle.size() == 1) continue;
+    bundle.put_side_by_side();
     has_changed = true;
-    ++i;
   }
   return has_changed;
 }

@@ -17,7 +17,7 @@
 /// operands, and the source of a gather, keep their sizes. With `in_place`, the last input is no operand: the output
 /// is that tensor, with the kernel's elements written into it.
 ///
-/// A stretch of kernels whose `lane` is 0 may run at the same time as the stretch with `lane` 1 that follows it.
+/// Stretches of kernels that follow each other with the `lane` 0, 1 and so on may run at the same time.
 namespace relight {
 
 namespace attr {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <mutex>
 
 #include "runtime/plan/host/host_template.h"
@@ -36,8 +35,8 @@ class HostPlan final : public Plan {
     int64_t shared = 0;  ///< The same if the threads share it as far as that pays.
   };
 
-  /// The steps from each bound to the next are run by one thread, while another runs the others.
-  using Lanes = std::array<size_t, 3>;
+  /// The steps from each bound to the next are run by one thread, while other threads run the others.
+  using Lanes = std::vector<size_t>;
 
   /// The order in which one thread takes the grains of a kernel.
   enum class Order : uint8_t { Forward, Backward };

@@ -88,25 +88,29 @@ void HostPlan::choose_kernels() {
   }
 }
 
-/// Keeps the pairs of lanes that are done sooner with a thread each.
+/// Keeps the bundles of lanes that are done sooner if each lane stays on one thread.
 void HostPlan::choose_lanes() {
   const std::vector<HostTemplate::Step>& steps = template_->steps_;
-  for (size_t next = 0; next < steps.size();) {
+  const int64_t threads = template_->workspace_.threads();
+  for (size_t next = 0; next < steps.size() && threads > 1;) {
+    if (steps[next].lane < 0) {
+      ++next;
+      continue;
+    }
     Lanes bounds{next};
     int64_t longest = 0;
     int64_t in_turn = 0;
-    for (const int64_t lane : {0, 1}) {
+    for (int64_t lane = -1; next < steps.size() && steps[next].lane > lane; bounds.push_back(next)) {
       int64_t alone = 0;
-      for (; next < steps.size() && steps[next].lane == lane; ++next) {
+      for (lane = steps[next].lane; next < steps.size() && steps[next].lane == lane; ++next) {
         alone += schedules_[next].alone;
         in_turn += schedules_[next].shared;
       }
-      bounds[lane + 1] = next;
       longest = std::max(longest, alone);
     }
-    const bool pays = template_->workspace_.threads() > 1 && longest + least_shared_cycles < in_turn;
-    if (pays && bounds[0] < bounds[1] && bounds[1] < bounds[2] && longest < cycles_per_burst) lanes_.push_back(bounds);
-    if (next == bounds[0]) ++next;
+    const int64_t side_by_side = bounded_product(longest, ceil_div(std::ssize(bounds) - 1, threads));
+    if (side_by_side + least_shared_cycles < in_turn && side_by_side < cycles_per_burst)
+      lanes_.push_back(std::move(bounds));
   }
 }
 

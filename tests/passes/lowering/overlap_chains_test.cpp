@@ -37,23 +37,25 @@ class LaneCounter : public Observer {
     lower_region(*lowered, target);
     const JitNode* last_of_first_lane = nullptr;
     for (const JitNode* node : lowered->block().nodes()) {
-      count += lane_of(*node) >= 0 ? 1 : 0;
+      count += lane_of(*node) >= first_counted ? 1 : 0;
       if (lane_of(*node) == 0) last_of_first_lane = node;
     }
     // A buffer that was made between the lanes could get memory that the first still uses.
     if (last_of_first_lane) EXPECT_EQ(lane_of(*last_of_first_lane->next()), 1);
   }
 
+  int64_t first_counted = 0;
   int count = 0;
 };
 
-int kernels_in_lanes(const std::string& source) {
+int kernels_in_lanes(const std::string& source, int64_t first_counted = 0) {
   const Inputs inputs{
       {random_tensor({200, 64}, 1), random_tensor({64, 64}, 2) * 0.1, random_tensor({64, 64}, 3) * 0.1}};
   Session session = make_session(source);
   int count = 0;
   {
-    const LaneCounter counter;
+    LaneCounter counter;
+    counter.first_counted = first_counted;
     session.forward(inputs);
     count = counter.count;
   }
@@ -63,6 +65,20 @@ int kernels_in_lanes(const std::string& source) {
 }
 
 TEST(OverlapChains, IndependentChainsRunSideBySide) { EXPECT_GE(kernels_in_lanes(two_chains("q")), 40); }
+
+TEST(OverlapChains, EachOfManyChainsGetsALane) {
+  const std::string four_chains = R"(
+def forward(self, x, w, v) -> Tensor:
+  ends = annotate(List[Tensor], [])
+  for k in range(4):
+    p = torch.matmul(torch.add(x, k), v)
+    a = torch.slice(p, 0, 0, 1)
+    for i in range(20):
+      a = torch.tanh(torch.add(torch.matmul(a, w), torch.select(p, 0, i)))
+    _0 = torch.append(ends, a)
+  return torch.matmul(x, torch.mul(w, torch.mul(torch.add(ends[0], ends[1]), torch.sub(ends[2], ends[3])))))";
+  EXPECT_GE(kernels_in_lanes(four_chains, 3), 20);
+}
 
 TEST(OverlapChains, AChainThatReadsTheOtherWaitsForIt) { EXPECT_EQ(kernels_in_lanes(two_chains("a")), 0); }
 
