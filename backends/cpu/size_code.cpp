@@ -137,7 +137,8 @@ std::vector<llvm::Value*> SizeCode::run(const SizeProgram& program, std::span<co
     if (kind == Kind::MultiplyAdd) values[target] = ir_.CreateAdd(ir_.CreateMul(values[a], values[b]), values[c]);
     if (kind != Kind::Call || columns.contains(target)) continue;
     std::vector<llvm::Value*> arguments;
-    for (const SizeProgram::Index argument : program.calls()[a].arguments) arguments.push_back(values[argument]);
+    for (const SizeProgram::Index argument : program.arguments_of(program.calls()[a]))
+      arguments.push_back(values[argument]);
     values[target] = emitter_for(program.calls()[a].function)(ir_, arguments);
   }
   return values;

@@ -25,7 +25,7 @@ bool SizeProgram::execute(std::vector<int64_t>& values) const {
       case Instruction::Kind::MultiplyAdd: values[target] = multiply_add_sizes(values[a], values[b], values[c]); break;
       case Instruction::Kind::Call:
         arguments.clear();
-        for (const Index argument : calls_[a].arguments) arguments.push_back(values[argument]);
+        for (const Index argument : arguments_of(calls_[a])) arguments.push_back(values[argument]);
         calls_[a].function(arguments, {&values[target], calls_[a].result_count});
         break;
       case Instruction::Kind::Within:
@@ -39,9 +39,9 @@ bool SizeProgram::execute(std::vector<int64_t>& values) const {
 }
 
 int64_t SizeProgram::bytes() const {
-  constexpr size_t bytes_per_call = 128;
   return static_cast<int64_t>((initial_values_.size() * (sizeof(int64_t) + sizeof(SizeSlot))) +
-                              (instructions_.size() * sizeof(Instruction)) + (calls_.size() * bytes_per_call));
+                              (instructions_.size() * sizeof(Instruction)) + (calls_.size() * sizeof(Call)) +
+                              (arguments_.size() * sizeof(Index)));
 }
 
 }  // namespace relight

@@ -27,7 +27,8 @@ class SizeProgram {
   };
   struct Call {
     SizeFunction function;
-    std::vector<Index> arguments;
+    Index first_argument;
+    Index argument_count;
     size_t result_count;
   };
 
@@ -40,6 +41,9 @@ class SizeProgram {
   std::span<const int64_t> initial_values() const { return initial_values_; }
   std::span<const Instruction> instructions() const { return instructions_; }
   std::span<const Call> calls() const { return calls_; }
+  std::span<const Index> arguments_of(const Call& call) const {
+    return std::span(arguments_).subspan(call.first_argument, call.argument_count);
+  }
 
  private:
   friend class SizeTape;
@@ -51,6 +55,8 @@ class SizeProgram {
   std::vector<int64_t> initial_values_;
   std::vector<Instruction> instructions_;
   std::vector<Call> calls_;
+  /// Those of all calls lie together, since a program mostly runs when a model has pushed it out of the caches.
+  std::vector<Index> arguments_;
 };
 
 }  // namespace relight

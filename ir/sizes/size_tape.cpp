@@ -271,10 +271,10 @@ class SizeTape::Assembler {
   void add_call(Index slot, const Call& call) {
     if (slot != call.first_result) return;
     add({Kind::Call, slot, static_cast<Index>(program_.calls_.size())});
-    std::vector<Index> arguments;
+    program_.calls_.push_back({call.function, static_cast<Index>(program_.arguments_.size()),
+                               static_cast<Index>(call.arguments.size()), call.result_count});
     for (const Size argument : call.arguments)
-      arguments.push_back(argument.is_slot() ? argument.slot().index : constant(argument.word_));
-    program_.calls_.push_back({call.function, std::move(arguments), call.result_count});
+      program_.arguments_.push_back(argument.is_slot() ? argument.slot().index : constant(argument.word_));
   }
 
   void add_polynomial(Index slot, const Polynomial& polynomial) {
