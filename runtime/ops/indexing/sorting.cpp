@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <utility>
 
@@ -45,7 +46,22 @@ void sort_by_bytes(Row& row) {
   }
 }
 
-void sort_stably(Row& row) {
+/// The entries of one row of a tensor.
+struct Entries {
+  int64_t size() const { return std::ssize(keys); }
+  Entry operator[](int64_t position) const { return {.key = keys[position] ^ flipped_bits, .position = position}; }
+  /// Makes `row` the first `count` of them.
+  void copy_to(Row& row, int64_t count) const {
+    row.resize(count);
+    for (int64_t i = 0; i < count; ++i) row[i] = (*this)[i];
+  }
+
+  std::span<const int64_t> keys;
+  int64_t flipped_bits;
+};
+
+void sort_stably(const Entries& entries, Row& row) {
+  entries.copy_to(row, entries.size());
   constexpr size_t least_for_bytes = 64;
   row.size() < least_for_bytes ? std::sort(row.begin(), row.end()) : sort_by_bytes(row);
 }
@@ -58,20 +74,19 @@ Tensor positions_shape(const Tensor& self, Size count) {
   return Tensor::meta(DType::Long, sizes);
 }
 
-/// The positions of the `count` entries that `arrange` puts first in each row.
-Tensor first_positions(const Tensor& self, int64_t count, bool descending, const std::function<void(Row&)>& arrange) {
+/// The positions of the `count` entries that `arrange` puts first in its row.
+Tensor first_positions(const Tensor& self, int64_t count, bool descending,
+                       const std::function<void(const Entries&, Row&)>& arrange) {
   const Elements<int64_t> positions(positions_shape(self, count).sizes());
   if (positions.empty()) return positions.tensor();
   const Elements<int64_t> keys = sort_keys(self);
   const int64_t length = self.size(-1);
   constexpr int64_t cycles_per_entry = 20;
   share_work(std::ssize(positions) / count, length * cycles_per_entry, [&](int64_t begin, int64_t end) {
-    Row row(length);
-    auto key = keys.begin() + (begin * length);
-    for (auto out = positions.begin() + (begin * count); out != positions.begin() + (end * count);) {
-      for (int64_t i = 0; i < length; ++i, ++key) row[i] = {.key = descending ? ~*key : *key, .position = i};
-      arrange(row);
-      for (const Entry& entry : std::span(row).first(count)) *out++ = entry.position;
+    Row row;
+    for (int64_t i = begin; i < end; ++i) {
+      arrange({keys.subspan(i * length, length), descending ? -1 : 0}, row);
+      std::ranges::transform(std::span(row).first(count), positions.begin() + (i * count), &Entry::position);
     }
   });
   return positions.tensor();
@@ -81,12 +96,26 @@ Tensor order_kernel(const Tensor& self, bool descending) {
   return first_positions(self, self.size(-1), descending, sort_stably);
 }
 
+/// Does what `std::partial_sort` would, without a copy of all entries.
+void sort_least(const Entries& entries, int64_t count, Row& heap) {
+  entries.copy_to(heap, count);
+  std::ranges::make_heap(heap, by_key);
+  for (int64_t i = count; i < entries.size(); ++i) {
+    if (!by_key(entries[i], heap.front())) continue;
+    heap.push_back(entries[i]);  // It takes the place of the greatest.
+    std::ranges::pop_heap(heap, by_key);
+    heap.pop_back();
+  }
+  std::ranges::sort_heap(heap, by_key);
+}
+
 /// Which of several equal elements come first is unspecified. These standard algorithms, chosen by this threshold,
 /// pick the ones that PyTorch does.
 Tensor top_kernel(const Tensor& self, int64_t count, bool largest, bool sorted) {
-  return first_positions(self, count, largest, [&](Row& row) {
+  return first_positions(self, count, largest, [&](const Entries& entries, Row& row) {
+    if (count * 64 <= entries.size()) return sort_least(entries, count, row);
+    entries.copy_to(row, entries.size());
     const auto end = row.begin() + count;
-    if (count * 64 <= std::ssize(row)) return std::partial_sort(row.begin(), end, row.end(), by_key);
     std::nth_element(row.begin(), end - 1, row.end(), by_key);
     if (sorted) std::sort(row.begin(), end - 1, by_key);
   });
@@ -94,8 +123,8 @@ Tensor top_kernel(const Tensor& self, int64_t count, bool largest, bool sorted) 
 
 /// The last position of the smallest of the most frequent values.
 Tensor mode_kernel(const Tensor& self) {
-  return first_positions(self, 1, false, [](Row& row) {
-    sort_stably(row);
+  return first_positions(self, 1, false, [](const Entries& entries, Row& row) {
+    sort_stably(entries, row);
     std::span<Entry> longest;
     for (auto start = row.begin(); start != row.end();) {
       const std::span<Entry> run(start, std::upper_bound(start, row.end(), *start, by_key));
@@ -272,11 +301,16 @@ Elements<int64_t> sort_keys(const Tensor& self) {
   check(!is_complex(self.dtype()), "complex numbers have no order");
   if (is_integral(self.dtype())) return Elements<int64_t>(self);
   Elements<int64_t> keys(self.sizes());
-  std::ranges::transform(Elements<const double>(self), keys.begin(), [](double value) {
-    if (std::isnan(value)) return nan_key;
-    const auto magnitude = std::bit_cast<int64_t>(std::abs(value));
-    return value < 0 ? -magnitude : magnitude;
-  });
+  const auto key_of = [](double value) {
+    const auto bits = std::bit_cast<int64_t>(value);
+    const int64_t sign = bits >> 63;  // A branch on it could not be predicted.
+    return std::isnan(value) ? nan_key : ((bits & std::numeric_limits<int64_t>::max()) ^ sign) - sign;
+  };
+  if (self.dtype() == DType::Double) {
+    std::ranges::transform(Elements<const double>(self), keys.begin(), key_of);
+  } else {
+    std::ranges::transform(Elements<const float>(self), keys.begin(), key_of);
+  }
   return keys;
 }
 

@@ -1,3 +1,4 @@
+#include "runtime/autograd/backward.h"
 #include "runtime/ops/linalg/matrices.h"
 
 namespace relight::matrices {
@@ -85,10 +86,10 @@ Pair cholesky(const Tensor& a, bool upper, bool check_errors) {
   return {in_columns(upper ? adjoint(lower) : lower), status};
 }
 
-Pair eigh(const Tensor& a, const std::string& triangle) {
+Pair eigh(const Tensor& a, const std::string& triangle, bool wants_vectors) {
   const bool is_upper = triangle == "U" || triangle == "u";
   check(is_upper || triangle == "L" || triangle == "l", "UPLO must be 'L' or 'U', not '{}'", triangle);
-  const auto [values, vectors] = call<"relight::eigh", Pair>(is_upper ? adjoint(a) : a);
+  const auto [values, vectors] = call<"relight::eigh", Pair>(is_upper ? adjoint(a) : a, wants_vectors);
   return {values, in_columns(vectors)};
 }
 
@@ -138,9 +139,10 @@ const Family family("factorizations", [](Library& library) {
                     [](const Tensor& a, bool upper) { return cholesky(a, upper, true).first; });
 
   library.composite("aten::linalg_eigh(Tensor self, str UPLO=\"L\") -> (Tensor eigenvalues, Tensor eigenvectors)",
-                    eigh);
-  library.composite("aten::linalg_eigvalsh(Tensor self, str UPLO=\"L\") -> Tensor",
-                    [](const Tensor& a, const std::string& triangle) { return eigh(a, triangle).first; });
+                    [](const Tensor& a, const std::string& triangle) { return eigh(a, triangle, true); });
+  library.composite(
+      "aten::linalg_eigvalsh(Tensor self, str UPLO=\"L\") -> Tensor",
+      [](const Tensor& a, const std::string& triangle) { return eigh(a, triangle, needs_gradient(a)).first; });
   library.composite(
       "aten::linalg_svd(Tensor A, bool full_matrices=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)",
       svd);

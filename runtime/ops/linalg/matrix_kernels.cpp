@@ -81,6 +81,13 @@ int64_t pivot_row(int64_t pivot, int64_t rows) {
   return pivot - 1;
 }
 
+/// `row -= factor * other`, for `length` elements. An expression of Eigen's takes longer to start than a short row
+/// lasts.
+template <class T>
+void subtract_multiple(T* __restrict row, T factor, const T* __restrict other, int64_t length) {
+  for (int64_t i = 0; i < length; ++i) row[i] -= factor * other[i];
+}
+
 /// Eigen's own LU and Cholesky give neither a status nor the exchanges of rows.
 template <class T>
 int64_t factor_lu(Eigen::Map<Matrix<T>> a, std::span<int64_t> pivots) {
@@ -92,26 +99,34 @@ int64_t factor_lu(Eigen::Map<Matrix<T>> a, std::span<int64_t> pivots) {
       if (magnitude(a(row, k)) > magnitude(a(best, k))) best = row;
     }
     pivots[k] = best + 1;
-    a.row(k).swap(a.row(best));
+    if (best != k) std::swap_ranges(&a(k, 0), &a(k, 0) + a.cols(), &a(best, 0));
     if (a(k, k) == T(0)) {
       if (status == 0) status = k + 1;
       continue;
     }
     const int64_t rest = a.cols() - k - 1;
     for (int64_t row = k + 1; row < a.rows(); ++row)
-      a.row(row).tail(rest) -= (a(row, k) /= a(k, k)) * a.row(k).tail(rest);
+      subtract_multiple(&a(row, k) + 1, a(row, k) /= a(k, k), &a(k, k) + 1, rest);
   }
   return status;
 }
 
 template <class T>
 int64_t factor_cholesky(Eigen::Map<Matrix<T>> a) {
+  const auto remainder = [&](int64_t row, int64_t k) -> T {
+    T rest = a(row, k);
+    constexpr int64_t least_for_eigen = 8;
+    if (k >= least_for_eigen) return rest - a.row(k).head(k).dot(a.row(row).head(k));
+    for (int64_t i = 0; i < k; ++i) rest -= a(row, i) * Eigen::numext::conj(a(k, i));
+    return rest;
+  };
   for (int64_t k = 0; k < a.rows(); ++k) {
-    a(k, k) = std::real(a(k, k)) - a.row(k).head(k).squaredNorm();
-    if (std::real(a(k, k)) <= 0 || std::isnan(std::real(a(k, k)))) return k + 1;
-    a(k, k) = std::sqrt(a(k, k));
-    for (int64_t row = k + 1; row < a.rows(); ++row)
-      a(row, k) = (a(row, k) - a.row(k).head(k).dot(a.row(row).head(k))) / a(k, k);
+    const double square = std::real(remainder(k, k));
+    a(k, k) = square;
+    if (square <= 0 || std::isnan(square)) return k + 1;
+    const double root = std::sqrt(square);
+    a(k, k) = root;
+    for (int64_t row = k + 1; row < a.rows(); ++row) a(row, k) = remainder(row, k) / root;
   }
   return 0;
 }
@@ -173,16 +188,17 @@ Pair geqrf_kernel(const Tensor& self) {
   });
 }
 
-/// Reads the lower triangle.
-Pair eigh_kernel(const Tensor& self) {
+/// Reads the lower triangle. Without `wants_vectors`, only the values mean anything.
+Pair eigh_kernel(const Tensor& self, bool wants_vectors) {
   const Elements<double> values(eigh_shape(self).first.sizes());
   const Tensor vectors = with_field(self, [&]<class T>(T) {
     const Batch<T> a(self);
     a.for_each([&](int64_t i) {
-      const Eigen::SelfAdjointEigenSolver<Eigen::MatrixX<T>> solver(a[i]);
+      const Eigen::SelfAdjointEigenSolver<Eigen::MatrixX<T>> solver(
+          a[i], wants_vectors ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
       check(solver.info() == Eigen::Success, "the algorithm failed to converge");
       std::ranges::copy(solver.eigenvalues(), values.begin() + (i * self.size(-1)));
-      a[i] = solver.eigenvectors();
+      if (wants_vectors) a[i] = solver.eigenvectors();
     });
     return a.tensor();
   });
@@ -218,11 +234,12 @@ Tensor triangular_kernel(const Tensor& triangles, const Tensor& right_sides, boo
     const int64_t size = triangles.size(-1);
     solutions.for_each([&](int64_t i) {
       auto x = solutions[i];
+      const auto triangle = a[i];
       for (int64_t step = 0; step < size; ++step) {
         const int64_t row = upper ? size - 1 - step : step;
         for (int64_t known = upper ? row + 1 : 0, end = known + step; known < end; ++known)
-          x.row(row) -= a[i](row, known) * x.row(known);
-        if (!unit) x.row(row) /= a[i](row, row);
+          subtract_multiple(&x(row, 0), triangle(row, known), &x(known, 0), x.cols());
+        for (int64_t column = 0; column < x.cols() && !unit; ++column) x(row, column) /= triangle(row, row);
       }
     });
     return solutions.tensor();
@@ -313,7 +330,7 @@ const Family family("matrix_kernels", [](Library& library) {
         if (std::ssize(sizes) == args[0].to_tensor().dim()) std::swap(order.back(), order.end()[-2]);
         return Geometry::dense(sizes, order);
       });
-  library.opaque("relight::eigh(Tensor self) -> (Tensor, Tensor)", eigh_shape, eigh_kernel)
+  library.opaque("relight::eigh(Tensor self, bool wants_vectors) -> (Tensor, Tensor)", eigh_shape, eigh_kernel)
       .checks_values()
       .derivative(eigh_derivative);
   library
