@@ -8,12 +8,14 @@
 #include "backends/cpu/kernels/loop_kernel.h"
 #include "backends/cpu/kernels/scatter_kernel.h"
 #include "backends/cpu/lower_contraction.h"
+#include "backends/cpu/narrowing.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/ops/indexing/update.h"
 #include "runtime/ops/linalg/fourier.h"
 #include "runtime/ops/linalg/matmul.h"
 #include "runtime/ops/nn/attention_parts.h"
 #include "runtime/ops/quantized/narrow_products.h"
+#include "runtime/ops/quantized/rounded_products.h"
 #include "runtime/plan/fused_kernel.h"
 
 namespace relight {
@@ -38,6 +40,7 @@ std::unique_ptr<KernelCode> make_kernel(const JitNode& node, const cpu::Context&
   if (!form.contraction) return cpu::make_loop_kernel(std::move(form), context);
   if (UpdateNode::of(*form.contraction)) return cpu::make_update_kernel(form, context);
   if (NarrowMatmulNode::of(*form.contraction)) return cpu::make_narrow_matmul_kernel(std::move(form), context);
+  if (RoundedMatmulNode::of(*form.contraction)) return cpu::make_rounded_matmul_kernel(std::move(form), context);
   if (attention_parts_of(*form.contraction)) return cpu::make_attention_parts_kernel(std::move(form), context);
   if (is_matmul(*form.contraction)) return cpu::make_matmul_kernel(std::move(form), context);
   if (is_convolution(*form.contraction)) return cpu::make_convolution_kernel(std::move(form), context);
@@ -56,7 +59,10 @@ CpuTarget::CpuTarget(const Machine& machine, Workspace& workspace, CodeCache cac
       jit_(machine, std::move(cache), workspace.threads(), keeps_listing) {}
 
 std::optional<IValue> CpuTarget::lower(const Operator& contraction, Args args) const {
-  return cpu::lower_contraction(contraction, args, weight_types_, {machine_, workspace_});
+  std::optional<IValue> lowered = cpu::lower_contraction(contraction, args, weight_types_, {machine_, workspace_});
+  const std::optional<MatmulCall> product = MatmulCall::of({contraction, args});
+  if (product && cpu::is_rounded(*product, weight_types_)) originals_.take(product->right);
+  return lowered;
 }
 
 bool CpuTarget::can_compile(const JitNode& node) const {
@@ -78,7 +84,8 @@ bool CpuTarget::can_compile(const JitNode& node) const {
   if (const auto product = MatmulNode::of(node))
     return product->is_plain() ? is_tiled : constant_tensor(product->right).defined();
   if (op->is(Primitive::CombineRows)) return cpu::has_scatters(node.input()->type()->dtype());
-  return is_tiled && (op->traits.products == Products::Attention || op->is(Primitive::NarrowMatmul));
+  return is_tiled &&
+         (op->traits.products == Products::Attention || op->is(Primitive::NarrowMatmul) || RoundedMatmulNode::of(node));
 }
 
 std::optional<Dims> CpuTarget::required_order(const JitNode& contraction, size_t input,

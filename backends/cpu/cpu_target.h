@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/codegen/jit.h"
+#include "backends/cpu/spill_file.h"
 #include "backends/cpu/weight_types.h"
 #include "runtime/plan/workspace.h"
 #include "runtime/target.h"
@@ -33,6 +34,7 @@ class CpuTarget final : public HostTarget {
   Machine machine_;
   Workspace& workspace_;
   WeightTypes weight_types_;
+  mutable cpu::SpillFile originals_;  ///< It holds the weights whose rounded forms the kernels read.
   Jit jit_;
 };
 

@@ -2,20 +2,25 @@
 
 #include "backends/codegen/lowerings.h"
 #include "backends/cpu/kernels/narrow_panels.h"
+#include "backends/cpu/weight_rounding.h"
 #include "runtime/ops/functional.h"
-#include "runtime/ops/linalg/matmul.h"
+#include "runtime/ops/quantized/narrow_products.h"
 #include "runtime/ops/quantized/widening_products.h"
 
 namespace relight::cpu {
 namespace {
 
+bool has_float_weights(const MatmulCall& product) {
+  const Tensor& weight = product.right;
+  return product.is_plain() && compute_type(weight.dtype()) == DType::Float && weight.dim() == 2 && weight.has_data();
+}
+
 std::optional<IValue> lower_plain(const MatmulCall& product, const WeightTypes& types, const Context& context) {
   const auto& [primitive, left, weight] = product;
   const DType dtype = weight.dtype();
-  if (compute_type(dtype) != DType::Float || weight.dim() != 2 || !weight.has_data()) return std::nullopt;
-  const WeightType type = types.of(weight);
-  if (type != WeightType::Unchanged && is_worth_rounding(weight, weight.size(0), weight.size(1)))
-    return cast(narrow_matmul(with_rounded_weights(widen(left), weight, type, context.workspace)), dtype);
+  if (!has_float_weights(product)) return std::nullopt;
+  if (is_rounded(product, types))
+    return cast(rounded_matmul(with_rounded_weights(widen(left), weight, types.of(weight), context)), dtype);
   const bool has_own_tile = dtype == DType::Float || (dtype == DType::BFloat16 && context.machine.multiplies_bfloat16);
   if (has_own_tile) return std::nullopt;
   return cast(narrow_matmul({widen(left), weight}), dtype);
@@ -29,6 +34,12 @@ bool suits_kernel(const NarrowMatmulCall& product) {
 }
 
 }  // namespace
+
+bool is_rounded(const MatmulCall& product, const WeightTypes& types) {
+  const Tensor& weight = product.right;
+  return has_float_weights(product) && types.of(weight) != WeightType::Unchanged &&
+         is_worth_rounding(weight, weight.size(0), weight.size(1));
+}
 
 std::optional<IValue> lower_narrow_weights(const Operator& op, Args args, const WeightTypes& types,
                                            const Context& context) {

@@ -1,57 +1,99 @@
 #include "backends/cpu/weight_rounding.h"
 
 #include <Eigen/Core>
+#include <bit>
 #include <cmath>
+#include <cstring>
 
 #include "backends/codegen/lowerings.h"
+#include "backends/cpu/kernels/narrow/rounded_tile.h"
 #include "runtime/ops/functional.h"
 #include "runtime/plan/thread_pool.h"
 
 namespace relight::cpu {
 namespace {
 
-constexpr int group_size = 32;
-using Group = Eigen::Array<float, group_size, 1>;
+using Group = Eigen::Array<float, rounding_group, 1>;
 
-/// A weight is `step * scale + offset`, for a whole `step`. Both are kept as bfloat16, which has the range of floats.
-struct Range {
-  /// The range in which step 0 stands for `middle` times the scale.
-  static Range stored(float scale, float middle) {
-    const float rounded = from_bfloat16_bits(bfloat16_bits(scale));
-    return {rounded, from_bfloat16_bits(bfloat16_bits(middle * rounded))};
+constexpr int highest_nibble = 15;
+
+/// The steps that one group of a column has to choose from.
+class Range {
+ public:
+  /// It has the nearest scale that `layout` can store.
+  Range(float scale, int zero, const RoundedGroup& layout) : zero_(zero), layout_(layout) {
+    const uint32_t unit = scale_unit();
+    scale_ = std::bit_cast<float>((std::bit_cast<uint32_t>(std::abs(scale)) + (unit / 2)) & -unit);
   }
 
-  /// The steps that come nearest to `weights`.
-  Group steps(const Group& weights, WeightType type) const {
-    if (!std::isnormal(scale)) return Group::Zero();
-    const float lowest = type == WeightType::Int4 ? -nibble_zero : -INT8_MAX;
-    const float highest = type == WeightType::Int4 ? nibble_zero - 1 : INT8_MAX;
-    return ((weights - offset) * (1 / scale)).max(lowest).min(highest).rint();
+  /// The same with the scale that lies `count` places higher among those that can be stored.
+  Range moved(int count) const {
+    return {std::bit_cast<float>(std::bit_cast<uint32_t>(scale_) + (count * scale_unit())), zero_, layout_};
   }
 
-  float scale;
-  float offset;
+  uint16_t bits() const {
+    return (std::bit_cast<uint32_t>(scale_) >> RoundedGroup::scale_shift) | (zero_ & layout_.zero_mask());
+  }
+  Eigen::Array<int, rounding_group, 1> steps(const Group& weights) const {
+    return multiples(weights).cast<int>() + zero_;
+  }
+  /// The sum of the squared errors, in units of `size`.
+  float error(const Group& weights, float size) const {
+    return (((multiples(weights) * scale_) - weights) * (1 / size)).square().sum();
+  }
+
+ private:
+  uint32_t scale_unit() const { return (layout_.zero_mask() + 1U) << RoundedGroup::scale_shift; }
+
+  /// The multiples of the scale that come nearest to `weights`.
+  Group multiples(const Group& weights) const {
+    if (!std::isnormal(scale_)) return Group::Zero();
+    const int highest = (1 << layout_.bits) - 1;
+    return (weights * (1 / scale_)).max(static_cast<float>(-zero_)).min(static_cast<float>(highest - zero_)).rint();
+  }
+
+  float scale_;
+  int zero_;
+  RoundedGroup layout_;
 };
 
-Range choose_range(const Group& weights, WeightType type) {
-  if (!weights.allFinite()) return {NAN, NAN};
-  if (type == WeightType::Int8) return Range::stored(weights.abs().maxCoeff() / INT8_MAX, 0);
-
-  // Sixteen steps are so few that it pays to let the extremes overshoot a little, and to fit the scale to the rest. One
-  // step stands for zero, since the largest inputs tend to meet the smallest weights.
-  constexpr float steps_spanned = (2 * nibble_zero) - 0.5F;
-  constexpr int refinements = 2;
-  const float low = std::min(weights.minCoeff(), 0.F) / steps_spanned;
-  const float high = std::max(weights.maxCoeff(), 0.F) / steps_spanned;
-  if (!std::isnormal(high - low)) return {0, 0};
-  const float middle = std::rint((((high + low) / (high - low) * steps_spanned) + 1) / 2);
-  Range range = Range::stored(high - low, middle);
-  for (int i = 0; i < refinements; ++i) {
-    const Group multiples = range.steps(weights, WeightType::Int4) + middle;
-    const float fitted = (multiples * weights).sum() / multiples.square().sum();
-    if (std::isnormal(fitted)) range = Range::stored(fitted, middle);
+/// Sixteen steps are so few that it pays to let the extremes overshoot, if the rest then fit better. One step stands
+/// for zero, since the largest inputs tend to meet the smallest weights.
+Range choose_nibble_range(const Group& weights, const RoundedGroup& layout) {
+  constexpr int finer_scales = 3;
+  const float low = std::min(weights.minCoeff(), 0.F) / highest_nibble;
+  const float high = std::max(weights.maxCoeff(), 0.F) / highest_nibble;
+  const float scale = high - low;
+  if (!std::isnormal(scale)) return {0, 0, layout};
+  const Range widest(scale, static_cast<int>(std::rint(-low / scale * highest_nibble)), layout);
+  Range best = widest;
+  float least_error = widest.error(weights, scale);
+  for (int count = 1; count <= finer_scales; ++count) {
+    const Range finer = widest.moved(-count);
+    const float error = finer.error(weights, scale);
+    if (error < least_error) std::tie(best, least_error) = std::pair(finer, error);
   }
-  return range;
+  return best;
+}
+
+Range choose_range(const Group& weights, const RoundedGroup& layout) {
+  if (!weights.allFinite()) return {NAN, 0, layout};
+  if (layout.has_nibbles()) return choose_nibble_range(weights, layout);
+  return {weights.abs().maxCoeff() / INT8_MAX, RoundedGroup::byte_zero, layout};
+}
+
+/// Rounds `weights`, and writes them as the column `slot` of `group`.
+void write_column(uint8_t* group, int64_t slot, const Group& weights, const RoundedGroup& layout) {
+  constexpr int word_bytes = RoundedGroup::word_bytes;
+  constexpr int half = rounding_group / 2;
+  const Range range = choose_range(weights, layout);
+  auto steps = range.steps(weights);
+  if (layout.has_nibbles()) steps.head<half>() += steps.tail<half>() * (highest_nibble + 1);
+  const Eigen::Array<uint8_t, rounding_group, 1> bytes = steps.cast<uint8_t>();
+  for (int64_t line = 0; line < layout.lines(); ++line)
+    std::memcpy(group + (((line * layout.width) + slot) * word_bytes), &bytes[line * word_bytes], word_bytes);
+  const uint16_t bits = range.bits();
+  std::memcpy(group + layout.step_bytes() + (slot * RoundedGroup::range_bytes), &bits, sizeof bits);
 }
 
 /// A matrix of weights, as floats.
@@ -65,11 +107,12 @@ class Weights {
         row_stride_(floats_.stride(0)),
         column_stride_(floats_.stride(1)) {}
 
-  /// Group number `group` of a column. A short one is filled up with zeros.
+  /// Group number `group` of a column. Beyond the matrix, the weights are zeros.
   Group group_at(int64_t group, int64_t column) const {
-    const float* const start = first_ + (group * group_size * row_stride_) + (column * column_stride_);
-    const int64_t count = std::min<int64_t>(group_size, depth - (group * group_size));
-    if (row_stride_ == 1 && count == group_size) return Eigen::Map<const Group>(start);
+    if (column >= columns) return Group::Zero();
+    const float* const start = first_ + (group * rounding_group * row_stride_) + (column * column_stride_);
+    const int64_t count = std::min<int64_t>(rounding_group, depth - (group * rounding_group));
+    if (row_stride_ == 1 && count == rounding_group) return Eigen::Map<const Group>(start);
     Group weights = Group::Zero();
     for (int64_t i = 0; i < count; ++i) weights[i] = start[i * row_stride_];
     return weights;
@@ -89,11 +132,12 @@ class Weights {
 /// Moving it from the weights to the input keeps a row of large weights from coarsening the others of its group.
 Tensor choose_row_factors(const Tensor& matrix) {
   const Weights weights(matrix);
-  const int64_t groups = ceil_div(weights.depth, group_size);
-  Eigen::ArrayXd squares = Eigen::ArrayXd::Zero(groups * group_size);
+  const int64_t groups = ceil_div(weights.depth, rounding_group);
+  Eigen::ArrayXd squares = Eigen::ArrayXd::Zero(groups * rounding_group);
   for (int64_t column = 0; column < weights.columns; ++column) {
     for (int64_t group = 0; group < groups; ++group)
-      squares.segment<group_size>(group * group_size) += weights.group_at(group, column).cast<double>().square();
+      squares.segment<rounding_group>(group * rounding_group) +=
+          weights.group_at(group, column).cast<double>().square();
   }
   Tensor factors = Tensor::empty(DType::Float, Dims{squares.size()});
   for (int64_t row = 0; row < squares.size(); ++row) {
@@ -103,75 +147,41 @@ Tensor choose_row_factors(const Tensor& matrix) {
   return factors;
 }
 
-/// Calls `visit` with the number, the column and the weights of each group of `matrix`, on all threads. If there are
-/// `row_factors`, the weights are divided by them.
-template <class Visit>
-void for_each_group(const Tensor& matrix, const Tensor& row_factors, int threads, const Visit& visit) {
-  constexpr int64_t columns_per_task = 32;
+/// The `panels` of a rounded product. If there are `row_factors`, the weights are divided by them. It runs on all
+/// threads.
+Tensor round_to_panels(const Tensor& matrix, const Tensor& row_factors, const RoundedGroup& layout, int threads) {
   const Weights weights(matrix);
+  const int64_t count = ceil_div(weights.columns, layout.width);
+  const int64_t groups = ceil_div(weights.depth, rounding_group);
+  Tensor panels = Tensor::empty(DType::Byte, Dims{count, groups, layout.bytes()});
+  auto* const bytes = panels.data<uint8_t>();
   const float* const factors = row_factors.defined() ? row_factors.data<float>() : nullptr;
-  Workers(threads).run(weights.columns, columns_per_task, [&](int64_t begin, int64_t end, int /*thread*/) {
-    for (int64_t column = begin; column < end; ++column) {
-      for (int64_t group = 0; group * group_size < weights.depth; ++group) {
-        Group elements = weights.group_at(group, column);
-        if (factors) elements /= Eigen::Map<const Group>(factors + (group * group_size));
-        visit(group, column, elements);
+  const auto write_panel = [&](int64_t panel) {
+    for (int64_t slot = 0; slot < layout.width; ++slot) {
+      for (int64_t group = 0; group < groups; ++group) {
+        Group elements = weights.group_at(group, (panel * layout.width) + slot);
+        if (factors) elements /= Eigen::Map<const Group>(factors + (group * rounding_group));
+        write_column(bytes + (((panel * groups) + group) * layout.bytes()), slot, elements, layout);
       }
     }
+  };
+  Workers(threads).run(count, 1, [&](int64_t begin, int64_t end, int /*thread*/) {
+    for (int64_t panel = begin; panel < end; ++panel) write_panel(panel);
   });
-}
-
-Tensor choose_ranges(const Tensor& matrix, const Tensor& row_factors, WeightType type, int threads) {
-  const int64_t rows = type == WeightType::Int4 ? 2 : 1;
-  const int64_t groups = ceil_div(matrix.size(0), group_size);
-  const Tensor by_column = Tensor::empty(DType::BFloat16, Dims{matrix.size(1), groups, rows});
-  auto* const bits = by_column.data<uint16_t>();
-  for_each_group(matrix, row_factors, threads, [&](int64_t group, int64_t column, const Group& weights) {
-    const Range range = choose_range(weights, type);
-    uint16_t* const place = bits + (((column * groups) + group) * rows);
-    place[0] = bfloat16_bits(range.scale);
-    if (rows == 2) place[1] = bfloat16_bits(range.offset);
-  });
-  return permute(by_column, {1, 2, 0});
-}
-
-/// `ranges` is what `choose_ranges` gave.
-Tensor round_to_steps(const Tensor& matrix, const Tensor& row_factors, const Tensor& ranges, WeightType type,
-                      int threads) {
-  const bool has_nibbles = type == WeightType::Int4;
-  const int64_t per_byte = has_nibbles ? 2 : 1;
-  const int64_t length = ceil_div(matrix.size(0), per_byte);
-  const int64_t groups = ranges.size(0);
-  const Tensor by_column = Tensor::empty(has_nibbles ? DType::Byte : DType::Char, Dims{matrix.size(1), length});
-  auto* const bytes = by_column.data<uint8_t>();
-  const auto* const bits = ranges.data<uint16_t>();
-  for_each_group(matrix, row_factors, threads, [&](int64_t group, int64_t column, const Group& weights) {
-    const uint16_t* const place = bits + (((column * groups) + group) * (has_nibbles ? 2 : 1));
-    const Range range{from_bfloat16_bits(place[0]), has_nibbles ? from_bfloat16_bits(place[1]) : 0};
-    const Eigen::Array<int, group_size, 1> steps = range.steps(weights, type).cast<int>();
-    const int64_t start = group * group_size / per_byte;
-    for (int64_t i = 0; i < std::min(group_size / per_byte, length - start); ++i) {
-      bytes[(column * length) + start + i] = static_cast<uint8_t>(
-          has_nibbles ? (steps[2 * i] + nibble_zero) | ((steps[(2 * i) + 1] + nibble_zero) << 4) : steps[i]);
-    }
-  });
-  return transpose(by_column, 0, 1);
+  return panels;
 }
 
 }  // namespace
 
-NarrowMatmulCall with_rounded_weights(const Tensor& left, const Tensor& weight, WeightType type, Workspace& workspace) {
-  const WeightCache cache = cache_in(workspace);
-  const std::string name = type == WeightType::Int4 ? "int4 groups" : "int8 groups";
-  const Tensor factors = type == WeightType::Int4 ? cache(weight, "row factors", choose_row_factors) : Tensor();
-  const Tensor ranges = cache(weight, "ranges of " + name, [&](const Tensor& source) {
-    return choose_ranges(source, factors, type, workspace.threads());
-  });
-  const Tensor steps = cache(weight, name, [&](const Tensor& source) {
-    return round_to_steps(source, factors, ranges.peeked(), type, workspace.threads());
-  });
-  const Tensor rows = factors.defined() ? left * narrow(factors, 0, 0, weight.size(0)) : left;
-  return {.left = rows, .right = steps, .ranges = ranges, .group = group_size};
+RoundedMatmulCall with_rounded_weights(const Tensor& left, const Tensor& weight, WeightType type,
+                                       const Context& context) {
+  const WeightCache cache = cache_in(context.workspace);
+  const RoundedGroup layout{type == WeightType::Int4 ? 4 : 8, RoundedTile::width_for(context)};
+  const Tensor factors = layout.has_nibbles() ? cache(weight, "row factors", choose_row_factors) : Tensor();
+  const Tensor panels =
+      cache(weight, fmt::format("int{} panels of {}", layout.bits, layout.width),
+            [&](const Tensor& source) { return round_to_panels(source, factors, layout, context.threads()); });
+  return {left, panels, factors.defined() ? narrow(factors, 0, 0, weight.size(0)) : factors, layout, weight.size(1)};
 }
 
 }  // namespace relight::cpu

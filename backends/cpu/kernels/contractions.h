@@ -16,6 +16,9 @@ std::unique_ptr<KernelCode> make_matmul_kernel(LoopForm form, const Context& con
 /// The rows of the left operand are contiguous. The others are constants, and the call has no `block`.
 std::unique_ptr<KernelCode> make_narrow_matmul_kernel(LoopForm form, const Context& context);
 
+/// The rows of the left operand are contiguous, and so are the others. The panels are as wide as a `RoundedTile`.
+std::unique_ptr<KernelCode> make_rounded_matmul_kernel(LoopForm form, const Context& context);
+
 /// The rows of the query are contiguous, and the rows or the columns of the keys and the values.
 std::unique_ptr<KernelCode> make_attention_kernel(LoopForm form, const Context& context);
 

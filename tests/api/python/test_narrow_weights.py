@@ -1,5 +1,9 @@
 """Products whose weights lie in memory in 16, 8 or 4 bits."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -7,7 +11,8 @@ import relight
 from archives import Module, archive
 from models import assert_close, floats, kernels_run
 
-ROWS = [1, 2, 3, 5, 8, 13, 18, 19, 70]
+ROWS = [1, 2, 3, 4, 5, 8, 13, 18, 19, 70]
+ROUNDINGS = ["int8-weights", "int4"]
 
 
 @pytest.fixture(params=["host", "avx2"])
@@ -29,10 +34,17 @@ def error_of(rounded, weight):
     return np.linalg.norm(rounded - weight) / np.linalg.norm(weight)
 
 
+def rounded_rows(x):
+    """Each 32 elements of a row, as multiples of a 127th of their largest."""
+    groups = np.pad(x, [(0, 0), (0, -x.shape[1] % 32)]).reshape(len(x), -1, 32)
+    peaks = np.abs(groups).max(2, keepdims=True)
+    return (np.rint(groups * (127 / peaks)) * (peaks / 127)).reshape(len(x), -1)[:, : x.shape[1]]
+
+
 @pytest.mark.usefixtures("_instruction_set")
-@pytest.mark.parametrize("shape", [(128, 64), (70, 99), (16, 33), (40, 1061)])
+@pytest.mark.parametrize("shape", [(128, 64), (70, 99), (16, 33), (40, 1061), (2300, 40)])
 @pytest.mark.parametrize(("precision", "most_error"), [("int8-weights", 0.007), ("int4", 0.09)])
-def test_only_the_weights_are_rounded_and_alike_for_all_rows(precision, most_error, shape):
+def test_weights_and_rows_are_rounded_in_groups(precision, most_error, shape):
     weight = floats(*shape, seed=1) / np.sqrt(shape[1], dtype=np.float32)
     model = relight.load(archive(linear(weight)), precision=precision)
     rounded = weight_of(model, shape[1])
@@ -40,9 +52,86 @@ def test_only_the_weights_are_rounded_and_alike_for_all_rows(precision, most_err
     before = model.compile_statistics()
     for rows in ROWS:
         x = floats(rows, shape[1], seed=rows)
-        assert_close(model(x), x @ rounded.T)
+        if precision == "int4":  # Its factors change how the rows are rounded.
+            assert error_of(model(x), x @ rounded.T) < 0.01
+        else:
+            assert_close(model(x), rounded_rows(x) @ rounded.T)
     assert all(model.compile_statistics()[figure] == before[figure] for figure in ("captures", "kernels"))
+    (kernel,) = kernels_run(model, x)
+    assert "rounded_matmul" in kernel
     assert np.array_equal(model.weight, weight)
+
+
+@pytest.mark.usefixtures("_instruction_set")
+@pytest.mark.parametrize("precision", ROUNDINGS)
+def test_the_bits_of_a_row_depend_on_no_other_row_and_no_threads(precision):
+    contents, x = archive(linear(floats(300, 200, seed=1))), floats(203, 200)
+    alone = relight.load(contents, precision=precision, threads=1)
+    expected = np.concatenate([alone(row[None]) for row in x])
+    for threads in 1, 2, 6:
+        model = relight.load(contents, precision=precision, threads=threads)
+        for rows in [*ROWS, 203, 0]:
+            assert np.array_equal(model(x[:rows]), expected[:rows])
+
+
+@pytest.mark.usefixtures("_instruction_set")
+@pytest.mark.parametrize("precision", ROUNDINGS)
+def test_an_extreme_input_harms_only_its_group_or_its_row(precision):
+    weight, x = floats(40, 99, seed=1), floats(9, 99).astype(np.float64)
+    weight[:, :32] = 0
+    model = relight.load(archive(linear(weight)), precision=precision)
+    x[0, 3] = 1e30
+    x[1:5] *= np.array([[1e30], [1e-30], [1e-40], [0]])
+    x[5, 0], x[6, 50], x[7, 98] = np.inf, -np.inf, np.nan
+    result, rounded = model(x.astype(np.float32)), weight_of(model, 99)
+    for row in 0, 1, 2, 8:
+        assert error_of(result[row], rounded @ x[row]) < 0.01
+    assert not result[3:5].any()
+    assert np.isnan(result[5:8]).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("precision", ROUNDINGS)
+def test_a_rounded_product_takes_strided_rows_and_has_an_epilogue(precision, dtype):
+    weight, bias, x = floats(70, 64, seed=1).astype(dtype), floats(70).astype(dtype), floats(3, 5, 100).astype(dtype)
+    source = """
+    def forward(self, x: Tensor) -> Tensor:
+      return torch.relu(torch.linear(torch.slice(x, 2, 7, 71), self.weight, self.bias))
+    """
+    model = relight.load(archive(Module(source, {"weight": weight, "bias": bias})), precision=precision)
+    plain = relight.load(archive(linear(weight.astype(np.float32))), precision=precision)
+    expected = np.maximum(plain(x[:, :, 7:71].astype(np.float32)) + bias, 0)
+    tolerance = 10 * np.finfo(dtype).eps
+    np.testing.assert_allclose(model(x), expected, rtol=tolerance, atol=tolerance)
+    assert any("rounded_matmul" in kernel and "relu" in kernel for kernel in kernels_run(model, x))
+
+
+MEASURE = """if True:
+    import resource, signal, sys, numpy as np, relight
+
+    def megabytes():
+        return next(int(line.split()[1]) for line in open("/proc/self/status") if line.startswith("VmRSS")) / 1024
+
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[2]),) * 2)
+    model = relight.load(sys.argv[1], precision="int4")
+    weight_sum, before = model.weight.sum(), megabytes()
+    model(np.ones((1, 4096), np.float32))
+    print(before - megabytes())
+    assert model.weight.sum() == weight_sum
+    """
+
+
+@pytest.mark.parametrize(
+    ("folder", "most_bytes", "is_freed"), [(".", 1 << 30, True), ("absent", 1 << 30, False), (".", 1 << 20, False)]
+)
+def test_the_original_weights_leave_the_memory_if_the_disk_takes_them(tmp_path, folder, most_bytes, is_freed):
+    path = tmp_path / "model.pt"
+    path.write_bytes(archive(linear(floats(4096, 4096))))
+    environment = os.environ | {"PYTHONPATH": os.path.dirname(relight.__path__[0]), "TMPDIR": str(tmp_path / folder)}
+    freed = float(subprocess.check_output([sys.executable, "-c", MEASURE, path, str(most_bytes)], env=environment))
+    assert (freed > 16) == is_freed
+    assert os.listdir(tmp_path) == ["model.pt"]
 
 
 @pytest.mark.parametrize(("precision", "most_error"), [("int8-weights", 0.01), ("int4", 0.1)])

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "backends/codegen/routine.h"
+#include "backends/cpu/kernels/context.h"
+#include "runtime/ops/quantized/rounded_products.h"
+
+namespace relight::cpu {
+
+/// The inner loop of a rounded product: a few rows that a `RowRounder` has written, times each of some panels.
+///
+/// It reads the weights as they lie, with integer dot products. A row's results do not depend on how many there are.
+class RoundedTile final : public Routine {
+ public:
+  /// The columns of the panels that it takes.
+  static int64_t width_for(const Context& context) { return int64_t{vectors} * context.lanes(DType::Float); }
+
+  RoundedTile(const RoundedGroup& layout, const Context& context);
+
+  int rows() const { return rows_; }
+  int lanes() const { return lanes_; }
+  /// Estimates the time for `rows` rows and one group of one panel, which has to come from memory.
+  Size cycles(Size rows) const;
+
+  /// Makes the tile part of a kernel's key.
+  void describe_to(KernelCode& kernel) const;
+
+  /// The weights to fetch meanwhile, in bytes from the first panel: `step` more with each group, as far as `end`.
+  struct Prefetch {
+    emit::Val begin, end, step;
+  };
+  struct Call {
+    emit::Val result;  ///< It gets `row_count` rows of floats, for all columns of the panels.
+    emit::Val result_stride;
+    emit::Val records;
+    emit::Val record_stride;  ///< The records from one group to the next.
+    emit::Val row_count;
+    emit::Val panels;
+    emit::Val panel_count;
+    emit::Val groups;
+    Prefetch prefetch;
+  };
+  void emit_call(const Call& call) const;
+
+  const std::string& key() const override { return key_; }
+  void emit(llvm::Module& module) const override;
+
+ private:
+  static constexpr int vectors = 2;
+
+  void emit_panels(int rows) const;
+  /// The ranges of each vector of columns, as I32.
+  std::vector<emit::Val> load_ranges(emit::Val group) const;
+  /// The products of the steps of one group, for each vector of columns of each row.
+  std::vector<emit::Val> multiply_steps(int rows, emit::Val records, emit::Val group,
+                                        std::span<const emit::Val> ranges) const;
+
+  RoundedGroup layout_;
+  bool has_vnni_;
+  int lanes_;
+  int rows_;
+  std::string key_;
+};
+
+}  // namespace relight::cpu
