@@ -32,7 +32,7 @@ def norm_like(source: nn.Module) -> nn.RMSNorm:
 
 
 class Layer(nn.Module):
-    def __init__(self, source: nn.Module, config: transformers.LlamaConfig, context: int) -> None:
+    def __init__(self, source: nn.Module, config: transformers.LlamaConfig, context: int, cache: torch.dtype) -> None:
         super().__init__()
         attention, mlp = source.self_attn, source.mlp
         self.heads, self.shared_heads = config.num_attention_heads, config.num_key_value_heads
@@ -42,7 +42,7 @@ class Layer(nn.Module):
         self.mlp_norm = norm_like(source.post_attention_layernorm)
         self.gate, self.up, self.down = mlp.gate_proj, mlp.up_proj, mlp.down_proj
         for name in "keys", "values":
-            self.register_buffer(name, torch.zeros(1, self.shared_heads, context, config.head_dim))
+            self.register_buffer(name, torch.zeros(1, self.shared_heads, context, config.head_dim, dtype=cache))
 
     def forward(self, x: Tensor, start: int, cos: Tensor, sin: Tensor, bias: Tensor) -> Tensor:
         end = start + x.size(0)
@@ -52,7 +52,7 @@ class Layer(nn.Module):
         self.keys[:, :, start:end] = keys
         self.values[:, :, start:end] = heads[:, turned:]
         attended = functional.scaled_dot_product_attention(
-            queries, self.keys[:, :, :end], self.values[:, :, :end], bias, enable_gqa=True
+            queries, self.keys[:, :, :end].float(), self.values[:, :, :end].float(), bias, enable_gqa=True
         )
         x = x + self.merge(attended.transpose(1, 2).reshape(x.size(0), -1))
         normed = self.mlp_norm(x)
@@ -62,11 +62,11 @@ class Layer(nn.Module):
 class Decoder(nn.Module):
     """Both methods take `tokens` that follow the first `start` of a text, which earlier calls have read."""
 
-    def __init__(self, source: transformers.LlamaForCausalLM, context: int) -> None:
+    def __init__(self, source: transformers.LlamaForCausalLM, context: int, cache: torch.dtype) -> None:
         super().__init__()
         self.context = context
         self.embedding, self.norm, self.head = source.model.embed_tokens, norm_like(source.model.norm), source.lm_head
-        self.layers = nn.ModuleList(Layer(layer, source.config, context) for layer in source.model.layers)
+        self.layers = nn.ModuleList(Layer(layer, source.config, context, cache) for layer in source.model.layers)
         tables = source.model.rotary_emb(self.head.weight, torch.arange(context)[None])
         for name, table in zip(("cos", "sin"), tables, strict=True):
             self.register_buffer(name, table[0, :, : source.config.head_dim // 2].clone())
@@ -98,14 +98,16 @@ def main() -> None:
     parser.add_argument("source", help="a folder, or a name on Hugging Face")
     parser.add_argument("archive", help="the file to write")
     parser.add_argument("--context", type=int, default=2048, help="the most tokens in a text; default: %(default)s")
+    parser.add_argument("--half-cache", action="store_true", help="keep the keys and values in float16")
     arguments = parser.parse_args()
 
     source = transformers.AutoModelForCausalLM.from_pretrained(arguments.source, dtype=torch.float32)
     if source.config.model_type != "llama" or source.config.attention_bias:
         parser.exit(1, f"error: {arguments.source} is no Llama model without biases in its attention\n")
     tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.source)
+    cache = torch.float16 if arguments.half_cache else torch.float32
     with torch.no_grad():
-        decoder = torch.jit.script(Decoder(source, arguments.context).eval())
+        decoder = torch.jit.script(Decoder(source, arguments.context, cache).eval())
     extra_files = {"tokenizer.json": tokenizer.backend_tokenizer.to_str(), "last_token": str(tokenizer.eos_token_id)}
     decoder.save(arguments.archive, _extra_files=extra_files)
 

@@ -1,5 +1,6 @@
 """examples/generation, with the real weights of SmolLM2-135M."""
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -47,6 +48,17 @@ def test_rounded_weights_keep_the_perplexity_near(archive, reference, precision,
     with torch.no_grad():
         expected = reference(torch.tensor([tokens]), labels=torch.tensor([tokens])).loss.exp().item()
     assert model.perplexity(tokens) == pytest.approx(expected, rel=most_change)
+
+
+def test_a_half_cache_keeps_the_logits_near(decoder, archive, tmp_path):
+    python(
+        EXAMPLES / "generation" / "convert.py", decoder, tmp_path / "half.pt", "--context", str(CONTEXT), "--half-cache"
+    )
+    exact, half = generate.LanguageModel(archive), generate.LanguageModel(tmp_path / "half.pt")
+    tokens = np.array(exact.tokenizer.encode(TEXT).ids)
+    for start, end in (0, 90), (90, 91), (91, 92):
+        difference = half.model(tokens[start:end], start) - exact.model(tokens[start:end], start)
+        assert 0 < np.abs(difference).max() < 0.1
 
 
 def test_the_command_prints_a_continuation_or_the_cause_of_a_refusal(archive):

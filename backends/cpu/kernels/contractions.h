@@ -22,7 +22,7 @@ std::unique_ptr<KernelCode> make_rounded_matmul_kernel(LoopForm form, const Cont
 /// The rows of the query are contiguous, and the rows or the columns of the keys and the values.
 std::unique_ptr<KernelCode> make_attention_kernel(LoopForm form, const Context& context);
 
-/// The rows of the query, the keys and the values are contiguous.
+/// The rows of the query, the keys and the values are contiguous. The last two may have half precision.
 std::unique_ptr<KernelCode> make_attention_parts_kernel(LoopForm form, const Context& context);
 
 /// The weight is a constant. `takes_any_layout` says what the input must be like.

@@ -10,14 +10,15 @@ namespace {
 Tensor parts_shape(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& /*bias*/,
                    const Tensor& /*mask*/, double /*scale*/, Size parts) {
   check(bounded(parts) > 0, "there must be at least one part, not {}", parts);
-  const Tensor whole = attention_shape(query, key, value);
+  const auto widened = [](const Tensor& stored) { return Tensor::meta(compute_type(stored.dtype()), stored.sizes()); };
+  const Tensor whole = attention_shape(query, widened(key), widened(value));
   return Tensor::meta(whole.dtype(), with_last_sizes(whole, 1, {parts, whole.size(-1) + part_statistics}));
 }
 
 Tensor parts_reference(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias,
                        const Tensor& mask, double scale, Size parts) {
   parts_shape(query, key, value, bias, mask, scale, parts);
-  const Tensor all_scores = attention_scores(query, key, bias, mask, scale);
+  const Tensor all_scores = attention_scores(query, widen(key), bias, mask, scale);
   Tensors results;
   for (int64_t part = 0; part < parts; ++part) {
     const Size first = part * key.size(-2) / parts;
@@ -25,7 +26,7 @@ Tensor parts_reference(const Tensor& query, const Tensor& key, const Tensor& val
     const Tensor scores = narrow(all_scores, -1, first, keys);
     const Tensor peak = amax(constant_pad(scores, {0, 1}, -HUGE_VAL), {-1});  // A part may have no keys.
     const Tensor weights = relative_weights(scores, peak);
-    results.push_back(cat({matmul(weights, narrow(value, -2, first, keys)), peak, sum(weights, {-1})}, -1));
+    results.push_back(cat({matmul(weights, widen(narrow(value, -2, first, keys))), peak, sum(weights, {-1})}, -1));
   }
   return stack(results, -2);
 }

@@ -6,7 +6,8 @@
 ///
 /// `relight::attention_parts` attends to each of some even shares of the keys, and does not normalize. Its result is
 /// `[batch..., queries, parts, columns + 2]`: the weighted sum of the values, then the highest score, and then the sum
-/// of the weights, which are relative to that score.
+/// of the weights, which are relative to that score. Beside a query of floats, the keys and the values may have half
+/// precision.
 namespace relight {
 
 /// The columns that follow a part's weighted sum.

@@ -36,6 +36,29 @@ Val sum_each(std::vector<Val> vectors) {
   return sums;
 }
 
+/// The keys or the values, which may lie in memory in a narrower type than their sums have.
+class StoredRows {
+ public:
+  StoredRows(Value* value, KernelCode& kernel)
+      : dtype_(kernel.structural(value->type()->dtype())),
+        operand_(kernel.add_operand({value})),
+        step_(kernel.fixed(1)) {}
+
+  void prefetch(Val position) const { emit::prefetch(pointer_to(position)); }
+  Val load(Val position, int lanes, const Mask& mask) const {
+    return load_elements(dtype_, pointer_to(position), step_, lanes, mask);
+  }
+
+ private:
+  Val pointer_to(Val position) const {
+    return offset(KernelCode::operand_pointer(operand_), position, size_of(dtype_));
+  }
+
+  DType dtype_;
+  int operand_;
+  Extent step_;
+};
+
 /// A task is one part of one head's keys and values, which it reads where they lie. Its *rows* are the queries of all
 /// heads that share them, so they come from memory once.
 ///
@@ -47,6 +70,8 @@ class AttentionPartsKernel final : public KernelCode {
       : KernelCode("attention_parts"),
         form_(std::move(form)),
         operands_(attention, *this, context),
+        keys_(attention.key, *this),
+        values_(attention.value, *this),
         vector_(operands_.element(), context.lanes(operands_.dtype())),
         breadth_(structural(std::min(vector_.lanes, context.machine.vector_registers / 8))),
         epilogue_(form_, std::ssize(form_.sizes) - 2, vector_.lanes, form_.sizes.back(), *this) {
@@ -154,14 +179,13 @@ class AttentionPartsKernel final : public KernelCode {
     loop(0, span.keys, breadth_, [&](Val first) {
       const std::vector<Variable> sums = zeros();
       vector_loop(0, depth_, vector_.lanes, has_whole_depth_, [&](Val position, const Mask& mask) {
-        const auto at = [&](Val row) { return offset(row, position, bytes()); };
         for (int k = 0; k < breadth_; ++k) {
           const Val key = span.first_key + min(first + k, span.keys - 1);
-          prefetch(at(operands_.row_pointer(Values, span.batch, key)));
-          const Val elements = load(vector_, at(operands_.row_pointer(Key, span.batch, key)), mask);
+          values_.prefetch(operands_.start_of_row(Values, span.batch, key) + position);
+          const Val elements = keys_.load(operands_.start_of_row(Key, span.batch, key) + position, vector_.lanes, mask);
           for (int row = 0; row < block_rows_; ++row) {
             const Variable& sum = sums[(row * breadth_) + k];
-            sum.set(multiply_add(load(vector_, at(queries[row]), mask), elements, sum.get()));
+            sum.set(multiply_add(load(vector_, offset(queries[row], position, bytes()), mask), elements, sum.get()));
           }
         }
       });
@@ -180,12 +204,12 @@ class AttentionPartsKernel final : public KernelCode {
       const std::vector<Variable> sums = zeros();
       loop(span.keys, [&](Val slot) {
         const Val key = span.first_key + slot;
-        const Val values = operands_.row_pointer(Values, span.batch, key);
-        const Val later_key = operands_.row_pointer(Key, span.batch, min(key + span.keys, Val(key_count_) - 1));
+        const Val values = operands_.start_of_row(Values, span.batch, key);
+        const Val later_key = operands_.start_of_row(Key, span.batch, min(key + span.keys, Val(key_count_) - 1));
         for (int v = 0; v < breadth_; ++v) {
           const Mask mask = has_whole_strips_ ? Mask() : first_lanes(Val(columns_) - column(v), vector_.lanes);
-          prefetch(offset(later_key, column(v), bytes()));
-          const Val elements = load(vector_, offset(values, column(v), bytes()), mask);
+          keys_.prefetch(later_key + column(v));
+          const Val elements = values_.load(values + column(v), vector_.lanes, mask);
           for (int row = 0; row < block_rows_; ++row) {
             const Variable& sum = sums[(row * breadth_) + v];
             sum.set(multiply_add(load(vector_.element, offset(scores_of(row), slot, bytes())), elements, sum.get()));
@@ -199,6 +223,7 @@ class AttentionPartsKernel final : public KernelCode {
 
   LoopForm form_;
   AttentionOperands operands_;
+  StoredRows keys_, values_;
   Shape vector_;
   int breadth_;  ///< Each row has this many sums in registers: for so many keys, or vectors of columns.
   Epilogue epilogue_;
