@@ -115,10 +115,7 @@ class NarrowMatmulKernel final : public ProductKernel {
     return add_operand({.tensor = packed_narrow(matrices, tile().width(), context)});
   }
 
-  Val has_many_rows() const {
-    constexpr int64_t most_decoding_tiles = 3;
-    return Val(tiles_) > most_decoding_tiles;
-  }
+  Val has_many_rows() const { return Val(tiles_) > panels_.most_decodings(); }
 
   NarrowPanels::Panel panel_at(Val column) const {
     return panels_.advanced({operand_pointer(weights_), operand_pointer(ranges_)}, column / tile().width(), depth_);

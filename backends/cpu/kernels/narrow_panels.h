@@ -26,6 +26,8 @@ class NarrowPanels final : public Routine {
 
   NarrowPanels(const Format& format, int lanes, int vectors);
 
+  /// Up to this many tiles had better each decode a panel than have it written out for all. Widening is cheap.
+  int64_t most_decodings() const { return format_.range_rows == 0 ? 16 : 3; }
   /// The panel that lies `count` after `first`, where each stands for `depth` rows.
   Panel advanced(const Panel& first, emit::Val count, emit::Val depth) const;
   /// Emits a loop over rows, which fetches the weights ahead of itself. `begin` is a multiple of `round_depth`.
