@@ -121,6 +121,11 @@ Val exact_multiply_add(Val a, Val b, Val c);
 // vectors of I32.
 /// Four unsigned bytes times four signed ones. Without `has_vnni`, it takes several instructions.
 Val dot_bytes(Val a, Val b, Val sums, bool has_vnni);
+/// Four unsigned bytes below 16 times four signed ones. Each half of a lane is a sum of its own, and eight calls cannot
+/// make it overflow.
+Val dot_nibbles(Val a, Val b, Val sums);
+/// Two signed halves times two.
+Val dot_halves(Val a, Val b, Val sums);
 /// Two bfloat16 times two. It needs AVX-512 BF16.
 Val dot_bfloat16(Val a, Val b, Val sums);
 

@@ -14,7 +14,9 @@ TEST(RoundedProducts, KernelsFollowTheDefinition) {
   fill_(select(select(rows, 0, 1), 0, 40), HUGE_VAL);
   fill_(select(select(rows, 0, 2), 0, 98), NAN);
   fill_(select(rows, 0, 3), 1e-38);
-  for (const char* instruction_set : {"host", "avx2"}) {
+  fill_(select(weight, 1, 0), 1);  // With the next, it gives the largest sums that steps can have.
+  fill_(select(rows, 0, 4), -1);
+  for (const char* instruction_set : {"host", "avx2", "avx512", "avx512-on-avx2"}) {
     const Machine machine = Machine::named(instruction_set);
     if (!machine.runs_here) continue;
     for (const auto& [precision, type] : {std::pair{"int8-weights", WeightType::Int8}, {"int4", WeightType::Int4}}) {

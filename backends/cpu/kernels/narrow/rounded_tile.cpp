@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/narrow/rounded_tile.h"
 
 #include <array>
+#include <bit>
 
 #include "backends/cpu/kernels/narrow/row_rounder.h"
 
@@ -25,13 +26,18 @@ enum TileArgument : uint8_t {
 };
 
 constexpr int64_t cache_line = 64;
+constexpr int byte_zero_shift = std::countr_zero(unsigned{RoundedGroup::byte_zero});
 constexpr int64_t word_bytes = RoundedGroup::word_bytes;
-/// A byte times this fills a word.
+// A byte or a half times these fills a word.
 constexpr int64_t each_byte = 0x01010101;
+constexpr int each_half = 0x00010001;
 
-Val field_of(Val records, int row, int64_t position, Element element) {
+Val field_of(Val records, int row, Val position, Element element) {
   return load(element, offset(records, (row * RowRounder::record_bytes) + position, 1));
 }
+
+/// The low or the high half of each byte.
+Val nibbles_of(Val words, int half) { return (words >> (4 * half)) & (15 * each_byte); }
 
 }  // namespace
 
@@ -41,9 +47,7 @@ RoundedTile::RoundedTile(const RoundedGroup& layout, const Context& context)
       lanes_(context.lanes(DType::Float)),
       // Three quarters of the registers accumulate: an integer and a float for each result.
       rows_(context.machine.vector_registers * 3 / 4 / (2 * vectors)),
-      key_(fmt::format("rounded_tile_int{}_{}x{}", layout.bits, rows_, layout.width)) {
-  if (layout.width != width_for(context)) internal_error("the panels were not made for this machine");
-}
+      key_(fmt::format("rounded_tile_int{}_{}x{}", layout.bits, rows_, layout.width)) {}
 
 Size RoundedTile::cycles(Size rows) const {
   constexpr int64_t bytes_per_cycle = 8;
@@ -79,7 +83,8 @@ void RoundedTile::emit_panels(int rows) const {
 
       const Val records = offset(argument(Records), index * argument(RecordStride), RowRounder::record_bytes);
       const std::vector<Val> ranges = load_ranges(group.get());
-      const std::vector<Val> products = multiply_steps(rows, records, group.get(), ranges);
+      const std::vector<Val> products = has_vnni_ ? multiply_bytes(rows, records, group.get(), ranges)
+                                                  : multiply_nibbles(rows, records, group.get(), ranges);
       for (int i = 0; i < rows * vectors; ++i) {
         const Val of_columns = bit_cast((ranges[i % vectors] & ~layout_.zero_mask()) << RoundedGroup::scale_shift, F32);
         const Val scales = of_columns * field_of(records, i / vectors, RowRounder::scale_offset, F32);
@@ -102,7 +107,15 @@ std::vector<Val> RoundedTile::load_ranges(Val group) const {
   return ranges;
 }
 
-std::vector<Val> RoundedTile::multiply_steps(int rows, Val records, Val group, std::span<const Val> ranges) const {
+Val RoundedTile::load_words(Val group, Val line, int vector) const {
+  return load({I32, lanes_}, offset(group, (line * layout_.width) + (int64_t{vector} * lanes_), word_bytes));
+}
+
+Val RoundedTile::load_steps(Val records, int row, Val line, int half) const {
+  return broadcast(field_of(records, row, ((half * layout_.lines()) + line) * word_bytes, I32), lanes_);
+}
+
+std::vector<Val> RoundedTile::multiply_bytes(int rows, Val records, Val group, std::span<const Val> ranges) const {
   std::vector<Val> products;
   for (int i = 0; i < rows * vectors; ++i)
     products.push_back(broadcast(field_of(records, i / vectors, RowRounder::correction_offset, I32), lanes_));
@@ -111,22 +124,39 @@ std::vector<Val> RoundedTile::multiply_steps(int rows, Val records, Val group, s
   for (const Val range : ranges) lifts.push_back((RoundedGroup::byte_zero - (range & layout_.zero_mask())) * each_byte);
 
   for (int line = 0; line < layout_.lines(); ++line) {
-    std::vector<Val> words;
-    for (int v = 0; v < vectors; ++v)
-      words.push_back(load({I32, lanes_}, offset(group, (line * layout_.width) + (int64_t{v} * lanes_), word_bytes)));
     for (int half = 0; half < 8 / layout_.bits; ++half) {
-      std::vector<Val> weights = words;
-      for (int v = 0; layout_.has_nibbles() && v < vectors; ++v)
-        weights[v] = ((words[v] >> (4 * half)) & (15 * each_byte)) + lifts[v];
-      for (int row = 0; row < rows; ++row) {
-        const Val steps =
-            broadcast(field_of(records, row, ((half * layout_.lines()) + line) * word_bytes, I32), lanes_);
-        for (int v = 0; v < vectors; ++v) {
-          Val& product = products[(row * vectors) + v];
-          product = dot_bytes(weights[v], steps, product, has_vnni_);
-        }
+      for (int i = 0; i < rows * vectors; ++i) {
+        const Val words = load_words(group, line, i % vectors);
+        const Val weights = layout_.has_nibbles() ? nibbles_of(words, half) + lifts[i % vectors] : words;
+        products[i] = dot_bytes(weights, load_steps(records, i / vectors, line, half), products[i], /*has_vnni=*/true);
       }
     }
+  }
+  return products;
+}
+
+std::vector<Val> RoundedTile::multiply_nibbles(int rows, Val records, Val group, std::span<const Val> ranges) const {
+  std::vector<Val> products;
+  for (int i = 0; i < rows * vectors; ++i) {
+    const Val correction = broadcast(field_of(records, i / vectors, RowRounder::correction_offset, I32), lanes_);
+    products.push_back(layout_.has_nibbles()
+                           ? (correction >> byte_zero_shift) * (ranges[i % vectors] & layout_.zero_mask())
+                           : correction);
+  }
+  // Bytes take a pass for each half, since the registers would not hold the sums of both.
+  for (int pass = 0; pass < layout_.bits / 4; ++pass) {
+    std::vector<Variable> sums;
+    for (int i = 0; i < rows * vectors; ++i) sums.emplace_back(constant({I32, lanes_}, 0));
+    loop(layout_.lines(), [&](Val line) {
+      for (int half = 0; half < 8 / layout_.bits; ++half) {
+        for (int i = 0; i < rows * vectors; ++i) {
+          const Val nibbles = nibbles_of(load_words(group, line, i % vectors), pass + half);
+          sums[i].set(dot_nibbles(nibbles, load_steps(records, i / vectors, line, half), sums[i].get()));
+        }
+      }
+    });
+    const Val worth = constant({I32, lanes_}, each_half << (4 * pass));
+    for (int i = 0; i < rows * vectors; ++i) products[i] = dot_halves(sums[i].get(), worth, products[i]);
   }
   return products;
 }

@@ -14,6 +14,7 @@ class RoundedTile final : public Routine {
   /// The columns of the panels that it takes.
   static int64_t width_for(const Context& context) { return int64_t{vectors} * context.lanes(DType::Float); }
 
+  /// `layout` has that width.
   RoundedTile(const RoundedGroup& layout, const Context& context);
 
   int rows() const { return rows_; }
@@ -50,9 +51,15 @@ class RoundedTile final : public Routine {
   void emit_panels(int rows) const;
   /// The ranges of each vector of columns, as I32.
   std::vector<emit::Val> load_ranges(emit::Val group) const;
-  /// The products of the steps of one group, for each vector of columns of each row.
-  std::vector<emit::Val> multiply_steps(int rows, emit::Val records, emit::Val group,
+  emit::Val load_words(emit::Val group, emit::Val line, int vector) const;
+  /// The steps of a row that meet a line of weights, or with 4 bits one half of it.
+  emit::Val load_steps(emit::Val records, int row, emit::Val line, int half) const;
+  // Both give the products of the steps of one group, for each vector of columns of each row.
+  std::vector<emit::Val> multiply_bytes(int rows, emit::Val records, emit::Val group,
                                         std::span<const emit::Val> ranges) const;
+  /// Without VNNI, the sums of nibbles are the cheapest, since they fit 16 bits. A byte is taken as two of them.
+  std::vector<emit::Val> multiply_nibbles(int rows, emit::Val records, emit::Val group,
+                                          std::span<const emit::Val> ranges) const;
 
   RoundedGroup layout_;
   bool has_vnni_;
