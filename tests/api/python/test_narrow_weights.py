@@ -215,6 +215,19 @@ def test_half_weights_stay_half():
 
 
 @pytest.mark.usefixtures("_instruction_set")
+@pytest.mark.parametrize(("last", "is_narrow"), [(-0.0, True), (2.0**-130, True), (np.nan, True), (0.1, False)])
+def test_floats_that_all_fit_bfloat16_are_read_as_such(last, is_narrow):
+    weight = ((floats(530, 501, seed=1) / 22).view(np.uint32) & 0xFFFF0000).view(np.float32)
+    weight[-1, -1] = last
+    model = relight.load(archive(linear(weight)))
+    for rows in ROWS:
+        x = floats(rows, 501)
+        assert_close(model(x), x @ weight.T)
+    assert ("narrow_matmul" in kernels_run(model, x)[0]) == is_narrow
+    assert model.weight.tobytes() == weight.tobytes()
+
+
+@pytest.mark.usefixtures("_instruction_set")
 @pytest.mark.parametrize(
     "product",
     [
