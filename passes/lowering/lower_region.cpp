@@ -5,6 +5,7 @@
 #include "passes/lowering/batch_products.h"
 #include "passes/lowering/choose_layouts.h"
 #include "passes/lowering/decompose.h"
+#include "passes/lowering/fold_widening.h"
 #include "passes/lowering/fuse_kernels.h"
 #include "passes/lowering/keep_checks.h"
 #include "passes/lowering/outline_recurrences.h"
@@ -24,6 +25,7 @@ Pipeline lowering_pipeline(const Target& target) {
       {"decompose", for_target(decompose)},
       {"simplify", simplify},
       {"recognize_attention", for_target(recognize_attention)},
+      {"fold_widening", fold_widening},
       {"share_heads", share_heads},
       {"batch_products", batch_products},
       {"choose_layouts", for_target(choose_layouts)},

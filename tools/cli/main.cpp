@@ -39,7 +39,7 @@ void note_unused_permissions(const Settings& settings) {
     fmt::print(stderr, "note: level 0 stays exact, whatever the precision\n");
   } else if (options.precision != "f32" && options.precision != "bf16" && options.precision != "int8" &&
              options.opt_level == 1) {
-    fmt::print(stderr, "note: level 1 does not round weights alone\n");
+    fmt::print(stderr, "note: level 1 does not round weights in groups\n");
   }
   if (options.threads > 1 && options.opt_level < 2)
     fmt::print(stderr, "note: level {} runs on one thread\n", options.opt_level);

@@ -29,7 +29,7 @@ def load(
     `opt_level` 0 interprets the model as it was saved, 1 optimizes its graphs first, and 2 also compiles them.
     `threads` defaults to the number of processors that the process may use.
     `precision` "bf16" or "int8" lets products with the model's weights round their operands to that type.
-    "int8-weights" and "int4" round only the weights, and take exceptions, as in "int4,head=f32".
+    "int8-weights" and "int4" round the weights in groups, and take exceptions, as in "int4,head=f32".
     With `fallback="torch"`, the installed PyTorch runs the operators that Relight lacks.
     `limits`, such as `{"source_bytes": 1 << 28}`, replace the default bounds on what a file can make Relight do.
     The only `device` is "cpu". A file that cannot be read, or that is refused, raises `relight.Error`.

@@ -135,7 +135,9 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     const Tensor weights = attention_weights(parts[0], parts[1], mask, {}, factor, 0);
     result = matmul(call<"aten::dropout">(weights, dropout, true), parts[2]);
   }
-  if (shares_heads) result = call<"aten::flatten.using_ints">(result, -4, -3);
+  // The count of heads must be the query's own size, as in its strides, and not a product that merely equals it.
+  if (shares_heads)
+    result = reshape(result, with_last_sizes(result, 4, {query.size(-3), query.size(-2), value.size(-1)}));
   return is_fused ? copy_as(result, dtype, layout_for(query).strides) : cast(result, dtype);
 }
 

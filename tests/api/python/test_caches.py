@@ -125,6 +125,26 @@ def test_few_queries_attend_to_parts_of_the_keys(heads, shared, queries, depth, 
     assert model.compile_statistics()["captures"] == 1
 
 
+@pytest.mark.parametrize("instruction_set", ["host", "avx2"])
+@pytest.mark.parametrize(("depth", "columns"), [(64, 64), (19, 70)])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "torch.to(k, 6), torch.to(v, 6)",
+        "torch.to(torch.slice(k, 2, 1), 6), torch.slice(torch.to(v, 6), 2, 0, -1)",
+        "torch.to(torch.repeat_interleave(k, 3, 1), 6), torch.to(torch.repeat_interleave(v, 3, 1), 6)",
+    ],
+)
+def test_few_queries_read_a_half_cache_where_it_lies(form, depth, columns, instruction_set, monkeypatch):
+    monkeypatch.setenv("RELIGHT_ISA", instruction_set)
+    model, reference = both_levels(attention(f"torch.scaled_dot_product_attention(q, {form}, m, enable_gqa=True)"))
+    for keys in 300, 3, 129:
+        stored = floats(2, 2, keys, depth, seed=1), floats(2, 2, keys, columns, seed=2)
+        inputs = floats(2, 6, 1, depth), *(each.astype(np.float16) for each in stored), floats(1, 6, 1, 1, seed=3)
+        assert_close(model(*inputs), reference(*inputs))
+    assert not any(kernel.startswith("copy") for kernel in kernels_run(model, *inputs))
+
+
 @pytest.mark.parametrize("queries", [1, 20])
 @pytest.mark.parametrize(
     "form",
@@ -141,3 +161,10 @@ def test_heads_that_the_model_repeats_are_not_copied(form, queries):
         inputs += (floats(1, 6, queries, keys, seed=3),)
         assert_close(model(*inputs), reference(*inputs))
     assert not any(kernel.startswith("copy") and "77" in kernel for kernel in kernels_run(model, *inputs))
+
+
+def test_grouped_heads_of_a_single_query_are_compiled():
+    model, reference = both_levels(attention("torch.scaled_dot_product_attention(q, k, v, enable_gqa=True)"))
+    inputs = floats(1, 6, 1, 16), floats(1, 2, 90, 16, seed=1), floats(1, 2, 90, 16, seed=2), floats(1)
+    assert_close(model(*inputs), reference(*inputs))
+    assert any(kernel.startswith("attention_parts") for kernel in kernels_run(model, *inputs))
