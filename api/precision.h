@@ -18,7 +18,7 @@ class PrecisionRequest {
 
   /// What both operands of a product may be rounded to.
   Precision operands() const { return operands_; }
-  /// Whether it asks to round any weights alone.
+  /// Whether it asks to round any weights in groups.
   bool rounds_weights() const { return weights_ != WeightType::Unchanged || !exceptions_.empty(); }
   /// Finds the layers of the exceptions. Throws an `ErrorKind::Usage` error for one that `module` lacks.
   WeightTypes weight_types(const Module& module) const;
