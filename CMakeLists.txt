@@ -133,6 +133,7 @@ configure_file(cmake/exports.map.in exports.map @ONLY)
 set_target_properties(relight PROPERTIES LINK_DEPENDS ${PROJECT_BINARY_DIR}/exports.map)
 target_link_options(relight PRIVATE
   LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map LINKER:--gc-sections LINKER:-Bsymbolic-functions
+  LINKER:--wrap=__cxa_atexit  # See backends/codegen/jit/backlog.cpp.
   LINKER:--as-needed)  # LLVM names libraries, such as Z3, that our part of it never calls.
 
 file(GLOB command_sources CONFIGURE_DEPENDS tools/cli/*.cpp)

@@ -7,7 +7,7 @@
 
 #include "api/compile/plan_compiler.h"
 #include "api/precision.h"
-#include "backends/codegen/executable_memory.h"
+#include "backends/codegen/jit/executable_memory.h"
 #include "backends/cuda/boundary.h"
 #include "frontend/model_file.h"
 #include "ir/graph/graph_builder.h"

@@ -6,6 +6,8 @@
 #include "api/differentiated.h"
 #include "api/example_notes.h"
 #include "api/size_samples.h"
+#include "backends/codegen/jit/backlog.h"
+#include "ir/support/os.h"
 #include "ir/values/conform.h"
 #include "runtime/devices.h"
 #include "runtime/ops/functional.h"
@@ -234,6 +236,8 @@ void Session::prepare(const MemberPath& method, const Inputs& inputs) {
     scratch.call(chosen, copies);
     if (scratch.model_->statistics().plans == plans ? calls > 0 : !scratch.model_->has_state()) break;
   }
+  const int threads = scratch.model_->options().threads;
+  Backlog::finish(threads > 0 ? threads : os::available_processors());
 }
 
 void Session::prepare(const MemberPath& method, const Inputs& inputs, std::span<const SizeRange> ranges) {

@@ -10,7 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <tuple>
 #include <utility>
 
 namespace relight {
@@ -32,29 +34,33 @@ bool is_usable(const std::filesystem::path& folder) {
   return stat(folder.c_str(), &status) == 0 && status.st_uid == geteuid() && (status.st_mode & S_IWOTH) == 0;
 }
 
-/// Returns nothing unless only this user can have written the file, since anyone can compute a checksum.
+/// Whether only this user can have written the file, which matters since anyone can compute a checksum.
+bool is_own_file(const struct stat& status) {
+  return S_ISREG(status.st_mode) && status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0 &&
+         std::cmp_less(status.st_size, most_bytes);
+}
+
 std::optional<std::string> read_own_file(const std::filesystem::path& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
   if (file < 0) return std::nullopt;
   struct stat status{};
-  const bool is_own = fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid() &&
-                      (status.st_mode & (S_IWGRP | S_IWOTH)) == 0 && std::cmp_less(status.st_size, most_bytes);
+  const bool is_own = fstat(file, &status) == 0 && is_own_file(status);
   std::string bytes(is_own ? status.st_size : 0, '\0');
   const bool is_read = is_own && read(file, bytes.data(), bytes.size()) == status.st_size;
   close(file);
   return is_read ? std::optional(std::move(bytes)) : std::nullopt;
 }
 
-/// Writes a temporary file and renames it, so that readers see all of it or none. What a kill leaves gets pruned.
+/// A reader that comes too early, or after a kill or a full disk, finds the checksum wrong.
 ///
 /// LLVM's own way installs signal handlers in the host, and aborts it if the disk is full.
-void write_own_file(const std::filesystem::path& path, std::string_view bytes) {
+void overwrite_own_file(const std::filesystem::path& path, std::string_view bytes) {
   if (rlimit most{}; getrlimit(RLIMIT_FSIZE, &most) == 0 && bytes.size() > most.rlim_cur) return;  // Else SIGXFSZ.
-  std::string temporary = path.string() + ".XXXXXX";
-  const int file = mkostemp(temporary.data(), O_CLOEXEC);
+  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
   if (file < 0) return;
-  const bool is_written = write(file, bytes.data(), bytes.size()) == std::ssize(bytes);
-  if (close(file) != 0 || !is_written || rename(temporary.c_str(), path.c_str()) != 0) unlink(temporary.c_str());
+  if (struct stat status{}; fstat(file, &status) == 0 && is_own_file(status))
+    std::ignore = ftruncate(file, std::max<ssize_t>(write(file, bytes.data(), bytes.size()), 0));
+  close(file);
 }
 
 }  // namespace
@@ -78,10 +84,19 @@ std::optional<std::string> CodeCache::find(std::string_view content) const {
   return expected == checksum(path, code) ? std::optional(code.str()) : std::nullopt;
 }
 
-void CodeCache::add(std::string_view content, std::string_view code) const {
+void CodeCache::reserve(std::string_view content) const {
   if (folder_.empty() || llvm::sys::fs::create_directories(folder_.string(), true, llvm::sys::fs::owner_all)) return;
+  if (!is_usable(folder_)) return;
   const std::filesystem::path path = path_for(content);
-  if (is_usable(folder_)) write_own_file(path, (checksum(path, code) + '\n').append(code));
+  if (struct stat status{}; lstat(path.c_str(), &status) == 0 && !is_own_file(status)) unlink(path.c_str());
+  const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR);
+  if (file >= 0) close(file);
+}
+
+void CodeCache::fill(std::string_view content, std::string_view code) const {
+  if (!is_usable(folder_)) return;
+  const std::filesystem::path path = path_for(content);
+  overwrite_own_file(path, (checksum(path, code) + '\n').append(code));
 }
 
 void CodeCache::prune() const {

@@ -20,7 +20,10 @@ class CodeCache {
   static std::filesystem::path default_folder();
 
   std::optional<std::string> find(std::string_view content) const;
-  void add(std::string_view content, std::string_view code) const;
+  /// Makes an entry, which counts as missing until it is filled.
+  void reserve(std::string_view content) const;
+  /// It changes no folder, so a thread in the background may call it while the program removes the cache.
+  void fill(std::string_view content, std::string_view code) const;
   /// Removes the entries that were used longest ago, if there are too many. It looks at most once in a while.
   void prune() const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,8 +11,33 @@
 
 namespace relight {
 
-/// The code of each routine: an object file, or for a GPU its PTX. What `cache` lacks is compiled on `threads` threads.
+/// A routine, and roughly the cycles that one call of the model spends in it. Without those it gets its final code.
+struct Workload {
+  const Routine* routine;
+  std::optional<int64_t> cycles;
+};
+
+/// What the final code of a routine can be made from, when the routine is gone.
+struct Deferred {
+  std::string bitcode;
+  double urgency;  ///< See `urgency_of`.
+};
+
+/// The code that a routine starts with: an object file, or for a GPU its PTX.
+struct FirstCode {
+  std::string code;
+  std::optional<Deferred> deferred;  ///< It is set if `code` is quick code.
+};
+
+/// What `cache` lacks is compiled on `threads` threads, as quick code if the first call then ends sooner.
+std::vector<FirstCode> compile_routines(std::span<const Workload> workloads, const Machine& machine,
+                                        const CodeCache& cache, int threads);
+
+/// The final code of each routine.
 std::vector<std::string> compile_routines(std::span<const Routine* const> routines, const Machine& machine,
                                           const CodeCache& cache, int threads);
+
+/// The final code that replaces quick code.
+std::string compile_deferred(const Deferred& deferred, const Machine& machine, const CodeCache& cache);
 
 }  // namespace relight

@@ -55,6 +55,8 @@ Machine Machine::gpu(std::string_view architecture) {
           .converts_halves = true};
 }
 
+bool Machine::has_x86_fma() const { return llvm::Triple(triple).isX86() && vector_bytes >= 32; }
+
 Machine Machine::preferred(std::string_view choice) {
   if (!choice.empty()) return named(choice);
   const char* name = std::getenv("RELIGHT_ISA");

@@ -17,6 +17,9 @@ struct Machine {
   /// An NVIDIA GPU, such as `sm_90`. Throws an `ErrorKind::Usage` error if LLVM knows none of that name.
   static Machine gpu(std::string_view architecture);
 
+  /// Whether it is an x86 processor with fused multiply-adds.
+  bool has_x86_fma() const;
+
   std::string triple;
   std::string cpu;
   std::string features;

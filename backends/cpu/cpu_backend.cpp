@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "backends/codegen/executable_memory.h"
+#include "backends/codegen/jit/executable_memory.h"
 #include "backends/cpu/cpu_target.h"
 #include "backends/cpu/number_routine.h"
 #include "runtime/plan/host/host_template.h"

@@ -113,10 +113,10 @@ KernelCall CpuTarget::compile(const JitNode& kernel, size_t algorithm) {
 }
 
 std::vector<KernelCall> CpuTarget::link(std::span<const std::unique_ptr<KernelCode>> codes) {
-  std::vector<const Routine*> routines;
-  std::ranges::transform(codes, std::back_inserter(routines), [](const auto& code) { return code.get(); });
+  std::vector<Workload> workloads;
+  for (const auto& code : codes) workloads.push_back({code.get(), code->call().cycles.hint()});
   std::vector<KernelCall> calls;
-  for (void* address : jit_.addresses(routines)) {
+  for (void* address : jit_.addresses(workloads)) {
     KernelCode& code = *codes[calls.size()];
     KernelCall& call = calls.emplace_back(std::move(code.call()));
     call.function = reinterpret_cast<KernelFunction>(address);

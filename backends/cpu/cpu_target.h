@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/codegen/jit.h"
+#include "backends/codegen/jit/jit.h"
 #include "backends/cpu/weight_types.h"
 #include "runtime/plan/workspace.h"
 #include "runtime/target.h"

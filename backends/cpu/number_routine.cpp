@@ -93,7 +93,7 @@ class NumberRoutine final : public Routine {
 
 NumberFunction compile_numbers(const NumberCode& code, int64_t number, Jit& jit) {
   const NumberRoutine routine(code, number);
-  const auto entry = reinterpret_cast<Entry>(jit.addresses(std::array<const Routine*, 1>{&routine})[0]);
+  const auto entry = reinterpret_cast<Entry>(jit.address(routine));
   std::vector<const void*> table;
   for (const NumberCode::Service service : code.services) table.push_back(reinterpret_cast<const void*>(service));
   for (const ScalarFunction* function : code.exprs.functions)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/codegen/jit.h"
+#include "backends/codegen/jit/jit.h"
 #include "runtime/plan/number_code.h"
 
 namespace relight::cpu {

@@ -3,7 +3,7 @@
 #include <benchmark/benchmark.h>
 
 #include "api/compile/plan_compiler.h"
-#include "backends/codegen/jit.h"
+#include "backends/codegen/jit/jit.h"
 #include "ir/match_schema.h"
 #include "ir/support/os.h"
 #include "runtime/dispatch/dispatcher.h"
@@ -45,7 +45,7 @@ double measure_peak() {
   const int threads = os::available_processors();
   Jit jit(machine, CodeCache(""), 1, false);
   const PeakKernel kernel(lanes);
-  const auto function = reinterpret_cast<KernelFunction>(jit.addresses(std::array<const Routine*, 1>{&kernel})[0]);
+  const auto function = reinterpret_cast<KernelFunction>(jit.address(kernel));
   double best = 0;
   for (int run = 0; run < 10; ++run) {
     const auto start = std::chrono::steady_clock::now();

@@ -11,7 +11,10 @@
 
 namespace relight {
 
-/// Turns routines into machine code in this process, through ORC. Several threads may use it.
+/// Turns routines into machine code in this process. Several threads may use it.
+///
+/// A routine with little work starts as *quick code*, which takes a fifth of the time to compile. The `Backlog` then
+/// puts the final code behind the same address.
 class Jit {
  public:
   /// With `keeps_listing`, it also collects all routines for `listing`. On a machine that does not run here, they all
@@ -22,7 +25,9 @@ class Jit {
   ~Jit();
 
   /// The address of each routine, valid while this object lives. New ones are compiled on all threads, equal ones once.
-  std::vector<void*> addresses(std::span<const Routine* const> routines);
+  std::vector<void*> addresses(std::span<const Workload> workloads);
+  /// The same for one routine. If it is new, it gets its final code at once.
+  void* address(const Routine& routine);
 
   CodeStatistics statistics() const;
 

@@ -1,4 +1,4 @@
-#include "backends/codegen/executable_memory.h"
+#include "backends/codegen/jit/executable_memory.h"
 
 #include <atomic>
 #include <cstdio>
