@@ -228,16 +228,18 @@ void Session::prepare(const MemberPath& method, const Inputs& inputs) {
     return clone(span).view({tensor.sizes(), tensor.strides()});
   };
   Session scratch(*this);
-  for (int calls = 0; calls < most_preparing_calls; ++calls) {
-    Inputs copies = inputs;
-    for (IValue& value : copies.positional) value = deep_copy(value, with_same_strides);
-    for (auto& [name, value] : copies.keywords) value = deep_copy(value, with_same_strides);
-    const int64_t plans = scratch.model_->statistics().plans;
-    scratch.call(chosen, copies);
-    if (scratch.model_->statistics().plans == plans ? calls > 0 : !scratch.model_->has_state()) break;
-  }
+  const auto call_until_stable = [&] {
+    for (int calls = 0; calls < most_preparing_calls; ++calls) {
+      Inputs copies = inputs;
+      for (IValue& value : copies.positional) value = deep_copy(value, with_same_strides);
+      for (auto& [name, value] : copies.keywords) value = deep_copy(value, with_same_strides);
+      const int64_t plans = scratch.model_->statistics().plans;
+      scratch.call(chosen, copies);
+      if (scratch.model_->statistics().plans == plans ? calls > 0 : !scratch.model_->has_state()) break;
+    }
+  };
   const int threads = scratch.model_->options().threads;
-  Backlog::finish(threads > 0 ? threads : os::available_processors());
+  Backlog::finish_after(call_until_stable, threads > 0 ? threads : os::available_processors());
 }
 
 void Session::prepare(const MemberPath& method, const Inputs& inputs, std::span<const SizeRange> ranges) {

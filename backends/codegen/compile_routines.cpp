@@ -4,6 +4,8 @@
 #include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/IR/Module.h>
 
+#include <mutex>
+
 #include "backends/codegen/code_generator.h"
 #include "backends/codegen/llvm_errors.h"
 #include "backends/codegen/quick_code.h"
@@ -22,10 +24,40 @@ std::string bitcode_of(const llvm::Module& module) {
   return std::string(bytes);
 }
 
-/// One thread's code generators. Setting one up takes as long as compiling a small routine.
-class Compiler {
+/// Lends each thread a code generator, since setting one up takes as long as compiling a small routine.
+class Generators {
  public:
-  Compiler(const Machine& machine, const CodeCache& cache) : machine_(machine), cache_(cache) {}
+  Generators(const Machine& machine, Effort effort) : machine_(machine), effort_(effort) {}
+
+  std::string compile(llvm::Module& module) {
+    std::unique_ptr<CodeGenerator> generator = borrow();
+    std::string code =
+        llvm::Triple(machine_.triple).isNVPTX() ? generator->assembly(module) : generator->object_file(module);
+    const std::scoped_lock lock(mutex_);
+    idle_.push_back(std::move(generator));
+    return code;
+  }
+
+ private:
+  std::unique_ptr<CodeGenerator> borrow() {
+    if (const std::scoped_lock lock(mutex_); !idle_.empty()) {
+      std::unique_ptr<CodeGenerator> generator = std::move(idle_.back());
+      idle_.pop_back();
+      return generator;
+    }
+    return std::make_unique<CodeGenerator>(machine_, effort_);
+  }
+
+  const Machine& machine_;
+  Effort effort_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<CodeGenerator>> idle_;
+};
+
+/// Compiles one batch of routines, and lives until all have their final code. Several threads may use it.
+class Compiler : public std::enable_shared_from_this<Compiler> {
+ public:
+  Compiler(Machine machine, CodeCache cache) : machine_(std::move(machine)), cache_(std::move(cache)) {}
 
   FirstCode first_code(const Workload& workload) {
     llvm::LLVMContext context;
@@ -33,43 +65,40 @@ class Compiler {
     llvm::Module module("relight", context);
     workload.routine->emit(module);
     std::string bitcode = bitcode_of(module);
-    if (std::optional<std::string> cached = cache_.find(fingerprint(bitcode))) return {std::move(*cached)};
-    if (!quick_ && !full_) cache_.prune();
-    cache_.reserve(fingerprint(bitcode));
+    const std::string content = CodeGenerator::fingerprint(bitcode, machine_);
+    if (std::optional<std::string> cached = cache_.find(content)) return {std::move(*cached)};
+    std::call_once(is_pruned_, [&] { cache_.prune(); });
+    cache_.reserve(content);
     if (workload.cycles && allows_quick_code(machine_) && has_exact_quick_code(module)) {
-      if (const double urgency = urgency_of(module, *workload.cycles); urgency < 1)
-        return {generator(quick_, Effort::Quick).object_file(module), Deferred{std::move(bitcode), urgency}};
+      if (const double urgency = urgency_of(module, *workload.cycles); urgency < 1) {
+        auto later = [self = shared_from_this(), bitcode = std::move(bitcode)] { return self->deferred_code(bitcode); };
+        return {quick_.compile(module), Deferred{std::move(later), urgency}};
+      }
     }
-    return {final_code(module, bitcode)};
-  }
-
-  std::string final_code(const std::string& bitcode) {
-    // Another process, or another model, may have got there first.
-    if (std::optional<std::string> cached = cache_.find(fingerprint(bitcode))) return std::move(*cached);
-    llvm::LLVMContext context;
-    context.setDiscardValueNames(true);
-    return final_code(*require(llvm::parseBitcodeFile({bitcode, "relight"}, context)), bitcode);
+    return {final_code(module, content)};
   }
 
  private:
-  std::string fingerprint(const std::string& bitcode) const { return CodeGenerator::fingerprint(bitcode, machine_); }
-
-  CodeGenerator& generator(std::unique_ptr<CodeGenerator>& slot, Effort effort) const {
-    if (!slot) slot = std::make_unique<CodeGenerator>(machine_, effort);
-    return *slot;
+  std::string deferred_code(const std::string& bitcode) {
+    const std::string content = CodeGenerator::fingerprint(bitcode, machine_);
+    // Another process, or another model, may have got there first.
+    if (std::optional<std::string> cached = cache_.find(content)) return std::move(*cached);
+    llvm::LLVMContext context;
+    context.setDiscardValueNames(true);
+    return final_code(*require(llvm::parseBitcodeFile({bitcode, "relight"}, context)), content);
   }
 
-  std::string final_code(llvm::Module& module, const std::string& bitcode) {
-    CodeGenerator& full = generator(full_, Effort::Full);
-    std::string code = llvm::Triple(machine_.triple).isNVPTX() ? full.assembly(module) : full.object_file(module);
-    cache_.fill(fingerprint(bitcode), code);
+  std::string final_code(llvm::Module& module, const std::string& content) {
+    std::string code = full_.compile(module);
+    cache_.fill(content, code);
     return code;
   }
 
-  const Machine& machine_;
-  const CodeCache& cache_;
-  std::unique_ptr<CodeGenerator> quick_;
-  std::unique_ptr<CodeGenerator> full_;
+  Machine machine_;
+  CodeCache cache_;
+  std::once_flag is_pruned_;
+  Generators quick_{machine_, Effort::Quick};
+  Generators full_{machine_, Effort::Full};
 };
 
 }  // namespace
@@ -78,12 +107,11 @@ std::vector<FirstCode> compile_routines(std::span<const Workload> workloads, con
                                         const CodeCache& cache, int threads) {
   std::vector<FirstCode> codes(workloads.size());
   std::vector<std::exception_ptr> errors(workloads.size());
-  std::vector<Compiler> compilers;
-  for (int thread = 0; thread < threads; ++thread) compilers.emplace_back(machine, cache);
-  Workers(threads).run(std::ssize(workloads), 1, [&](int64_t begin, int64_t end, int thread) {
+  const auto compiler = std::make_shared<Compiler>(machine, cache);
+  Workers(threads).run(std::ssize(workloads), 1, [&](int64_t begin, int64_t end, int /*thread*/) {
     for (int64_t i = begin; i < end; ++i) {
       try {
-        codes[i] = compilers[thread].first_code(workloads[i]);
+        codes[i] = compiler->first_code(workloads[i]);
       } catch (...) {
         errors[i] = std::current_exception();
       }
@@ -102,10 +130,6 @@ std::vector<std::string> compile_routines(std::span<const Routine* const> routin
   std::vector<std::string> codes;
   for (FirstCode& first : compile_routines(workloads, machine, cache, threads)) codes.push_back(std::move(first.code));
   return codes;
-}
-
-std::string compile_deferred(const Deferred& deferred, const Machine& machine, const CodeCache& cache) {
-  return Compiler(machine, cache).final_code(deferred.bitcode);
 }
 
 }  // namespace relight

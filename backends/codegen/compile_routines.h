@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -17,10 +18,10 @@ struct Workload {
   std::optional<int64_t> cycles;
 };
 
-/// What the final code of a routine can be made from, when the routine is gone.
+/// The final code that is to replace quick code.
 struct Deferred {
-  std::string bitcode;
-  double urgency;  ///< See `urgency_of`.
+  std::function<std::string()> compile;  ///< Any thread may call it, also when the routine is gone.
+  double urgency;                        ///< See `urgency_of`.
 };
 
 /// The code that a routine starts with: an object file, or for a GPU its PTX.
@@ -36,8 +37,5 @@ std::vector<FirstCode> compile_routines(std::span<const Workload> workloads, con
 /// The final code of each routine.
 std::vector<std::string> compile_routines(std::span<const Routine* const> routines, const Machine& machine,
                                           const CodeCache& cache, int threads);
-
-/// The final code that replaces quick code.
-std::string compile_deferred(const Deferred& deferred, const Machine& machine, const CodeCache& cache);
 
 }  // namespace relight

@@ -122,6 +122,7 @@ std::vector<KernelCall> CpuTarget::link(std::span<const std::unique_ptr<KernelCo
     call.function = reinterpret_cast<KernelFunction>(address);
     call.parameters = code.parameters();
   }
+  sharing_.add(calls);
   return calls;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/codegen/jit/jit.h"
+#include "backends/cpu/kernels/sharing/weight_sharing.h"
 #include "backends/cpu/weight_types.h"
 #include "runtime/plan/workspace.h"
 #include "runtime/target.h"
@@ -34,6 +35,7 @@ class CpuTarget final : public HostTarget {
   Workspace& workspace_;
   WeightTypes weight_types_;
   Jit jit_;
+  cpu::WeightSharing sharing_;
 };
 
 }  // namespace relight

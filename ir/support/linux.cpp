@@ -3,12 +3,15 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
+#include <cstring>
 #include <ctime>
 #include <fstream>
 #include <iterator>
@@ -16,6 +19,7 @@
 #include <sstream>
 #include <thread>
 
+#include "ir/support/memory_file.h"
 #include "ir/support/os.h"
 
 namespace relight::os {
@@ -118,6 +122,62 @@ int open_counter(Event event, int thread) {
   return static_cast<int>(syscall(SYS_perf_event_open, &attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC));
 }
 
+constexpr int all_seals = F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+/// `MADV_COLLAPSE`, since Linux 6.1. Unlike `MADV_HUGEPAGE`, it serves shared memory under the usual settings.
+constexpr int collapse_advice = 25;
+
+bool has_huge_pages() {
+  std::string modes;
+  std::getline(std::ifstream("/sys/kernel/mm/transparent_hugepage/enabled"), modes);
+  return !modes.empty() && modes.find("[never]") == std::string::npos;
+}
+
+/// A private mapping of a part of a file, which starts at a huge page.
+class Mapping {
+ public:
+  Mapping(int descriptor, int64_t offset, size_t bytes) : bytes_(bytes) {
+    auto* const room =
+        static_cast<std::byte*>(mmap(nullptr, bytes + huge_page_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    if (room == MAP_FAILED) return;
+    const size_t before = -reinterpret_cast<uintptr_t>(room) % huge_page_bytes;
+    first_ = room + before;
+    munmap(room, before);
+    munmap(first_ + bytes, huge_page_bytes - before);
+    is_mapped_ = mmap(first_, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED, descriptor, offset) == first_;
+  }
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  ~Mapping() {
+    if (first_) munmap(first_, bytes_);
+  }
+
+  /// Returns false if memory of this size would otherwise have huge pages, and this does not.
+  bool take_huge_pages() const {
+    static const bool is_expected = has_huge_pages();
+    const size_t whole = bytes_ / huge_page_bytes * huge_page_bytes;
+    if (!is_mapped_ || !is_expected || whole == 0) return is_mapped_;
+    for (int attempts = 3; attempts > 0; --attempts) {
+      if (madvise(first_, whole, collapse_advice) == 0) return true;
+      if (errno != EAGAIN) break;
+    }
+    return false;
+  }
+
+  bool equals(const std::byte* other) const { return std::memcmp(first_, other, bytes_) == 0; }
+
+  /// Other threads see either the old pages or these.
+  bool move_to(std::byte* place) {
+    if (mremap(first_, bytes_, bytes_, MREMAP_MAYMOVE | MREMAP_FIXED, place) != place) return false;
+    first_ = nullptr;
+    return true;
+  }
+
+ private:
+  std::byte* first_ = nullptr;
+  size_t bytes_;
+  bool is_mapped_ = false;
+};
+
 }  // namespace
 
 int available_processors() {
@@ -161,8 +221,7 @@ std::chrono::steady_clock::time_point coarse_now() {
 }
 
 void prefer_huge_pages(std::byte* begin, int64_t bytes) {
-  static const int64_t page = sysconf(_SC_PAGESIZE);
-  madvise(begin, bytes / page * page, MADV_HUGEPAGE);
+  madvise(begin, bytes / page_bytes() * page_bytes(), MADV_HUGEPAGE);
 }
 
 bool may_execute_memory() {
@@ -189,6 +248,63 @@ int open_unnamed_file(const fs::path& folder, unsigned permissions) {
   if (descriptor < 0 || access(path_of(descriptor).c_str(), W_OK) == 0) return descriptor;
   close(descriptor);  // There is no /proc.
   return -1;
+}
+
+int64_t page_bytes() { return sysconf(_SC_PAGESIZE); }
+
+std::optional<MemoryFile> MemoryFile::create(const std::string& name) {
+  MemoryFile file(memfd_create(name.c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  return fchmod(file.descriptor_, S_IRUSR) == 0 ? std::optional(std::move(file)) : std::nullopt;
+}
+
+std::optional<MemoryFile> MemoryFile::open_sealed(const fs::path& path, const std::string& name) {
+  // The number of a process or of a descriptor may have passed to a device or a pipe, which must not be opened.
+  const MemoryFile place(open(path.c_str(), O_PATH | O_CLOEXEC));
+  std::error_code ignored;
+  if (fs::read_symlink(path_of(place.descriptor_), ignored) != "/memfd:" + name + " (deleted)") return std::nullopt;
+  MemoryFile file(open(path_of(place.descriptor_).c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status{};
+  const bool is_own = fstat(file.descriptor_, &status) == 0 && status.st_uid == geteuid();
+  const int seals = fcntl(file.descriptor_, F_GET_SEALS);
+  return is_own && seals >= 0 && (seals & all_seals) == all_seals ? std::optional(std::move(file)) : std::nullopt;
+}
+
+MemoryFile::~MemoryFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+fs::path MemoryFile::path() const {
+  return fs::path("/proc") / std::to_string(getpid()) / "fd" / std::to_string(descriptor_);
+}
+
+bool MemoryFile::write(int64_t offset, std::span<const std::byte> pages) const {
+  const int64_t end = offset + std::ssize(pages);
+  if (rlimit most{}; getrlimit(RLIMIT_FSIZE, &most) == 0 && std::cmp_greater(end, most.rlim_cur))
+    return false;  // Else SIGXFSZ.
+  // Huge pages are made while there is next to nothing to move into them, but each must have a byte.
+  for (int64_t last = offset + huge_page_bytes - 1; last < end; last += huge_page_bytes) {
+    if (pwrite(descriptor_, "", 1, last) != 1) return false;
+  }
+  if (!Mapping(descriptor_, offset, pages.size()).take_huge_pages()) return false;
+  while (!pages.empty()) {
+    const ssize_t count = pwrite(descriptor_, pages.data(), pages.size(), end - std::ssize(pages));
+    if (count <= 0) return false;
+    pages = pages.subspan(count);
+  }
+  return true;
+}
+
+bool MemoryFile::seal() const { return fcntl(descriptor_, F_ADD_SEALS, all_seals) == 0; }
+
+bool MemoryFile::map_over_equal(std::span<std::byte> pages, int64_t offset) const {
+  if (lseek(descriptor_, 0, SEEK_END) < offset + std::ssize(pages)) return false;  // Else SIGBUS.
+  Mapping mapping(descriptor_, offset, pages.size());
+  return mapping.take_huge_pages() && mapping.equals(pages.data()) && mapping.move_to(pages.data());
+}
+
+bool map_fresh(std::span<std::byte> pages) {
+  return mmap(pages.data(), pages.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+         pages.data();
 }
 
 std::vector<std::string> event_names() {

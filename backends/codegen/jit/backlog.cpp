@@ -1,5 +1,6 @@
 #include "backends/codegen/jit/backlog.h"
 
+#include <llvm/ADT/ScopeExit.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -17,10 +18,18 @@
 namespace relight {
 namespace {
 
+using Clock = std::chrono::steady_clock;
 using Lock = std::unique_lock<std::mutex>;
 
 /// Whether `exit` waits for the running jobs before it destroys the statics that have been made so far.
 std::atomic<bool> is_exit_guarded = false;
+std::atomic<int> awaiting_threads = 0;
+
+struct Job {
+  const Backlog* owner;
+  std::function<void()> work;
+  Clock::time_point due;
+};
 
 /// The jobs of all backlogs.
 class Queue {
@@ -31,17 +40,19 @@ class Queue {
     return *queue;
   }
 
-  void add(const Backlog& owner, double urgency, std::function<void()> work) {
+  void add(double urgency, Job job) {
     std::call_once(are_handlers_installed_, install_handlers);
     Lock lock(mutex_);
     if (is_closed_) return;
-    waiting_.emplace(urgency, Job{&owner, std::move(work)});
+    waiting_.emplace(urgency, std::move(job));
+    changed_.notify_all();
     if (!has_thread_) start_thread(lock);
   }
 
   void withdraw(const Backlog& owner) {
     Lock lock(mutex_);
     std::erase_if(waiting_, [&](const auto& entry) { return entry.second.owner == &owner; });
+    changed_.notify_all();
     changed_.wait(lock, [&] { return !running_.contains(&owner); });
   }
 
@@ -51,18 +62,13 @@ class Queue {
     lock.unlock();
     Workers(threads).run(helpers, 1, [&](int64_t /*begin*/, int64_t /*end*/, int /*thread*/) {
       Lock own(mutex_);
-      work(own);
+      do_all(own);
     });
     lock.lock();
     await_rest(lock);
   }
 
  private:
-  struct Job {
-    const Backlog* owner;
-    std::function<void()> work;
-  };
-
   static void install_handlers() {
     const auto unlock = [] { shared().mutex_.unlock(); };
     pthread_atfork([] { shared().finish_and_lock(); }, unlock, unlock);
@@ -73,7 +79,14 @@ class Queue {
   void start_thread(Lock& lock) {
     const auto serve = [this] {
       Lock own(mutex_);
-      work(own);
+      while (!waiting_.empty()) {
+        const Clock::time_point due = waiting_.begin()->second.due;
+        if (Clock::now() < due) {
+          changed_.wait_until(own, due);
+        } else {
+          do_next(own);
+        }
+      }
       has_thread_ = false;
       changed_.notify_all();
     };
@@ -81,21 +94,26 @@ class Queue {
       std::thread(serve).detach();
       has_thread_ = true;
     } catch (const std::system_error&) {
-      work(lock);
+      do_all(lock);
     }
   }
 
-  /// Does jobs until none is waiting.
-  void work(Lock& lock) {
-    while (!waiting_.empty()) {
-      const Job job = std::move(waiting_.extract(waiting_.begin()).mapped());
-      const auto entry = running_.insert(job.owner);
-      lock.unlock();
+  void do_next(Lock& lock) {
+    const Job job = std::move(waiting_.extract(waiting_.begin()).mapped());
+    const auto entry = running_.insert(job.owner);
+    lock.unlock();
+    try {
       job.work();
-      lock.lock();
-      running_.erase(entry);
-      changed_.notify_all();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): nobody waits for its outcome.
     }
+    lock.lock();
+    running_.erase(entry);
+    changed_.notify_all();
+  }
+
+  /// It does not wait for jobs to be due.
+  void do_all(Lock& lock) {
+    while (!waiting_.empty()) do_next(lock);
   }
 
   void await_rest(Lock& lock) {
@@ -104,7 +122,7 @@ class Queue {
 
   void finish_and_lock() {
     Lock lock(mutex_);
-    work(lock);
+    do_all(lock);
     await_rest(lock);
     lock.release();
   }
@@ -113,6 +131,7 @@ class Queue {
     Lock lock(mutex_);
     is_closed_ = true;
     waiting_.clear();
+    changed_.notify_all();
     await_rest(lock);
   }
 
@@ -129,11 +148,20 @@ class Queue {
 
 Backlog::~Backlog() { Queue::shared().withdraw(*this); }
 
-void Backlog::add(double urgency, std::function<void()> job) const {
-  Queue::shared().add(*this, urgency, std::move(job));
+void Backlog::add(double urgency, std::function<void()> job, std::chrono::milliseconds delay) const {
+  Queue::shared().add(urgency, {this, std::move(job), Clock::now() + delay});
 }
 
-void Backlog::finish(int threads) { Queue::shared().finish(threads); }
+void Backlog::finish_after(const std::function<void()>& action, int threads) {
+  {
+    ++awaiting_threads;
+    const llvm::scope_exit leave([] { --awaiting_threads; });
+    action();
+  }
+  Queue::shared().finish(threads);
+}
+
+bool Backlog::is_awaited() { return awaiting_threads > 0; }
 
 }  // namespace relight
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 
 namespace relight {
@@ -17,11 +18,14 @@ class Backlog {
   /// Drops its jobs that have not begun, and waits for the others.
   ~Backlog();
 
-  /// `job` must not throw.
-  void add(double urgency, std::function<void()> job) const;
+  /// The program must be right without `job`: an exception ends it, and is not reported.
+  /// Unless someone waits for it, it begins after `delay` at the earliest, and so do all that are less urgent.
+  void add(double urgency, std::function<void()> job, std::chrono::milliseconds delay = {}) const;
 
-  /// Helps with the jobs of all backlogs, on `threads` threads, and returns when they are done.
-  static void finish(int threads);
+  /// Calls `action`, and then helps with the jobs of all backlogs, on `threads` threads, until they are done.
+  static void finish_after(const std::function<void()>& action, int threads);
+  /// Whether some thread is in such an `action`, so that nothing is gained by putting work off.
+  static bool is_awaited();
 };
 
 }  // namespace relight

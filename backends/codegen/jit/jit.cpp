@@ -58,17 +58,13 @@ struct Jit::State {
     lock.unlock();
     addresses[routine.key()] = address;
     if (!first.deferred) return;
-    const double urgency = first.deferred->urgency;
-    backlog.add(urgency, [this, name, deferred = std::move(*first.deferred)] { replace(name, deferred); });
+    backlog.add(first.deferred->urgency,
+                [this, name, compile = std::move(first.deferred->compile)] { replace(name, compile()); });
   }
 
-  void replace(const std::string& name, const Deferred& deferred) {
-    try {
-      const std::string code = compile_deferred(deferred, machine, cache);
-      const std::scoped_lock lock(linker_mutex);
-      linker.replace(name, code);
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the quick code stays, and is right.
-    }
+  void replace(const std::string& name, const std::string& code) {
+    const std::scoped_lock lock(linker_mutex);
+    linker.replace(name, code);
   }
 
   Machine machine;
@@ -92,8 +88,9 @@ Jit::~Jit() = default;
 
 std::vector<void*> Jit::addresses(std::span<const Workload> workloads) {
   const std::scoped_lock lock(state_->mutex);
+  const bool is_awaited = Backlog::is_awaited();  // Quick code would then only add to the wait.
   FreshRoutines fresh(state_->addresses);
-  for (const auto& [routine, cycles] : workloads) fresh.add(*routine, cycles);
+  for (const auto& [routine, cycles] : workloads) fresh.add(*routine, is_awaited ? std::nullopt : cycles);
 
   if (!fresh.workloads().empty()) {
     const auto start = std::chrono::steady_clock::now();

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "backends/cpu/kernels/sharing/weight_sharing.h"
 #include "backends/cpu/kernels/words.h"
 #include "runtime/ops/functional.h"
 #include "runtime/plan/fused_kernel.h"
@@ -96,7 +97,7 @@ bool has_unit_stride(const Value& value, int64_t dim) {
 Tensor pack(const Tensor& matrices, const PanelType& type, const Context& context) {
   const Tensor source = cast(matrices, type.element);
   const PanelLayout layout = type.layout_of(source);
-  const Tensor packed = Tensor::empty(
+  const Tensor packed = WeightSharing::allocate(
       type.word, Dims{source.size(0), layout.panels(), source.size(1), source.size(2) / layout.word, layout.width});
   with_bits_of(source.dtype(), [&]<class T>(T) {
     const T* const from = source.data<T>();

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/kernels/convolution.h"
 #include "backends/cpu/kernels/packing.h"
+#include "backends/cpu/kernels/sharing/weight_sharing.h"
 #include "runtime/ops/functional.h"
 #include "runtime/plan/thread_pool.h"
 
@@ -56,7 +57,7 @@ Tensor transform_filters(const WinogradScheme& scheme, const Tensor& weight, con
   const int points = scheme.points();
   const Tensor taps = pack_panels(filters_as_matrices(weight, 1), tile, context);
   const int64_t length = taps.stride(2);
-  const Tensor result = Tensor::empty(DType::Float, Dims{taps.size(1), planes, taps.size(3), tile.width()});
+  const Tensor result = WeightSharing::allocate(DType::Float, Dims{taps.size(1), planes, taps.size(3), tile.width()});
   Workers(context.threads()).run(result.size(0) * planes, 1, [&](int64_t begin, int64_t end, int /*thread*/) {
     for (int64_t i = begin; i < end; ++i) {
       float* plane = result.data<float>() + (i * length);

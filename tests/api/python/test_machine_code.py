@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 import relight
+from archives import Module, archive
 from commands import X
-from models import assert_close, classify
+from models import assert_close, classify, floats
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
@@ -24,8 +25,14 @@ def _own_cache(monkeypatch):
 
 def call():
     """Returns the entries of the cache afterwards, with their inodes, which change if they are written again."""
-    assert_close(relight.load("model.pt")(X), classify(X))
+    model = relight.load("model.pt")
+    model.prepare(X)
+    assert_close(model(X), classify(X))
     return {entry: entry.lstat().st_ino for entry in CACHE.glob("llvmcache-*")}
+
+
+def sizes_of_entries():
+    return {entry.stat().st_size for entry in CACHE.glob("llvmcache-*")}
 
 
 def run_python(before="", between="", after=""):
@@ -86,17 +93,49 @@ def test_an_entry_that_cannot_be_trusted_is_replaced(how):
     assert {entry.lstat().st_mode for entry in contents} == {stat.S_IFREG | 0o600}
 
 
-def test_what_a_kill_leaves_is_ignored():
-    for entry in call():
-        entry.with_suffix(".a1B2c3").write_bytes(entry.read_bytes()[:100])
-        entry.unlink()
-    assert any(not entry.suffix for entry in call())
-
-
 def test_a_cache_that_cannot_grow_only_costs_time():
     limit = "signal.signal(signal.SIGXFSZ, signal.SIG_DFL); resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
-    assert run_python(between=limit)[0] == 1
-    assert not list(CACHE.glob("llvmcache-*"))
+    assert run_python(between=limit, after="model.prepare(numpy.load('x.npy'))")[0] == 1
+    assert sizes_of_entries() == {0}
+
+
+def test_quick_code_can_be_turned_off(monkeypatch):
+    monkeypatch.setenv("RELIGHT_QUICK_CODE", "0")
+    model = relight.load("model.pt")
+    model(X)
+    assert min(sizes_of_entries()) > 0
+
+
+def test_the_final_code_gives_the_bits_of_the_quick_code_and_is_cached():
+    source = """
+        def forward(self, x: Tensor) -> Tensor:
+          y = torch.gelu(torch.conv2d(x, self.filters, None, [1, 1], [1, 1]))
+          z = torch.linear(torch.layer_norm(y, [21]), self.weight)
+          return torch.softmax(torch.matmul(z, torch.transpose(torch.tanh(z), 2, 3)), -1)
+        """
+    weights = {"filters": floats(24, 8, 3, 3), "weight": floats(37, 21, seed=1) / 20, "training": True}
+    model, x = relight.load(archive(Module(source, weights))), floats(1, 8, 9, 21)
+    first = model(x)
+    model.prepare(x)
+    assert min(sizes_of_entries()) > 0
+    assert model(x).tobytes() == first.tobytes()
+
+
+def test_a_fork_finishes_the_final_code_first():
+    fork = """
+        child = os.fork()
+        if child == 0:
+            os.environ["RELIGHT_CACHE_DIR"] = ""
+            relight.load("model.pt", threads=1)(numpy.load("x.npy"))
+            sys.exit()
+        print(os.wait()[1], min(os.path.getsize(entry) for entry in entries) > 0)
+        """
+    after = "import glob, os, sys; entries = glob.glob('cache/llvmcache-*')" + fork
+    assert run_python(after=after)[1] == ["0", "True"]
+
+
+def test_a_process_may_exit_while_it_compiles():
+    assert run_python(after="sys.stdout.flush(); ctypes.CDLL(None).exit(0)", before="import sys")[0] == 1
 
 
 def test_the_hosts_signal_handlers_stay():

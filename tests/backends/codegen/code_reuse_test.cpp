@@ -80,6 +80,11 @@ def forward(self, x) -> Tensor:
                                    [](int batch, int length) { return Dims{batch, 3, length, length + 2}; });
 }
 
+void add(const CodeCache& cache, std::string_view content, std::string_view code) {
+  cache.reserve(content);
+  cache.fill(content, code);
+}
+
 class Cache : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -93,27 +98,38 @@ class Cache : public ::testing::Test {
 };
 
 TEST_F(Cache, FindsCodeByItsContent) {
-  CodeCache(folder).add("source", "machine\ncode");
+  add(CodeCache(folder), "source", "machine\ncode");
   EXPECT_EQ(CodeCache(folder).find("source"), "machine\ncode");
   EXPECT_EQ(CodeCache(folder).find("other source"), std::nullopt);
 }
 
 TEST_F(Cache, IgnoresAndReplacesADamagedEntry) {
   const CodeCache cache(folder);
-  cache.add("source", "code");
+  add(cache, "source", "code");
   const fs::path entry = *fs::directory_iterator(folder);
   for (const uintmax_t size : {fs::file_size(entry) + 1, fs::file_size(entry) - 1, uintmax_t{0}}) {
     fs::resize_file(entry, size);
     EXPECT_EQ(cache.find("source"), std::nullopt);
-    cache.add("source", "code");
+    add(cache, "source", "code");
     EXPECT_EQ(cache.find("source"), "code");
   }
+}
+
+TEST_F(Cache, FillsOnlyWhatIsReserved) {
+  const CodeCache cache(folder);
+  cache.fill("source", "code");
+  EXPECT_TRUE(fs::is_empty(folder));
+  cache.reserve("source");
+  EXPECT_EQ(cache.find("source"), std::nullopt);
+  cache.fill("source", "code");
+  cache.reserve("source");
+  EXPECT_EQ(cache.find("source"), "code");
 }
 
 TEST_F(Cache, DoesWithoutAFolderThatCannotBeWritten) {
   std::ofstream(folder / "file") << "Not even root can make a folder in a file.";
   const CodeCache cache(folder / "file" / "cache");
-  cache.add("source", "code");
+  add(cache, "source", "code");
   cache.prune();
   EXPECT_EQ(cache.find("source"), std::nullopt);
 }
