@@ -19,6 +19,7 @@
 
 #include <mutex>
 
+#include "backends/codegen/quick_code.h"
 #include "ir/support/error.h"
 
 namespace relight {
@@ -153,7 +154,9 @@ void CodeGenerator::optimize(llvm::Module& module) {
     internal_error("invalid LLVM IR: {}", problems);
   if (fuses_multiply_adds_) fuse_multiply_adds(module);
   const bool is_quick = target_->getOptLevel() == llvm::CodeGenOptLevel::None;
+  choose_paths(module, !is_quick);
   run_passes(is_quick ? quick_optimizations() : optimizations(), module, *target_);
+  if (is_quick) separate_scalars(module);
 }
 
 std::string CodeGenerator::optimized_ir(llvm::Module& module) {

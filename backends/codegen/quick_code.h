@@ -10,6 +10,16 @@ class Module;
 
 namespace relight {
 
+/// A function that routines may call to leave a fast path out of quick code. Both paths must give the same bits.
+constexpr const char* is_final_code = "relight.is_final_code";
+
+/// Replaces the calls of that function by their result, and removes the paths that are then never taken.
+void choose_paths(llvm::Module& module, bool is_final);
+
+/// Moves the scalar arithmetic of each block that has vectors into a block of its own. LLVM's fast instruction selector
+/// gives up on most vectors, and then leaves all that precedes them in their block to the slow one.
+void separate_scalars(llvm::Module& module);
+
 /// Whether routines for `machine` may start as quick code. `RELIGHT_QUICK_CODE=0` forbids that.
 bool allows_quick_code(const Machine& machine);
 
