@@ -9,6 +9,8 @@
 #include <map>
 #include <numeric>
 
+#include "backends/codegen/quick_code.h"
+
 namespace relight::emit {
 namespace {
 
@@ -433,8 +435,23 @@ void loop(Val begin, Val end, Val step, const std::function<void(Val)>& body) {
 
 void vector_loop(Val begin, Val end, int lanes, bool is_whole, const std::function<void(Val, const Mask&)>& body) {
   const Val whole_end = is_whole ? end : end - ((end - begin) & (lanes - 1));
-  loop(begin, whole_end, lanes, [&](Val index) { body(index, {}); });
-  if (!is_whole) when(whole_end < end, [&] { body(whole_end, first_lanes(end - whole_end, lanes)); });
+  const auto whole_vectors = [&] { loop(begin, whole_end, lanes, [&](Val index) { body(index, {}); }); };
+  if (is_whole) {
+    whole_vectors();
+    return;
+  }
+  // Quick code takes all vectors in the masked form, and so has the body once.
+  const Val is_final(ir().CreateCall(open->function.getParent()->getOrInsertFunction(is_final_code, ir().getInt1Ty())));
+  when(is_final, whole_vectors);
+  const Variable next(select(is_final, whole_end, begin));
+  Val may_enter = constant(Element::Bit, 1);
+  while_loop([&] { return may_enter & (next.get() < end); },
+             [&] {
+               const Val index = next.get();
+               body(index, first_lanes(end - index, lanes));
+               next.set(index + lanes);
+               may_enter = ~is_final;
+             });
 }
 
 Val thread_in_block() { return special_register(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x); }
