@@ -23,10 +23,7 @@ constexpr auto pause = 2ms;
 /// The folder, which is locked while this lives. Each link in it is called `NAME.PROCESS.DESCRIPTOR`.
 class Board {
  public:
-  Board() {
-    std::error_code problem;
-    folder_ = fs::temp_directory_path(problem) / fmt::format("relight-{}", geteuid());
-    if (problem) return;
+  explicit Board(fs::path folder) : folder_(std::move(folder)) {
     mkdir(folder_.c_str(), S_IRWXU);
     descriptor_ = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (is_private()) lock();
@@ -77,9 +74,15 @@ class Board {
 
 }  // namespace
 
-std::optional<os::MemoryFile> find_or_post(const std::string& name,
+fs::path default_board() {
+  std::error_code problem;
+  const fs::path temporary = fs::temp_directory_path(problem);
+  return problem ? fs::path() : temporary / fmt::format("relight-{}", geteuid());
+}
+
+std::optional<os::MemoryFile> find_or_post(const fs::path& folder, const std::string& name,
                                            const std::function<std::optional<os::MemoryFile>()>& make) {
-  const Board board;
+  const Board board(folder);
   if (!board.is_private()) return std::nullopt;
   std::optional<os::MemoryFile> found = board.find(name);
   std::optional<os::MemoryFile> file = found ? std::move(found) : make();

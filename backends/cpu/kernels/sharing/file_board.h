@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -8,13 +9,16 @@
 
 namespace relight::cpu {
 
+/// Where this user's processes meet: `relight-UID` in the temporary folder. It is empty if there is none.
+std::filesystem::path default_board();
+
 /// The sealed file `name` that another process of this user holds, or else the one that `make` returns. Either way,
 /// others find it through this process for as long as the result lives. Those that come meanwhile wait a while for
 /// `make`.
 ///
-/// Processes meet in `relight-UID` in the temporary folder, which holds only links to their descriptors. It returns
-/// nothing if that folder cannot be made, or is not private.
-std::optional<os::MemoryFile> find_or_post(const std::string& name,
+/// `folder` holds only links to the descriptors of those processes. It returns nothing if that cannot be made, or is
+/// not private.
+std::optional<os::MemoryFile> find_or_post(const std::filesystem::path& folder, const std::string& name,
                                            const std::function<std::optional<os::MemoryFile>()>& make);
 
 }  // namespace relight::cpu

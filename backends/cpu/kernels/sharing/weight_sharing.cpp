@@ -26,7 +26,7 @@ constexpr std::chrono::milliseconds delay{500};
 struct Pages {
   void operator()(const Storage* storage) {
     delete storage;
-    // The allocator must get back the kind of memory that it gave.
+    // The allocator must get back the kind of memory that it gave, or else nothing.
     if (file && !os::map_fresh(whole)) std::ignore = new std::shared_ptr(block);
     block.reset();
     file.reset();
@@ -57,10 +57,10 @@ class Bundle {
     }
   }
 
-  void share() const {
+  void share(const std::filesystem::path& board) const {
     if (parts_.empty()) return;
     const std::string name = hashed_name();
-    std::optional<os::MemoryFile> found = find_or_post(name, [&] { return write(name); });
+    std::optional<os::MemoryFile> found = find_or_post(board, name, [&] { return write(name); });
     if (!found) return;
     const auto file = std::make_shared<const os::MemoryFile>(std::move(*found));
     for (const auto& [storage, pages, offset] : parts_) {
@@ -132,6 +132,8 @@ void WeightSharing::note(const Tensor& constant) {
 }
 
 void WeightSharing::submit() {
+  // The environment is read here, since the program may change it while a job runs.
+  const std::filesystem::path board = default_board();
   const int64_t file_bytes = std::max(usual_file_bytes, std::exchange(waiting_bytes_, 0) / most_files);
   for (auto next = waiting_.begin(); next != waiting_.end();) {
     std::vector<std::weak_ptr<Storage>> weights;
@@ -139,7 +141,7 @@ void WeightSharing::submit() {
       weights.push_back(next->storage);
       bytes += next->bytes;
     }
-    backlog_.add(urgency, [weights = std::move(weights)] { Bundle(weights).share(); }, delay);
+    backlog_.add(urgency, [board, weights = std::move(weights)] { Bundle(weights).share(board); }, delay);
   }
   waiting_.clear();
 }
