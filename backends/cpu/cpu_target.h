@@ -1,6 +1,7 @@
 #pragma once
 
-#include "backends/codegen/jit.h"
+#include "backends/codegen/jit/jit.h"
+#include "backends/cpu/kernels/sharing/weight_sharing.h"
 #include "backends/cpu/spill_file.h"
 #include "backends/cpu/weight_types.h"
 #include "runtime/plan/workspace.h"
@@ -36,6 +37,7 @@ class CpuTarget final : public HostTarget {
   WeightTypes weight_types_;
   mutable cpu::SpillFile originals_;  ///< It holds the weights whose rounded forms the kernels read.
   Jit jit_;
+  cpu::WeightSharing sharing_;
 };
 
 }  // namespace relight
