@@ -9,6 +9,9 @@ foreach(layer ir frontend runtime passes backends api)
   target_compile_options(${layer}_test PRIVATE -O0)
   add_test(NAME ${layer} COMMAND ${layer}_test)
 endforeach()
+# The kernels are tested as final code, which a short test would otherwise never reach.
+set_property(TEST backends PROPERTY ENVIRONMENT RELIGHT_QUICK_CODE=0)
+add_test(NAME quick-code COMMAND backends_test --gtest_filter=QuickCode.*)
 
 set_property(SOURCE tests/api/c/support.cpp tests/api/libtorch_table_test.cpp
   PROPERTY COMPILE_DEFINITIONS DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/model.pt")

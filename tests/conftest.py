@@ -14,6 +14,7 @@ from models import CLASSIFIER
 def _private_code_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RELIGHT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("RELIGHT_QUICK_CODE", "0")  # Else few tests would last until their final code runs.
         yield
 
 

@@ -21,6 +21,7 @@ CACHE = Path("cache")
 @pytest.fixture(autouse=True)
 def _own_cache(monkeypatch):
     monkeypatch.setenv("RELIGHT_CACHE_DIR", str(CACHE))
+    monkeypatch.delenv("RELIGHT_QUICK_CODE")
 
 
 def call():
