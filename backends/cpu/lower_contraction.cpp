@@ -4,7 +4,7 @@
 
 #include "backends/codegen/lowerings.h"
 #include "backends/cpu/fourier/lower_fourier.h"
-#include "backends/cpu/kernels/convolution.h"
+#include "backends/cpu/kernels/convolution/convolution.h"
 #include "backends/cpu/narrowing.h"
 #include "backends/cpu/widening.h"
 #include "runtime/ops/indexing/index_primitives.h"

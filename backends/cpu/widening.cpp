@@ -2,7 +2,7 @@
 
 #include "backends/codegen/lowerings.h"
 #include "backends/cpu/kernels/contractions.h"
-#include "backends/cpu/kernels/convolution.h"
+#include "backends/cpu/kernels/convolution/convolution.h"
 #include "backends/cpu/kernels/words.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/dispatch/modes.h"

@@ -1,6 +1,6 @@
 #include <map>
 
-#include "backends/cpu/kernels/convolution.h"
+#include "backends/cpu/kernels/convolution/convolution.h"
 #include "backends/cpu/kernels/epilogue.h"
 #include "runtime/ops/functional.h"
 

@@ -1,10 +1,10 @@
-#include "backends/cpu/kernels/convolution.h"
+#include "backends/cpu/kernels/convolution/convolution.h"
 
 #include <algorithm>
 #include <ranges>
 
+#include "backends/cpu/kernels/convolution/winograd_filters.h"
 #include "backends/cpu/kernels/packing.h"
-#include "backends/cpu/kernels/winograd_filters.h"
 #include "runtime/ops/functional.h"
 
 namespace relight::cpu {

@@ -1,10 +1,10 @@
-#include "backends/cpu/kernels/winograd_filters.h"
+#include "backends/cpu/kernels/convolution/winograd_filters.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
-#include "backends/cpu/kernels/convolution.h"
+#include "backends/cpu/kernels/convolution/convolution.h"
 #include "backends/cpu/kernels/packing.h"
 #include "runtime/ops/functional.h"
 #include "runtime/plan/thread_pool.h"

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "backends/cpu/kernels/convolution/winograd_scheme.h"
 #include "backends/cpu/kernels/tile.h"
-#include "backends/cpu/kernels/winograd_scheme.h"
 
 /// What the Winograd kernel derives from a `[filters, channels, 3, 3]` weight of floats.
 namespace relight::cpu {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "backends/cpu/kernels/contractions.h"
+#include "backends/cpu/kernels/convolution/winograd_scheme.h"
 #include "backends/cpu/kernels/tile.h"
-#include "backends/cpu/kernels/winograd_scheme.h"
 
 /// The three kernels for convolutions, among which `make_convolution_kernel` chooses.
 namespace relight::cpu {

@@ -1,4 +1,4 @@
-#include "backends/cpu/kernels/winograd_scheme.h"
+#include "backends/cpu/kernels/convolution/winograd_scheme.h"
 
 namespace relight::cpu {
 namespace {

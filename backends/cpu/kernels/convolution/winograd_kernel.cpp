@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/cpu/kernels/convolution.h"
+#include "backends/cpu/kernels/convolution/convolution.h"
+#include "backends/cpu/kernels/convolution/winograd_filters.h"
 #include "backends/cpu/kernels/epilogue.h"
-#include "backends/cpu/kernels/winograd_filters.h"
 #include "runtime/ops/functional.h"
 
 namespace relight::cpu {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backends/cpu/kernels/convolution.h"
+#include "backends/cpu/kernels/convolution/convolution.h"
 #include "backends/cpu/kernels/packing.h"
 #include "backends/cpu/kernels/tiled_kernel.h"
 #include "backends/cpu/kernels/words.h"
