@@ -25,6 +25,8 @@ class Epilogue {
   void emit(std::span<const emit::Val> outer, const Block& block) const;
 
  private:
+  class Emission;
+
   const LoopForm& form_;
   int64_t outer_rank_;
   int64_t row_rank_;

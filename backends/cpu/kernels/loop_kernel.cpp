@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "backends/codegen/element_code.h"
+#include "backends/cpu/kernels/index_runs.h"
 #include "runtime/fallback/reduce.h"
 
 namespace relight::cpu {
@@ -346,20 +347,15 @@ class LoopKernel::Emission {
 };
 
 void LoopKernel::emit_tasks(Val begin, Val end) const {
-  const Variable task(begin);
-  while_loop([&] { return task.get() < end; },
-             [&] {
-               std::vector<Val> indices = unravel(task.get(), task_sizes_);
-               const Val first_row = indices.back();
-               const Val end_row = min(first_row + (end - task.get()), task_sizes_.back());
-               indices.pop_back();
-               const Val block = indices.back();
-               loop(first_row, end_row, 1, [&](Val row) {
-                 indices.back() = row;
-                 Emission(*this, indices).emit_block(block);
-               });
-               task.set(task.get() + (end_row - first_row));
-             });
+  for_each_index_run(begin, end, task_sizes_, [&](std::vector<Val> indices, Val rows) {
+    const Val first_row = indices.back();
+    indices.pop_back();
+    const Val block = indices.back();
+    loop(first_row, first_row + rows, 1, [&](Val row) {
+      indices.back() = row;
+      Emission(*this, indices).emit_block(block);
+    });
+  });
 }
 
 }  // namespace
