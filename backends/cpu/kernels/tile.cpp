@@ -32,9 +32,9 @@ constexpr int run_depth = 1024;
 /// With this few sums, each multiply-add would wait for the one before.
 constexpr int few_sums = 4;
 
-/// Three quarters of the registers accumulate. The rest hold a row of the panel and a broadcast element.
+/// The registers hold a row of the panel and a broadcast element, and the rest accumulate.
 int rows_for(int vectors, const Machine& machine) {
-  return std::min(Tile::most_rows, machine.vector_registers * 3 / 4 / vectors);
+  return std::min(Tile::most_rows, (machine.vector_registers - vectors - 1) / vectors);
 }
 
 int64_t step_to_fetch(int64_t bytes, int64_t prefetches) {
@@ -58,7 +58,7 @@ Tile::Tile(DType operands, Size columns, Size depth, const Context& context, Row
     return round_up(ceil_div(columns.hint(), lanes_), vectors) *
            (20 + std::abs(vectors - best) + (vectors == 1 ? 3 : 0));
   };
-  for (int vectors = 2; vectors <= std::max(best, 3); ++vectors) {
+  for (int vectors = 2; vectors <= best + 1; ++vectors) {
     // A panel and the next, which is fetched meanwhile, should share the cache.
     const bool fits_cache =
         vectors == 2 || 5 * depth.hint() * vectors * context.machine.vector_bytes <= 2 * context.machine.cache_bytes;
