@@ -161,6 +161,35 @@ Scalar bits_as(std::span<const Scalar> operands) {
   return bits;
 }
 
+/// Adding this to a small whole float leaves that integer in the low bits.
+constexpr double integer_shifter = 0x1.8p23;
+
+/// What is known about a float that is not NaN.
+struct Range {
+  bool is_small_whole() const { return is_whole && std::max(-lowest, highest) < integer_shifter / 4; }
+
+  bool is_whole = false;
+  double lowest = -HUGE_VAL;
+  double highest = HUGE_VAL;
+};
+
+/// `earlier` has the ranges of the nodes before `node`.
+Range range_of(const ExprGraph& graph, const ExprNode& node, std::span<const Range> earlier) {
+  if (node.dtype != DType::Float) return {};
+  if (node.op == ExprOp::Constant && !graph.constants[node.index].is_variable()) {
+    const double value = graph.constants[node.index].to_double();
+    return value == std::trunc(value) ? Range{true, value, value} : Range{};
+  }
+  if (node.op == ExprOp::Round) return {.is_whole = true};
+  if (node.op != ExprOp::Add && node.op != ExprOp::Min && node.op != ExprOp::Max) return {};
+  const Range& a = earlier[node.operands[0]];
+  const Range& b = earlier[node.operands[1]];
+  const bool is_whole = a.is_whole && b.is_whole;
+  if (node.op == ExprOp::Min) return {is_whole, std::min(a.lowest, b.lowest), std::min(a.highest, b.highest)};
+  if (node.op == ExprOp::Max) return {is_whole, std::max(a.lowest, b.lowest), std::max(a.highest, b.highest)};
+  return {is_whole};
+}
+
 bool is_defined_for(ExprOp op, DType operand) {
   if (op <= ExprOp::Select || (op >= ExprOp::Equal && op <= ExprOp::LessEqual)) return true;
   if (operand == DType::Bool) return op >= ExprOp::And && op <= ExprOp::Not;
@@ -250,14 +279,21 @@ CheckedIndex::CheckedIndex(Val index, Val size, bool wraps)
     : position(wraps ? index + select(index < 0, size, 0) : index), is_valid(is_within(position, size)) {}
 
 ElementCode::ElementCode(const LoopForm& form, KernelDescription& kernel)
-    : form_(form), constants_(form.exprs.nodes.size()), may_be_nan_(form.exprs.nodes.size(), true) {
+    : form_(form),
+      constants_(form.exprs.nodes.size()),
+      may_be_nan_(form.exprs.nodes.size(), true),
+      needs_no_check_(form.exprs.nodes.size()) {
   kernel.structural(form.exprs.nodes.size());
+  std::vector<Range> ranges;
   for (size_t id = 0; id < form.exprs.nodes.size(); ++id) {
     const ExprNode& node = form.exprs.nodes[id];
     kernel.structural(static_cast<int64_t>(node.op) | static_cast<int64_t>(node.dtype) << 8 |
                       int64_t{node.index} << 16);
     kernel.structural(int64_t{node.operands[0] + 1} | int64_t{node.operands[1] + 1} << 20 |
                       int64_t{node.operands[2] + 1} << 40);
+    ranges.push_back(range_of(form.exprs, node, ranges));
+    const bool casts_to_byte = node.op == ExprOp::Cast && (node.dtype == DType::Byte || node.dtype == DType::Char);
+    if (casts_to_byte) needs_no_check_[id] = kernel.structural(ranges[node.operands[0]].is_small_whole());
     if (node.op != ExprOp::Constant) continue;
     const Scalar& value = form.exprs.constants[node.index];
     const Scalar bits = Scalar::computed(bits_as, {value, static_cast<int64_t>(compute_type(node.dtype))});
@@ -376,6 +412,7 @@ Val ElementEmitter::emit_node(int32_t node) {
     if (is_complex(expr.dtype)) return interleaved(operands[0], operands[1]);
     return part_of(operands[0], expr.op == ExprOp::Cast ? 0 : 1);
   }
+  if (code_.needs_no_check_[node]) operands[0] = bit_cast(operands[0] + integer_shifter, Element::I32);
   if (divides_integers(expr)) fault_if(equal(operands[1], 0));
   return emit_operation(expr, operands, operands.size() < 2 || code_.may_be_nan_[expr.operands[1]]);
 }

@@ -60,6 +60,7 @@ class ElementCode {
   std::vector<std::vector<IndexedDimension>> indexed_;  ///< The dimensions that each source gathers along.
   std::vector<Extent> constants_;                       ///< The bits of each node that is a constant.
   std::vector<bool> may_be_nan_;
+  std::vector<bool> needs_no_check_;  ///< Whether a node casts to a byte a float that has been rounded and clamped.
 };
 
 /// Emits the nodes of an expression on demand, each once for as long as the loop that it was emitted in lasts.

@@ -68,7 +68,8 @@ const Quantizer& channel_quantizer(const Tensor& self) {
 }
 
 Expr saturate_formula(Expr steps, int64_t zero_point, int64_t lowest, int64_t highest, DType dtype) {
-  return cast(minimum(maximum(round(steps) + zero_point, lowest), highest), dtype);
+  const Expr shifted = zero_point == 0 ? round(steps) : round(steps) + zero_point;
+  return cast(minimum(maximum(shifted, lowest), highest), dtype);
 }
 
 /// The step with which `highest` of them span from `low` to `high`. A range that is all but empty gets 0.1.
