@@ -43,18 +43,48 @@ std::optional<IValue> lower_convolution(const Operator& op, Args args, int lanes
   return lower_padding(convolution);
 }
 
-/// A long batch of tiny products, as an einsum over a graph's edges gives, would fill no tile, and nor would a
-/// single computed column. As loops they also fuse.
-std::optional<IValue> lower_product(const MatmulCall& product) {
-  constexpr int64_t least_batch = 64;
-  constexpr int64_t tiny = 9;
+/// Estimates one product in tiles, which must be set up, and whose result passes through memory.
+int64_t cycles_in_tiles(int64_t rows, int64_t depth, int64_t columns, int64_t lanes) {
+  constexpr int64_t cycles_to_start = 200;
+  constexpr int64_t cycles_to_store = 16;
+  constexpr int64_t least_rows = 3;  // With fewer, a tile waits for its panel.
+  return cycles_to_start +
+         (ceil_div(columns, lanes) * ((std::max(rows, least_rows) * depth / 2) + (rows * cycles_to_store)));
+}
+
+/// Estimates one product as a loop nest that makes `sums` sums of `steps` vectors each. Along its lanes, `gathers` of
+/// the two operands are strided.
+int64_t cycles_in_loops(int64_t sums, int64_t steps, int64_t gathers) {
+  constexpr int64_t cycles_per_step = 3;
+  constexpr int64_t cycles_per_gather = 20;
+  constexpr int64_t cycles_per_sum = 18;
+  return sums * ((steps * (cycles_per_step + (gathers * cycles_per_gather))) + cycles_per_sum);
+}
+
+/// Whether a loop nest is faster than tiles, with its lanes along the columns, the rows or the depth.
+bool suits_loops(const MatmulCall& product, int64_t lanes) {
   const auto& [primitive, a, b] = product;
-  std::array sides{a.size(-2), a.size(-1), b.size(-1)};
-  std::ranges::sort(sides, {}, &Size::hint);
+  const Size rows = a.size(-2);
+  const Size depth = a.size(-1);
+  const Size columns = b.size(-1);
+  const auto gathers = [](const Tensor& operand, int64_t dim) { return operand.stride(dim).hint() > 1 ? 1 : 0; };
+  const std::array nests{
+      computed<cycles_in_loops>(rows * ceil_div(columns, lanes), depth, gathers(b, -1)),
+      computed<cycles_in_loops>(ceil_div(rows, lanes) * columns, depth, gathers(a, -2)),
+      computed<cycles_in_loops>(rows * columns, ceil_div(depth, lanes), gathers(a, -1) + gathers(b, -2))};
+  // Tiles need a copy of rows that are not contiguous.
+  const Size copying = rows * depth * gathers(a, -1);
+  return assume_below(std::ranges::min(nests, {}, &Size::hint),
+                      computed<cycles_in_tiles>(rows, depth, columns, lanes) + copying);
+}
+
+/// Small products, as an einsum over a graph's edges gives, may be faster as loops, and so is a single computed column.
+std::optional<IValue> lower_product(const MatmulCall& product, int lanes) {
+  constexpr int64_t least_batch = 64;  // Fewer do not repay a routine of their own.
+  const auto& [primitive, a, b] = product;
   const int64_t batch = a.numel().hint() / (a.size(-2).hint() * a.size(-1).hint());
   const bool is_dot = !b.has_data() && is_same(b.size(-1), 1) && is_same(a.stride(-1), 1) && is_same(b.stride(-2), 1);
-  if (!is_dot && (batch < least_batch || !assume_below(sides[1], tiny + 1) || !assume_below(sides[0], tiny + 1)))
-    return std::nullopt;
+  if (!is_dot && (batch < least_batch || !suits_loops(product, lanes))) return std::nullopt;
   return squeeze(sum(unsqueeze(a, -1) * unsqueeze(b, -3), {-2}), {-2});
 }
 
@@ -99,7 +129,7 @@ std::optional<IValue> lower_contraction(const Operator& contraction, Args args, 
     return lower_complex_product(*MatmulCall::of({contraction, args}), context.workspace);
   if (!suit_tiles(args)) return contraction.body ? std::optional(contraction.body(args)) : std::nullopt;
   switch (contraction.traits.primitive) {
-    case Primitive::Matmul: return lower_product(*MatmulCall::of({contraction, args}));
+    case Primitive::Matmul: return lower_product(*MatmulCall::of({contraction, args}), context.lanes(dtype));
     case Primitive::Convolution: return lower_convolution(contraction, args, context.lanes(dtype));
     case Primitive::TransposedConvolution: return lower_transposed(contraction, args, context.workspace);
     case Primitive::Attention: return lower_attention(*AttentionCall::of({contraction, args}));
