@@ -104,13 +104,13 @@ bool prefers_floats(const ConvolutionCall& convolution) {
 std::optional<IValue> lower_convolution(const Operator& op, Args args, const Context& context) {
   const ConvolutionCall convolution = *ConvolutionCall::of({op, args});
   const auto& [is_widening, input, weight, sliding] = convolution;
-  const bool is_depthwise = suits_depthwise(weight.sizes(), sliding);
+  const bool takes_strips = suits_strips(weight.sizes(), sliding, input.dtype());
   const bool splits_words = sliding.groups > 1 && weight.size(1) % per_word(input.dtype()) != 0;
   if (input.dtype() == DType::BFloat16 &&
-      (!context.machine.multiplies_bfloat16 || is_depthwise || splits_words || prefers_floats(convolution)))
+      (!context.machine.multiplies_bfloat16 || takes_strips || splits_words || prefers_floats(convolution)))
     return in_floats(convolution, context.workspace);
   if (input.numel() / input.size(1) > most_pixels) return op.body(args);
-  if (is_depthwise) return std::nullopt;
+  if (takes_strips) return std::nullopt;
   if (splits_words) return op.body(args);
 
   if (takes_any_layout(weight.sizes(), sliding)) {

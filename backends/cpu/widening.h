@@ -10,7 +10,7 @@ namespace relight::cpu {
 bool is_widening(const Operator& op);
 
 /// Answers `Target::lower` for a widening contraction. What it keeps whole has constant weights, and a depth of whole
-/// words unless it is depthwise.
+/// words unless it suits strips.
 std::optional<IValue> lower_widening(const Operator& op, Args args, const Context& context);
 
 /// A plain product or convolution of bfloat16 as a widening one, if the machine has instructions for that.

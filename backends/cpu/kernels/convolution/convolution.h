@@ -31,6 +31,13 @@ struct Convolution : Sliding {
 /// A convolution's weight as `[groups, taps, channels of a group, filters of a group]`.
 Tensor filters_as_matrices(const Tensor& weight, int64_t groups);
 
+/// Turns the space of a convolution's result into `[groups, pixels..., filters of a group]`.
+void arrange_by_groups(LoopForm& form, int64_t groups);
+/// The workspace's name for a `format` of weights that depends on the groups.
+std::string in_groups(std::string_view format, const Convolution& convolution);
+/// Its name for the weights of the direct algorithm, in tiles or in strips.
+std::string direct_format(const Convolution& convolution);
+
 /// Kernels count pixels in 32 bits.
 inline constexpr int64_t most_pixels = int64_t{1} << 30;
 /// Up to this many channels in a group, the direct kernel finds each element of a window through a table.
@@ -40,15 +47,13 @@ inline constexpr int64_t streamed_bytes_per_cycle = 5;
 
 /// A matrix product over the input's windows, which are never copied.
 std::unique_ptr<KernelCode> make_direct_kernel(LoopForm form, const Convolution& convolution, const Context& context);
-/// The name of its packed weights in the workspace.
-std::string direct_format(const Convolution& convolution);
 
-/// One filter for each channel, which reads that channel alone or its small group.
-bool suits_depthwise(const Dims& weight, const Sliding& sliding);
-std::unique_ptr<KernelCode> make_depthwise_kernel(LoopForm form, const Convolution& convolution,
-                                                  const Context& context);
+/// One filter for each channel, which reads that channel alone or its narrow group.
+bool suits_strips(const Dims& weight, const Sliding& sliding, DType operands);
+std::unique_ptr<KernelCode> make_strip_kernel(LoopForm form, const Convolution& convolution, const Context& context);
 
-/// 3 x 3 filters with fewer multiplications and more weights, which the workspace holds under the scheme's name.
+/// 3 x 3 filters with fewer multiplications and more weights, which the workspace holds under the scheme's name
+/// `in_groups`.
 bool suits_winograd(const Convolution& convolution);
 Size winograd_cycles(const WinogradScheme& scheme, const Convolution& convolution, const Dims& result,
                      const Context& context);

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "backends/cpu/kernels/convolution/convolution.h"
 #include "backends/cpu/kernels/packing.h"
 #include "backends/cpu/kernels/tiled_kernel.h"
@@ -152,19 +150,9 @@ class DirectKernel final : public TiledKernel {
 
 }  // namespace
 
-std::string direct_format(const Convolution& convolution) {
-  return fmt::format("filters for {} in {} groups", convolution.operands(), convolution.groups);
-}
-
 std::unique_ptr<KernelCode> make_direct_kernel(LoopForm form, const Convolution& convolution, const Context& context) {
-  form.permute(channels_last_order(std::ssize(form.sizes)));
-  const Dims pixels(form.sizes.begin(), form.sizes.end() - 1);
-  // To [groups, pixels..., filters of a group].
-  form.split(std::ssize(pixels), convolution.groups);
-  Dims order = identity_order(std::ssize(form.sizes));
-  std::rotate(order.begin(), order.end() - 2, order.end() - 1);
-  form.permute(order);
-
+  arrange_by_groups(form, convolution.groups);
+  const Dims pixels(form.sizes.begin() + 1, form.sizes.end() - 1);
   const Tile tile(convolution.operands(), form.sizes.back(), convolution.depth() / per_word(convolution.operands()),
                   context, convolution.weight.size(1) <= few_channels ? Tile::Rows::ByOffsets : Tile::Rows::Contiguous);
   return std::make_unique<DirectKernel>(std::move(form), convolution, pixels, tile, context);

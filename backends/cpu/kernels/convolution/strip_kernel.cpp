@@ -1,6 +1,7 @@
-#include <map>
+#include <algorithm>
 
 #include "backends/cpu/kernels/convolution/convolution.h"
+#include "backends/cpu/kernels/convolution/strip.h"
 #include "backends/cpu/kernels/epilogue.h"
 #include "runtime/ops/functional.h"
 
@@ -9,197 +10,295 @@ namespace {
 
 using namespace emit;
 
-/// Neighbouring outputs that are computed together, so that each input is loaded once for all that it feeds.
-constexpr int strip_pixels = 8;
+/// The table is written, and the window copied, this many pixels at a time.
 constexpr int pointer_lanes = 8;
 constexpr int64_t pointer_bytes = 8;
-constexpr int64_t most_block_vectors = 4;
+/// A window stays in the first-level cache.
+constexpr int64_t most_window_bytes = 20 << 10;
+/// With fewer lines, a patch would copy mostly the margins that it shares with its neighbours.
+constexpr int64_t least_lines = 4;
 
-/// Chooses as many vectors as divide the channels evenly, if some do.
-int64_t block_width(int64_t channels, int lanes) {
-  for (int64_t vectors = most_block_vectors; vectors > 1; --vectors) {
-    if (channels % (vectors * lanes) == 0) return vectors * lanes;
+/// `[vectors, parts, turns, taps, lanes]`, as `Strip` reads them. The last vector ends with the last filter, and so may
+/// overlap the one before. If there are too few for one vector, the other lanes repeat the last.
+Tensor filters_by_turn(const Tensor& weight, int64_t turns, int64_t lanes) {
+  const int64_t filters = weight.size(0);
+  std::vector<int64_t> visitors;  // The filter whose sum lies in each lane, in each turn.
+  for (int64_t next = 0; next < filters; next += lanes) {
+    const int64_t first = std::min(next, std::max<int64_t>(filters - lanes, 0));
+    for (int64_t turn = 0; turn < turns; ++turn) {
+      for (int64_t lane = 0; lane < lanes; ++lane)
+        visitors.push_back(std::min(first + lane - (lane % turns) + ((lane + turn) % turns), filters - 1));
+    }
   }
-  return std::min(round_up(channels, lanes), most_block_vectors * lanes);
+  const Tensor channels = (view(iota(weight.size(1) / turns), {-1, 1, 1, 1}) * turns) + (iota(lanes) & (turns - 1));
+  const Tensor taps = movedim(reshape(weight, {1, filters, weight.size(1), -1}), 3, 0);
+  return contiguous(gather(taps, {view(index_tensor(visitors), {-1, 1, turns, 1, lanes}), channels}));
 }
 
-/// `[turns, taps, channels]`. In turn `t`, channel `c` reads channel `c ^ t`.
-Tensor filters_by_turn(const Tensor& weight) {
-  const int64_t group_size = weight.size(1);
-  const Tensor taps = permute(reshape(weight, {weight.size(0), group_size, -1}), {2, 0, 1});
-  const Tensor turns = view(iota(group_size), {group_size, 1, 1});
-  return gather(taps, {call<"aten::bitwise_xor.Tensor">(iota(weight.size(0)) & (group_size - 1), turns)});
+/// How far apart the taps lie in a window for this many `outputs`. It leaves out what a wide dilation skips.
+int64_t spacing_of(int64_t outputs, int64_t stride, int64_t dilation) {
+  return std::min(dilation, ((outputs - 1) * stride) + 1);
 }
 
-/// A task is one line of the output. The lanes run along the channels. For each strip of pixels, a table points to
-/// the input's pixels, or to zeros for the padding, so that the loop over the channels has no conditions.
-///
-/// Groups of several channels lie side by side in a vector. Each *turn* swaps the lanes within the groups so that,
-/// over all turns, every output meets every input of its group.
-class DepthwiseKernel final : public KernelCode {
+/// A copy of the inputs pays if there are turns, each of which reads them again. It also masks channels that fill no
+/// vector.
+Strip strip_for(const Convolution& convolution, const Context& context) {
+  const Tensor& weight = convolution.weight;
+  const int64_t stride = convolution.stride.back();
+  const int64_t spacing = spacing_of(Strip::most_pixels(context.machine), stride, convolution.dilation.back());
+  const bool fills_vector = weight.size(0) >= context.lanes(Strip::product_type(convolution.operands()));
+  const bool reads_in_place = weight.size(1) == 1 && fills_vector;
+  return {convolution.operands(),
+          weight.size(1),
+          {weight.size(-1), stride, spacing},
+          reads_in_place ? Strip::Window::Pointers : Strip::Window::Vectors,
+          context};
+}
+
+/// The patches along a line, and the pixels that a strip computes for the widest.
+std::array<int64_t, 2> divide_line(int64_t pixels, int64_t most_pixels) {
+  const int64_t patches = ceil_div(pixels, most_pixels);
+  return {patches, Strip::computed_pixels(ceil_div(pixels, patches))};
+}
+
+/// The patches down an image, and the most lines in one. Threads get whole lines if they can, as they do in the
+/// products before and after, so that each finds its pixels in its own cache.
+std::array<int64_t, 2> divide_lines(int64_t lines, int64_t images, int64_t window_rows, int64_t taps, int64_t stride,
+                                    int64_t threads) {
+  int64_t patches = ceil_div(lines, std::max(((window_rows - taps) / stride) + 1, least_lines));
+  if (images == 1 && lines / round_up(patches, threads) >= least_lines) patches = round_up(patches, threads);
+  return {patches, ceil_div(lines, patches)};
+}
+
+/// How many vectors of channels a task takes. Tasks that split a pixel's channels may run on different threads at once,
+/// so they do that only if there are too few patches, and then in runs of `granule` that share no cache line.
+int64_t vectors_per_task(int64_t vectors, int64_t granule, int64_t patches, int64_t threads) {
+  constexpr int64_t tasks_per_thread = 4;
+  return round_up(ceil_div(vectors, ceil_div(tasks_per_thread * threads, patches)), granule);
+}
+
+/// A task is a *patch* of the output's pixels, for some vectors of channels. For each vector, it copies the patch's
+/// inputs to a window, and computes a `Strip` for each line. The copy goes through a table that points to the input's
+/// pixels, or to zeros for the padding, so it needs no conditions. If a copy would not pay, the table is the window.
+class StripKernel final : public KernelCode {
  public:
-  DepthwiseKernel(LoopForm form, const Convolution& convolution, const Dims& result, const Context& context)
-      : KernelCode("depthwise"),
+  StripKernel(LoopForm form, const Convolution& convolution, const Dims& result, const Context& context)
+      : KernelCode("strips"),
         form_(std::move(form)),
-        operands_(structural(convolution.operands())),
-        vector_(register_type(sums()), structural(std::max<int>(context.lanes(sums()), convolution.weight.size(1)))),
-        block_width_(block_width(result[1], vector_.lanes)),
-        epilogue_(form_, 0, vector_.lanes, block_width_, *this) {
-    const Tensor& weight = convolution.weight;
-    const int64_t padded_channels = round_up(result[1], vector_.lanes);
-    turns_ = structural(weight.size(1));
-    weights_ = add_operand({.tensor = context.workspace.converted(weight, "depthwise", [&](const Tensor& filters) {
-      return constant_pad(cast(filters_by_turn(filters), sums()), {0, padded_channels - result[1]}, 0);
-    })});
+        operands_(convolution.operands()),
+        strip_(strip_for(convolution, context)),
+        epilogue_(form_, 0, lanes(), lanes(), *this),
+        vertical_(describe_axis(convolution, result, convolution.rank() - 2)),
+        horizontal_(describe_axis(convolution, result, convolution.rank() - 1)) {
+    strip_.describe_to(*this);
+    const auto pack = [&](const Tensor& filters) {
+      return filters_by_turn(cast(filters, Strip::product_type(operands_)), strip_.turns(), lanes());
+    };
+    weights_ =
+        add_operand({.tensor = context.workspace.converted(convolution.weight, direct_format(convolution), pack)});
     input_ = add_operand({convolution.input});
     zeros_ = add_operand({.tensor = full(Dims{result[1]}, convolution.fill, operands_)});
     channels_ = variable(result[1]);
-    tap_stride_ = variable(padded_channels);
-    has_whole_vectors_ = structural(result[1] == padded_channels);
-    batch_ = variable(result[0]);
     image_stride_ = variable(convolution.image.strides[0]);
-    vertical_ = describe_axis(convolution, result, convolution.rank() - 2);
-    horizontal_ = describe_axis(convolution, result, convolution.rank() - 1);
-    call().tasks = result[0] * vertical_.output_size.value();
-    call().cycles = (numel(result) / vector_.lanes * convolution.depth()) + epilogue_.cycles();
+    depth_ = variable(convolution.depth());
+    fills_vector_ = structural(result[1] >= lanes());
+    const int64_t parts = convolution.weight.size(1) / strip_.turns();
+    parts_ = structural(parts == 1) ? fixed(1) : variable(parts);
+    divide_into_tasks(result[0], context);
+    call().cycles = (numel(result) / lanes() * convolution.depth()) + epilogue_.cycles();
   }
+
+  std::vector<const Routine*> callees() const override { return {&strip_}; }
 
  private:
   struct Axis {
-    int64_t taps, stride, dilation;
-    Extent padding, input_size, input_stride, output_size;
+    Extent taps, stride, dilation, padding;
+    Extent input_size, input_stride, output_size;
+    bool is_dilated = false;
+    Extent spacing, window_size;
+
+    /// Where an index of the window lies in the input, if the patch's outputs start at `first`.
+    Val position(Val first, Val index) const {
+      const Val skipped = is_dilated ? min(index / spacing, Val(taps) - 1) * (Val(dilation) - spacing) : 0;
+      return index + skipped + ((first * stride) - padding);
+    }
   };
 
   /// A sequence counts as an image of one line.
   Axis describe_axis(const Convolution& convolution, const Dims& result, int64_t dim) {
-    if (dim < 0) return {1, 1, 1, fixed(0), fixed(1), fixed(0), fixed(1)};
-    return {structural(convolution.weight.size(dim + 2)),
-            structural(convolution.stride[dim]),
-            structural(convolution.dilation[dim]),
+    if (structural(dim < 0)) return {fixed(1), fixed(1), fixed(1), fixed(0), fixed(1), fixed(0), fixed(1)};
+    return {variable(convolution.weight.size(dim + 2)),
+            variable(convolution.stride[dim]),
+            variable(convolution.dilation[dim]),
             variable(convolution.pad_before[dim]),
             variable(convolution.image.sizes[dim + 2]),
             variable(convolution.image.strides[dim + 2]),
-            variable(result[dim + 2])};
+            variable(result[dim + 2]),
+            structural(convolution.dilation[dim] > 1)};
   }
 
-  /// The pixels and taps that read each input column of a strip, counted from the strip's first.
-  std::map<int64_t, std::vector<std::pair<int, int>>> readers() const {
-    std::map<int64_t, std::vector<std::pair<int, int>>> by_column;
-    for (int pixel = 0; pixel < strip_pixels; ++pixel) {
-      for (int tap = 0; tap < horizontal_.taps; ++tap)
-        by_column[(pixel * horizontal_.stride) + (tap * horizontal_.dilation)].emplace_back(pixel, tap);
-    }
-    return by_column;
+  void describe_window(Axis& axis, Size outputs, Size spacing) {
+    axis.spacing = variable(spacing);
+    axis.window_size = variable(((outputs - 1) * axis.stride.value()) + ((axis.taps.value() - 1) * spacing) + 1);
   }
 
-  int64_t table_width() const { return round_up(readers().rbegin()->first + 1, pointer_lanes); }
-  int64_t bytes() const { return vector_.element_bytes(); }
-  /// Bytes are multiplied as floats, which hold their sums exactly.
-  bool has_bytes() const { return operands_ == DType::Byte; }
-  DType sums() const { return has_bytes() ? DType::Float : operands_; }
+  void divide_into_tasks(Size images, const Context& context) {
+    const int64_t most_pixels = Strip::most_pixels(context.machine);
+    const auto [across, pixels] = computed<divide_line>(horizontal_.output_size.value(), most_pixels);
+    describe_window(horizontal_, pixels, strip_.line().spacing);
+    const Size row_bytes = horizontal_.window_size.value() * vector_bytes();
+    const auto [down, lines] =
+        computed<divide_lines>(vertical_.output_size.value(), images, most_window_bytes / row_bytes,
+                               vertical_.taps.value(), vertical_.stride.value(), context.threads());
+    describe_window(vertical_, lines,
+                    computed<spacing_of>(lines, vertical_.stride.value(), vertical_.dilation.value()));
+    vectors_ = variable(ceil_div(channels_.value(), lanes()));
+    const int64_t granule = ceil_div(2 * Storage::alignment, lanes() * size_of(operands_));
+    task_vectors_ =
+        variable(computed<vectors_per_task>(vectors_.value(), granule, images * down * across, context.threads()));
+    for (const Size size : {images, down, across, ceil_div(vectors_.value(), task_vectors_.value())})
+      call().tasks *= task_sizes_.emplace_back(variable(size)).value();
+
+    window_pixels_ = variable(round_up(vertical_.window_size.value() * horizontal_.window_size.value(), pointer_lanes));
+    table_ = add_scratch((window_pixels_.value() + pointer_lanes) * pointer_bytes);
+    window_ = copies() ? add_scratch(parts_.value() * window_pixels_.value() * vector_bytes()) : table_;
+    results_ = add_scratch((most_pixels + 1) * vector_bytes());
+    prefetched_vectors_ = variable(ceil_div(depth_.value(), lines));
+  }
+
+  int lanes() const { return strip_.lanes(); }
+  int64_t vector_bytes() const { return strip_.vector_bytes(); }
+  int64_t element_bytes() const { return vector_bytes() / lanes(); }
+  bool copies() const { return strip_.window() == Strip::Window::Vectors; }
 
   void emit_tasks(Val begin, Val end) const override {
-    const Val table = stack_memory(vertical_.taps * table_width() * pointer_bytes);
-    const Val results = stack_memory(strip_pixels * block_width_ * bytes());
-    const auto result_at = [&](Val pixel, Val column) {
-      return offset(results, (pixel * block_width_) + column, bytes());
-    };
-    loop(begin, end, 1, [&](Val line) {
-      const std::vector<Val> place = unravel(line, std::array{batch_, vertical_.output_size});
-      loop(0, horizontal_.output_size, strip_pixels, [&](Val left) {
-        emit_table(table, place[0], place[1], left);
-        const Val pixels = min(Val(horizontal_.output_size) - left, strip_pixels);
-        loop(0, channels_, block_width_, [&](Val first) {
-          vector_loop(first, min(first + block_width_, channels_), vector_.lanes, has_whole_vectors_,
-                      [&](Val channel, const Mask& mask) {
-                        const std::vector<Variable> sums = emit_sums(table, channel, mask);
-                        for (int pixel = 0; pixel < strip_pixels; ++pixel)
-                          store(convert(sums[pixel].get(), has_bytes() ? Element::I32 : vector_.element),
-                                result_at(pixel, channel - first));
-                      });
-          epilogue_.emit({},
-                         {(line * horizontal_.output_size) + left, pixels, first, block_width_, results, block_width_});
+    loop(begin, end, 1, [&](Val task) {
+      const std::vector<Val> indices = unravel(task, task_sizes_);
+      const auto [top, lines] = even_share(indices[1], task_sizes_[1], vertical_.output_size);
+      const auto [left, pixels] = even_share(indices[2], task_sizes_[2], horizontal_.output_size);
+      const Val first_line = (indices[0] * vertical_.output_size) + top;
+      emit_table(indices[0], top, left);
+      const Val first_vector = indices[3] * task_vectors_;
+      loop(first_vector, min(first_vector + task_vectors_, vectors_), 1, [&](Val vector) {
+        const Val channel = fills_vector_ ? min(vector * lanes(), Val(channels_) - lanes()) : 0;
+        const Val results = offset(scratch_pointer(results_), (vector * lanes()) - channel, element_bytes());
+        if (copies()) emit_window(channel);
+        loop(lines, [&](Val line) {
+          emit_prefetches(vector, line);
+          emit_strip(vector, channel, line, pixels);
+          epilogue_.emit({}, {((first_line + line) * horizontal_.output_size) + left, pixels, vector * lanes(), lanes(),
+                              results, lanes()});
         });
       });
     });
   }
 
-  void emit_table(Val table, Val image, Val line, Val left) const {
-    const Val first = offset(operand_pointer(input_), image * image_stride_, size_of(operands_));
-    const Val top = (line * vertical_.stride) - vertical_.padding;
-    const Val leftmost = (left * horizontal_.stride) - horizontal_.padding;
-    loop(0, table_width(), pointer_lanes, [&](Val entry) {
-      const Val columns = iota(Element::I64, pointer_lanes) + (leftmost + entry);
-      const Val are_inside = is_within(columns, horizontal_.input_size);
-      const Val pixels = offset(first, columns * horizontal_.input_stride, size_of(operands_));
-      loop(vertical_.taps, [&](Val tap) {
-        const Val row = top + (tap * vertical_.dilation);
-        const Val is_inside = are_inside & is_within(row, vertical_.input_size);
-        const Val pointers = select(is_inside, offset(pixels, row * vertical_.input_stride, size_of(operands_)),
-                                    operand_pointer(zeros_));
-        store(pointers, offset(table, (tap * table_width()) + entry, pointer_bytes));
+  Val table_entry(Val index) const { return offset(scratch_pointer(table_), index, pointer_bytes); }
+
+  void emit_table(Val image, Val top, Val left) const {
+    const int64_t bytes = size_of(operands_);
+    const Val zeros = broadcast(operand_pointer(zeros_), pointer_lanes);
+    const Val first = offset(operand_pointer(input_), image * image_stride_, bytes);
+    store(zeros, table_entry(Val(window_pixels_) - pointer_lanes));
+    loop(vertical_.window_size, [&](Val row) {
+      const Val line = vertical_.position(top, row);
+      const Val start = offset(first, line * vertical_.input_stride, bytes);
+      loop(0, horizontal_.window_size, pointer_lanes, [&](Val entry) {
+        const Val columns = horizontal_.position(left, iota(Element::I64, pointer_lanes) + entry);
+        const Val is_inside = is_within(columns, horizontal_.input_size) & is_within(line, vertical_.input_size);
+        store(select(is_inside, offset(start, columns * horizontal_.input_stride, bytes), zeros),
+              table_entry((row * horizontal_.window_size) + entry));
       });
     });
   }
 
-  std::vector<Variable> emit_sums(Val table, Val channel, const Mask& mask) const {
-    std::vector<Variable> sums;
-    for (int pixel = 0; pixel < strip_pixels; ++pixel) sums.emplace_back(constant(vector_, 0));
-    for (int turn = 0; turn < turns_; ++turn) {
-      loop(vertical_.taps, [&](Val row) { emit_row(table, channel, mask, turn, row, sums); });
+  /// Fills the window with the inputs of the vector of filters from `first` on.
+  void emit_window(Val first) const {
+    const Val window = scratch_pointer(window_);
+    if (parts_.is(1)) {
+      emit_copy(window, first, lanes(), fills_vector_ ? Mask() : first_lanes(channels_, lanes()));
+      return;
     }
-    return sums;
+    const int turns = strip_.turns();
+    const Val group_width = Val(parts_) * turns;
+    loop(0, lanes(), turns, [&](Val lane) {
+      const Val group = (first + lane) / group_width;
+      loop(parts_, [&](Val part) {
+        emit_copy(offset(window, (part * window_pixels_ * lanes()) + lane, element_bytes()),
+                  (group * group_width) + (part * turns), turns, {});
+      });
+    });
   }
 
-  void emit_row(Val table, Val channel, const Mask& mask, int turn, Val row, const std::vector<Variable>& sums) const {
-    std::vector<Val> weights;
-    for (int tap = 0; tap < horizontal_.taps; ++tap) {
-      const Val position = (((row + (turn * vertical_.taps)) * horizontal_.taps) + tap) * tap_stride_;
-      weights.push_back(load(vector_, offset(operand_pointer(weights_), position + channel, bytes())));
-    }
-    std::vector<int> partners;
-    for (int lane = 0; lane < vector_.lanes; ++lane) partners.push_back(lane ^ turn);
-    for (const auto& [column, uses] : readers()) {
-      const Val pixel = load(Element::Pointer, offset(table, (row * table_width()) + column, pointer_bytes));
-      Val loaded = load({has_bytes() ? Element::I8 : vector_.element, vector_.lanes},
-                        offset(pixel, channel, size_of(operands_)), mask);
-      if (has_bytes()) loaded = convert(zero_extend(loaded, Element::I32), Element::F32);
-      const Val input = pick_lanes(loaded, loaded, partners);
-      for (const auto& [output, tap] : uses) sums[output].set(multiply_add(input, weights[tap], sums[output].get()));
-    }
+  /// Copies `count` channels of all pixels.
+  void emit_copy(Val window, Val channel, int count, const Mask& mask) const {
+    loop(0, window_pixels_, pointer_lanes, [&](Val first) {
+      const Val entries = table_entry(first);
+      const Val places = offset(window, first, vector_bytes());
+      for (int i = 0; i < pointer_lanes; ++i) {
+        const Val pixel = load(Element::Pointer, offset(entries, i, pointer_bytes));
+        store(strip_.load_operands(offset(pixel, channel, size_of(operands_)), count, mask),
+              offset(places, i, vector_bytes()));
+      }
+    });
+  }
+
+  Val weights_at(Val index) const { return offset(operand_pointer(weights_), index, vector_bytes()); }
+
+  /// Each line fetches its share of the next vector's weights.
+  void emit_prefetches(Val vector, Val line) const {
+    const Val first = ((vector + 1) * depth_) + (line * prefetched_vectors_);
+    const Val end = min(first + prefetched_vectors_, Val(vectors_) * depth_);
+    loop(first, end, 1, [&](Val index) { prefetch(weights_at(index)); });
+  }
+
+  void emit_strip(Val vector, Val channel, Val line, Val pixels) const {
+    const Val pitch = horizontal_.window_size;
+    strip_.emit_call({scratch_pointer(results_), pixels, weights_at(vector * depth_),
+                      offset(scratch_pointer(window_), line * vertical_.stride * pitch, strip_.pixel_bytes()), channel,
+                      parts_, window_pixels_, vertical_.taps, pitch * vertical_.spacing});
   }
 
   LoopForm form_;
   DType operands_;
-  Shape vector_;
-  int64_t block_width_;
+  Strip strip_;
   Epilogue epilogue_;
-  int input_, weights_, zeros_;
-  int64_t turns_;
-  bool has_whole_vectors_;
-  Extent batch_, channels_, image_stride_, tap_stride_;
   Axis vertical_, horizontal_;
+  int input_, weights_, zeros_;
+  bool fills_vector_;
+  Extent channels_, image_stride_, depth_, parts_;
+  std::vector<Extent> task_sizes_;  ///< The images, the patches down and across, and the runs of vectors.
+  Extent vectors_, task_vectors_;
+  Extent window_pixels_, prefetched_vectors_;
+  Extent table_, window_, results_;
 };
 
 }  // namespace
 
-bool suits_depthwise(const Dims& weight, const Sliding& sliding) {
-  const auto& [stride, before, after, dilation, groups, fill] = sliding;
-  constexpr int64_t most_group_size = 8;
-  constexpr int64_t least_channels = 4;
-  constexpr int64_t most_taps = 64;      // In each direction. The horizontal ones are unrolled.
-  constexpr int64_t widest_strip = 256;  // The table is on the stack.
-  const bool has_small_groups = weight[0] == groups * weight[1] && most_group_size % weight[1] == 0;
-  return has_small_groups && groups >= least_channels && weight.size() <= 4 &&
-         std::max(weight[2], weight.back()) <= most_taps &&
-         (strip_pixels * stride.back()) + (weight.back() * dilation.back()) <= widest_strip;
+bool suits_strips(const Dims& weight, const Sliding& sliding, DType operands) {
+  constexpr int64_t least_groups = 4;
+  constexpr int64_t most_taps = 64;  // In each direction. This and the stride bound the window.
+  constexpr int64_t most_stride = 32;
+  const int64_t width = weight[1];
+  if (weight[0] != sliding.groups * width || weight.size() > 4 || std::max(weight[2], weight.back()) > most_taps ||
+      std::ranges::max(sliding.stride) > most_stride)
+    return false;
+  constexpr int64_t widest_vector = 16;
+  if (width < widest_vector && widest_vector % width == 0) return sliding.groups >= least_groups;
+
+  // A tile of one vector loads an element for each multiplication, and one of two may waste much of the second. But it
+  // multiplies narrow operands faster, needs no taps to make up for the turns, and copies no input for each part.
+  constexpr int64_t least_turns = 4;
+  constexpr int64_t least_taps = 3;
+  return sliding.groups > 1 && width < 2 * widest_vector && width % least_turns == 0 && weight.back() >= least_taps &&
+         (width == widest_vector || std::ranges::max(sliding.stride) == 1) &&
+         size_of(operands) >= size_of(DType::Float);
 }
 
-std::unique_ptr<KernelCode> make_depthwise_kernel(LoopForm form, const Convolution& convolution,
-                                                  const Context& context) {
+std::unique_ptr<KernelCode> make_strip_kernel(LoopForm form, const Convolution& convolution, const Context& context) {
   const Dims result = form.sizes;
   form.permute(channels_last_order(std::ssize(result)));
-  return std::make_unique<DepthwiseKernel>(std::move(form), convolution, result, context);
+  return std::make_unique<StripKernel>(std::move(form), convolution, result, context);
 }
 
 }  // namespace relight::cpu

@@ -51,12 +51,13 @@ bool tolerates_winograd(const Tensor& weight) {
   return true;
 }
 
-Tensor transform_filters(const WinogradScheme& scheme, const Tensor& weight, const Tile& tile, const Context& context) {
+Tensor transform_filters(const WinogradScheme& scheme, const Tensor& weight, int64_t groups, const Tile& tile,
+                         const Context& context) {
   const int64_t planes = scheme.planes();
   const int points = scheme.points();
-  const Tensor taps = pack_panels(filters_as_matrices(weight, 1), tile, context);
+  const Tensor taps = pack_panels(filters_as_matrices(weight, groups), tile, context);
   const int64_t length = taps.stride(2);
-  const Tensor result = Tensor::empty(DType::Float, Dims{taps.size(1), planes, taps.size(3), tile.width()});
+  const Tensor result = Tensor::empty(DType::Float, Dims{groups * taps.size(1), planes, taps.size(3), tile.width()});
   Workers(context.threads()).run(result.size(0) * planes, 1, [&](int64_t begin, int64_t end, int /*thread*/) {
     for (int64_t i = begin; i < end; ++i) {
       float* plane = result.data<float>() + (i * length);
@@ -72,18 +73,20 @@ Tensor transform_filters(const WinogradScheme& scheme, const Tensor& weight, con
   return result;
 }
 
-Tensor channel_influences(const Tensor& weight) {
+Tensor channel_influences(const Tensor& weight, int64_t groups) {
   const Tensor filters = contiguous(weight);
-  std::vector<double> sums(filters.size(1));
+  const int64_t channels = filters.size(1);
+  std::vector<double> sums(groups * channels);
   const float* next = filters.data<float>();
   for (int64_t filter = 0; filter < filters.size(0); ++filter) {
-    for (double& sum : sums) {
+    const int64_t group = filter / (filters.size(0) / groups);
+    for (double& sum : std::span(sums).subspan(group * channels, channels)) {
       sum += std::transform_reduce(next, next + tap_count, 0.0, std::plus(), [](double tap) { return tap * tap; });
       next += tap_count;
     }
   }
   const double largest = std::max(std::ranges::max(sums), std::numeric_limits<double>::min());
-  const Tensor result = Tensor::empty(DType::Float, Dims{filters.size(1)});
+  const Tensor result = Tensor::empty(DType::Float, Dims{groups * channels});
   std::ranges::transform(sums, result.data<float>(), [&](double sum) { return static_cast<float>(sum / largest); });
   return result;
 }

@@ -12,10 +12,11 @@ namespace relight::cpu {
 /// does; if it masks a tap, as a causal one does; or if it leaves out most channels. Nor may a weight be infinite.
 bool tolerates_winograd(const Tensor& weight);
 
-/// The filters in the scheme's domain, as `[panels, planes, channels, tile.width()]`.
-Tensor transform_filters(const WinogradScheme& scheme, const Tensor& weight, const Tile& tile, const Context& context);
+/// The filters in the scheme's domain, as `[panels of all groups, planes, channels, tile.width()]`.
+Tensor transform_filters(const WinogradScheme& scheme, const Tensor& weight, int64_t groups, const Tile& tile,
+                         const Context& context);
 
-/// For each channel, the sum of the squares of the weights that read it, relative to the largest such sum.
-Tensor channel_influences(const Tensor& weight);
+/// For each channel of the input, the sum of the squares of the weights that read it, relative to the largest such sum.
+Tensor channel_influences(const Tensor& weight, int64_t groups);
 
 }  // namespace relight::cpu

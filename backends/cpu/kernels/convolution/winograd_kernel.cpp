@@ -23,19 +23,24 @@ Size count_patches(const WinogradScheme& scheme, const Dims& result) {
   return result[0] * ceil_div(result[2], scheme.outputs) * ceil_div(result[3], scheme.outputs);
 }
 
-/// The blocks of patches, the groups of panels, and the most patches in a block. `block_tiles` is the usual length.
-std::array<int64_t, 3> divide_patches(int64_t patches, int64_t tile_rows, int64_t block_tiles, int64_t most_groups,
-                                      int64_t threads) {
+/// For each of `batches`, the blocks of patches, the groups of panels, and the most patches in a block. `block_tiles`
+/// is the usual length.
+std::array<int64_t, 3> divide_patches(int64_t batches, int64_t patches, int64_t tile_rows, int64_t block_tiles,
+                                      int64_t most_groups, int64_t threads) {
   int64_t blocks = ceil_div(patches, block_tiles * tile_rows);
   int64_t groups = 1;
-  const auto is_balanced = [&] { return (blocks * groups) % threads == 0 || blocks * groups >= 12 * threads; };
+  const auto is_balanced = [&] {
+    const int64_t tasks = batches * blocks * groups;
+    return tasks % threads == 0 || tasks >= 12 * threads;
+  };
   while (!is_balanced() && groups < most_groups) ++groups;
   while (!is_balanced() && patches / (blocks + 1) >= tile_rows) ++blocks;
   return {blocks, groups, ceil_div(patches, blocks)};
 }
 
 /// A task is a block of patches and a group of panels. It transforms the patches once. Then, for each panel, it
-/// multiplies plane by plane, and transforms the products back.
+/// multiplies plane by plane, and transforms the products back. Each group of a grouped convolution is a *batch*
+/// with tasks of its own.
 ///
 /// In scratch memory, the planes of one patch follow each other, so that both transforms run through it in order.
 ///
@@ -50,22 +55,26 @@ class WinogradKernel final : public KernelCode {
       : KernelCode(scheme.name),
         scheme_(scheme),
         form_(std::move(form)),
-        tile_(DType::Float, result[1], convolution.weight.size(1), context),
-        epilogue_(form_, 0, lanes(), tile_.width(), *this) {
+        tile_(DType::Float, form_.sizes.back(), convolution.weight.size(1), context),
+        epilogue_(form_, 1, lanes(), tile_.width(), *this) {
     tile_.describe_to(*this);
     const Geometry& image = convolution.image;
-    const Tensor filters = context.workspace.converted(convolution.weight, scheme.name, [&](const Tensor& weight) {
-      return transform_filters(scheme, weight, tile_, context);
-    });
+    const Tensor filters = context.workspace.converted(
+        convolution.weight, in_groups(scheme.name, convolution),
+        [&](const Tensor& weight) { return transform_filters(scheme, weight, convolution.groups, tile_, context); });
     filters_ = add_operand({.tensor = filters});
-    influences_ =
-        add_operand({.tensor = context.workspace.converted(convolution.weight, "influences", channel_influences)});
+    influences_ = add_operand({.tensor = context.workspace.converted(
+                                   convolution.weight, in_groups("influences", convolution), [&](const Tensor& weight) {
+                                     return channel_influences(weight, convolution.groups);
+                                   })});
     // Last, since this lets go of the weight.
-    taps_ = add_operand({.tensor = convolution.packed_filters("taps beside Winograd's", tile_, context)});
+    taps_ = add_operand(
+        {.tensor = convolution.packed_filters(in_groups("taps beside Winograd's", convolution), tile_, context)});
     input_ = add_operand({convolution.input});
-    zeros_ = add_operand({.tensor = full(Dims{image.sizes[1]}, 0, DType::Float)});
-    channels_ = variable(image.sizes[1]);
-    has_whole_vectors_ = structural(image.sizes[1] % lanes() == 0);
+    batches_ = variable(convolution.groups);
+    channels_ = variable(convolution.weight.size(1));
+    zeros_ = add_operand({.tensor = full(Dims{channels_.value()}, 0, DType::Float)});
+    has_whole_vectors_ = structural(channels_.value() % lanes() == 0);
     image_stride_ = variable(image.strides[0]);
     patch_counts_ = {variable(result[0])};
     for (int dim = 0; dim < 2; ++dim) {
@@ -99,16 +108,16 @@ class WinogradKernel final : public KernelCode {
     constexpr int64_t long_block = 10;
     filter_bytes_ = variable(filters.numel() * bytes);
     const bool are_filters_cached = 2 * filter_bytes_.value() <= context.machine.cache_bytes;
-    const int64_t panels = filters.size(0);
+    const int64_t panels = filters.size(0) / batches_.value();
     const auto [blocks, groups, room] =
-        computed<divide_patches>(patches, tile_.rows(), are_filters_cached ? short_block : long_block,
+        computed<divide_patches>(batches_.value(), patches, tile_.rows(), are_filters_cached ? short_block : long_block,
                                  are_filters_cached ? 1 : panels, context.threads());
 
     patches_ = variable(patches);
     panels_ = variable(panels);
     blocks_ = variable(blocks);
     groups_ = variable(groups);
-    call().tasks = blocks * groups;
+    call().tasks = batches_.value() * blocks * groups;
     prefetch_step_ = variable(are_filters_cached ? Size() : tile_.prefetch_step(ceil_div(room, tile_.rows())));
     input_plane_ = variable(round_up(channels_.value(), lanes()));
     input_stride_ = variable(patch_stride(input_plane_.value()));
@@ -127,30 +136,32 @@ class WinogradKernel final : public KernelCode {
 
   void emit_tasks(Val begin, Val end) const override {
     loop(begin, end, 1, [&](Val task) {
-      const std::vector<Val> indices = unravel(task, std::array{blocks_, groups_});
-      const auto [first_patch, patches] = even_share(indices[0], blocks_, patches_);
-      const auto [first_panel, panels] = even_share(indices[1], groups_, panels_);
-      loop(patches, [&](Val slot) { emit_input_transform(first_patch + slot, slot); });
+      const std::vector<Val> indices = unravel(task, std::array{batches_, blocks_, groups_});
+      const Val batch = indices[0];
+      const auto [first_patch, patches] = even_share(indices[1], blocks_, patches_);
+      const auto [first_panel, panels] = even_share(indices[2], groups_, panels_);
+      loop(patches, [&](Val slot) { emit_input_transform(batch, first_patch + slot, slot); });
       loop(first_panel, first_panel + panels, 1, [&](Val panel) {
-        emit_products(panel, patches);
-        loop(patches, [&](Val slot) { emit_outputs(first_patch + slot, slot, panel); });
+        emit_products((batch * panels_) + panel, patches);
+        loop(patches, [&](Val slot) { emit_outputs(batch, first_patch + slot, slot, panel); });
       });
     });
   }
 
-  /// The image that a patch lies in, and the row and the column of its first output.
+  /// The image that a patch lies in, the row and the column of its first output, and its first channel.
   struct Place {
-    Val image, top, left;
+    Val image, top, left, channel;
   };
 
-  Place place_of(Val patch) const {
+  Place place_of(Val batch, Val patch) const {
     const std::vector<Val> indices = unravel(patch, patch_counts_);
-    return {indices[0], indices[1] * scheme_.outputs, indices[2] * scheme_.outputs};
+    return {indices[0], indices[1] * scheme_.outputs, indices[2] * scheme_.outputs, batch * channels_};
   }
 
   /// `row` and `column` count from the corner of the image. Either may be a vector.
-  Val pixel_at(Val image, Val row, Val column) const {
-    const Val line = offset(operand_pointer(input_), (image * image_stride_) + (row * axes_[0].input_stride), bytes);
+  Val pixel_at(const Place& place, Val row, Val column) const {
+    const Val start = (place.image * image_stride_) + place.channel;
+    const Val line = offset(operand_pointer(input_), start + (row * axes_[0].input_stride), bytes);
     return offset(line, column * axes_[1].input_stride, bytes);
   }
 
@@ -163,8 +174,7 @@ class WinogradKernel final : public KernelCode {
     for (int row = 0; row < scheme_.points(); ++row) {
       const Val position = (place.top - axes_[0].padding) + row;
       const Val is_inside = are_inside & is_within(position, axes_[0].input_size);
-      store(select(is_inside, pixel_at(place.image, position, columns), operand_pointer(zeros_)),
-            entry_of(table, row, 0));
+      store(select(is_inside, pixel_at(place, position, columns), operand_pointer(zeros_)), entry_of(table, row, 0));
     }
     return table;
   }
@@ -181,14 +191,14 @@ class WinogradKernel final : public KernelCode {
     std::vector<Val> probes;
     for (const int row : scheme_.probes) {
       for (const int column : scheme_.probes)
-        probes.push_back(pixel_at(place.image, nearest_inside(place.top, row, axes_[0]),
-                                  nearest_inside(place.left, column, axes_[1])));
+        probes.push_back(
+            pixel_at(place, nearest_inside(place.top, row, axes_[0]), nearest_inside(place.left, column, axes_[1])));
     }
     return probes;
   }
 
-  void emit_input_transform(Val patch, Val slot) const {
-    const Place place = place_of(patch);
+  void emit_input_transform(Val batch, Val patch, Val slot) const {
+    const Place place = place_of(batch, patch);
     const Val line = (place.image * axes_[0].output_size) + place.top;
     store((line * axes_[1].output_size) + place.left, corner(slot, FirstPixel));
     store(min(Val(axes_[0].output_size) - place.top, scheme_.outputs), corner(slot, Height));
@@ -201,7 +211,7 @@ class WinogradKernel final : public KernelCode {
     for (size_t i = 0; i < probes.size(); ++i) probed_energies.emplace_back(constant(tile_.vector(), 0));
     vector_loop(0, channels_, lanes(), has_whole_vectors_, [&](Val channel, const Mask& mask) {
       const auto channels_of = [&](Val pixel) { return load(tile_.vector(), offset(pixel, channel, bytes), mask); };
-      const Val influences = channels_of(operand_pointer(influences_));
+      const Val influences = channels_of(offset(operand_pointer(influences_), place.channel, bytes));
       const auto add_to = [&](const Variable& total, Val squares) {
         total.set(multiply_add(squares, influences, total.get()));
       };
@@ -250,9 +260,9 @@ class WinogradKernel final : public KernelCode {
   }
 
   /// The outputs of a patch for one panel by the direct algorithm, with a term for each tap.
-  void emit_direct_sums(Val patch, Val panel, Val results) const {
+  void emit_direct_sums(const Place& place, Val panel, Val results) const {
     constexpr int side = 3;
-    const Val table = emit_pixel_table(place_of(patch));
+    const Val table = emit_pixel_table(place);
     const Val terms = stack_memory(Tile::term_bytes * side * side);
     loop(scheme_.outputs, [&](Val row) {
       loop(side * side, [&](Val tap) {
@@ -280,18 +290,20 @@ class WinogradKernel final : public KernelCode {
     });
   }
 
-  void emit_outputs(Val patch, Val slot, Val panel) const {
+  void emit_outputs(Val batch, Val patch, Val slot, Val panel) const {
     const int outputs = scheme_.outputs;
     const Val results = stack_memory(tile_.panel_bytes(int64_t{outputs} * outputs));
     when(
-        load(Element::I64, corner(slot, IsUneven)) > 0, [&] { emit_direct_sums(patch, panel, results); },
+        load(Element::I64, corner(slot, IsUneven)) > 0,
+        [&] { emit_direct_sums(place_of(batch, patch), (batch * panels_) + panel, results); },
         [&] { emit_output_transform(slot, results); });
 
     const Val first_pixel = load(Element::I64, corner(slot, FirstPixel));
     const Val width = load(Element::I64, corner(slot, Width));
     loop(load(Element::I64, corner(slot, Height)), [&](Val row) {
-      epilogue_.emit({}, {first_pixel + (row * axes_[1].output_size), width, panel * tile_.width(), tile_.width(),
-                          offset(results, row, tile_.panel_bytes(outputs)), tile_.width()});
+      epilogue_.emit(std::array{batch},
+                     {first_pixel + (row * axes_[1].output_size), width, panel * tile_.width(), tile_.width(),
+                      offset(results, row, tile_.panel_bytes(outputs)), tile_.width()});
     });
   }
 
@@ -304,7 +316,7 @@ class WinogradKernel final : public KernelCode {
   Extent channels_, image_stride_;
   std::array<Axis, 2> axes_;
   std::vector<Extent> patch_counts_;
-  Extent patches_, panels_, blocks_, groups_, filter_bytes_, prefetch_step_;
+  Extent batches_, patches_, panels_, blocks_, groups_, filter_bytes_, prefetch_step_;
   Extent input_plane_, input_stride_;  ///< These count elements.
   Extent inputs_, products_, corners_;
 };
@@ -316,27 +328,29 @@ bool suits_winograd(const Convolution& convolution) {
   const Tensor& weight = convolution.weight;
   const Dims ones{1, 1};
   const auto leaves_no_window_empty = [](const Dims& padding) { return std::ranges::max(padding) <= 2; };
-  return weight.dtype() == DType::Float && convolution.groups == 1 && convolution.stride == ones &&
-         convolution.dilation == ones && weight.size(2) == 3 && weight.size(3) == 3 &&
-         std::min(weight.size(0), weight.size(1)) >= least_channels && leaves_no_window_empty(convolution.pad_before) &&
-         leaves_no_window_empty(convolution.pad_after);
+  return weight.dtype() == DType::Float && convolution.stride == ones && convolution.dilation == ones &&
+         weight.size(2) == 3 && weight.size(3) == 3 &&
+         std::min(weight.size(0) / convolution.groups, weight.size(1)) >= least_channels &&
+         leaves_no_window_empty(convolution.pad_before) && leaves_no_window_empty(convolution.pad_after);
 }
 
 Size winograd_cycles(const WinogradScheme& scheme, const Convolution& convolution, const Dims& result,
                      const Context& context) {
   const int64_t channels = convolution.weight.size(1);
   const Size patches = count_patches(scheme, result);
+  const int64_t filters = result[1] / convolution.groups;
   const Size products =
-      scheme.planes() * Tile(DType::Float, result[1], channels, context).cycles(patches, channels, result[1]);
-  const int64_t fetching = scheme.planes() * channels * result[1] * bytes / streamed_bytes_per_cycle;
-  return products + fetching +
-         (patches * ceil_div(channels + result[1], context.lanes(DType::Float)) * scheme.cycles_per_transform);
+      scheme.planes() * Tile(DType::Float, filters, channels, context).cycles(patches, channels, filters);
+  const int64_t fetching = scheme.planes() * channels * filters * bytes / streamed_bytes_per_cycle;
+  const Size transforms =
+      patches * ceil_div(channels + filters, context.lanes(DType::Float)) * scheme.cycles_per_transform;
+  return (products + fetching + transforms) * convolution.groups;
 }
 
 std::unique_ptr<KernelCode> make_winograd_kernel(LoopForm form, const WinogradScheme& scheme,
                                                  const Convolution& convolution, const Context& context) {
   const Dims result = form.sizes;
-  form.permute(channels_last_order(4));
+  arrange_by_groups(form, convolution.groups);
   return std::make_unique<WinogradKernel>(std::move(form), scheme, convolution, result, context);
 }
 
