@@ -39,6 +39,7 @@ const std::vector<Program> programs{
     {"Winograd",
      "torch.conv2d(torch.conv2d(image, self.filter, None, [1, 1], [1, 1]), self.square, None, [1, 1], [1, 1])"},
     {"Depthwise", "torch.conv2d(image, self.depthwise, None, [2, 2], [1, 1], [1, 1], 8)"},
+    {"Grouped", "torch.conv2d(image, self.grouped, None, [1, 1], [2, 2], [2, 2], 4)"},
     {"Transposed", "torch.conv_transpose2d(image, torch.transpose(self.filter, 0, 1), None, [2, 2], [1, 1])"},
     {"Enlarged", "torch.upsample_bilinear2d(torch.upsample_nearest2d(image, None, [2., 2.]), [n, 7], False)"},
     {"Shrunk", "torch.upsample_nearest2d(image, None, [1.5, 1.3])"},
@@ -70,6 +71,7 @@ Session load(const std::string& result, int level) {
        {"filter", random_tensor({16, 8, 3, 3}, 3, DType::Float, 0.2)},
        {"square", random_tensor({16, 16, 3, 3}, 4, DType::Float, 0.1)},
        {"depthwise", random_tensor({8, 1, 3, 3}, 5)},
+       {"grouped", random_tensor({8, 2, 3, 3}, 8)},
        {"gates", random_tensor({32, 8}, 6)},
        {"bias", random_tensor({32}, 7)}},
       {.opt_level = level, .threads = 2});

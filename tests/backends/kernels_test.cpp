@@ -39,6 +39,16 @@ TEST_P(Kernels, ProductsOfArguments) {
   expect_compiled("torch.matmul(self.w, x[0])", {{"w", random_tensor({10, 6})}}, {{random_tensor({2, 6, 35}, 1)}});
 }
 
+TEST_P(Kernels, LongBatchesOfSmallProducts) {
+  std::vector<Tensors> calls;
+  for (const auto& [rows, depth, columns] : {std::tuple{3, 3, 3}, {1, 16, 20}, {3, 40, 2}, {9, 9, 70}, {33, 2, 1}}) {
+    calls.push_back({random_tensor({70, rows, depth}, 1), random_tensor({70, depth, columns}, 2)});
+    calls.push_back({transpose(random_tensor({70, depth, rows}, 3), 1, 2),
+                     transpose(random_tensor({70, columns, depth}, 4), 1, 2)});
+  }
+  expect_compiled("torch.bmm(x[0], x[1])", {}, calls);
+}
+
 TEST_P(Kernels, ConvolutionsOfEachRank) {
   expect_convolution({20, 12, 5}, {{1, 12, 5}, {3, 12, 41}}, 2, 2);
   expect_convolution({19, 9, 3, 2}, {{1, 9, 7, 8}, {2, 9, 13, 5}}, 1, 2, 2);
@@ -56,6 +66,50 @@ TEST_P(Kernels, ConvolutionsWithFewChannelsOrGroups) {
                          1, 5);
     expect_convolution({37, 1, 3, 3}, {{1, 37, 9, 14}, {2, 37, 2, 1}}, stride, 1, 1, 37);
     expect_convolution({16, 1, 5, 5}, {{1, 8, 9, 11}}, stride, 4, 2, 8);
+  }
+}
+
+TEST_P(Kernels, ConvolutionsWithGroupsOfEachWidth) {
+  for (const int64_t width : {4, 12, 16, 24, 56}) {
+    for (const int stride : {1, 2})
+      expect_convolution({5 * width, width, 3, 3}, {{1, 5 * width, 17, 19}, {2, 5 * width, 3, 2}}, stride, 1, 1, 5);
+  }
+  expect_convolution({48, 24, 9}, {{2, 48, 37}}, 1, 4, 1, 2);
+  expect_convolution({96, 32, 3, 3}, {{1, 64, 23, 30}}, 1, 1, 1, 2);
+}
+
+TEST_P(Kernels, DepthwiseConvolutionsOfEachReach) {
+  for (const int64_t channels : {5, 20, 48}) {
+    expect_convolution({channels, 1, 7, 7}, {{1, channels, 40, 35}, {2, channels, 1, 3}}, 1, 3, 1, channels);
+    expect_convolution({channels, 1, 3, 3}, {{1, channels, 45, 50}, {1, channels, 4, 4}}, 2, 36, 36, channels);
+    expect_convolution({channels, 1, 31}, {{2, channels, 70}}, 3, 15, 2, channels);
+  }
+  expect_compiled("torch.conv2d(x[0], self.w, None, [3, 1], [0, 5], [1, 2], 6)",
+                  {{"w", random_tensor({12, 2, 2, 10}, 1, DType::Double)}},
+                  {{random_tensor({2, 12, 9, 30}, 2, DType::Double)}});
+}
+
+TEST_P(Kernels, AnOutlierSpoilsNoOtherWindowOfAGroup) {
+  const Tensor x = random_tensor({1, 96, 30, 30}, 1);
+  fill_(select(select(select(x, 1, 70), 1, 9), 1, 14), HUGE_VAL);
+  expect_compiled("torch.conv2d(x[0], self.w, None, [1, 1], [1, 1], [1, 1], 3)",
+                  {{"w", random_tensor({96, 32, 3, 3}, 2, DType::Float, 0.2)}}, {{x}}, 5e-4);
+}
+
+TEST_P(Kernels, EpiloguesOverRowsThatLieUnevenly) {
+  expect_compiled("torch.add(torch.mul(torch.conv2d(x[0], self.w), x[1]), x[2])",
+                  {{"w", random_tensor({80, 16, 1, 1})}},
+                  {{random_tensor({3, 16, 5, 7}, 1), random_tensor({3, 80, 1, 1}, 2), random_tensor({5, 1}, 3)}});
+}
+
+TEST_P(Kernels, RoundedAndClampedFloatsBecomeBytes) {
+  const Tensor x = cat({random_tensor({301}, 1, DType::Float, 300), cast(iota(9), DType::Float) - 4.5,
+                        full(Dims{1}, HUGE_VAL, DType::Float), full(Dims{1}, -1e30, DType::Float)},
+                       0);
+  for (const auto& [lowest, highest, dtype] : {std::tuple{0, 255, DType::Byte}, {-128, 127, DType::Char}}) {
+    expect_compiled(fmt::format("torch.to(torch.clamp(torch.add(torch.round(x[0]), 3), {}, {}), {})", lowest, highest,
+                                static_cast<int>(dtype)),
+                    {}, {{x}}, 0);
   }
 }
 

@@ -135,7 +135,12 @@ BENCHMARK(convolution)
     ->Args({28, 128, 3, 1})
     ->Args({14, 256, 3, 1})
     ->Args({7, 512, 3, 1})
+    ->Args({56, 128, 3, 32})
     ->Args({28, 256, 3, 32})
+    ->Args({14, 320, 3, 20})
+    ->Args({28, 168, 3, 7})
+    ->Args({28, 192, 3, 4})
+    ->Args({14, 448, 3, 8})
     ->Args({56, 96, 7, 96})
     ->Args({28, 240, 3, 240});
 BENCHMARK(attention)->ArgNames({"heads", "length", "depth"})->UseRealTime()->Args({12, 128, 32})->Args({6, 1500, 64});

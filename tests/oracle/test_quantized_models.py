@@ -71,6 +71,8 @@ MODELS = {
     "audio": lambda: static(nn.Conv1d(1, 16, 10, 5), 2, 1, 103),
     "odd_channels": lambda: static(nn.Conv2d(13, 50, 3, padding=2, dilation=2), 1, 13, 9, 11),
     "depthwise": lambda: static(nn.Conv2d(40, 40, 3, 2, 1, groups=40), 2, 40, 13, 13),
+    "depthwise_wide": lambda: static(nn.Conv2d(160, 160, 5, padding=2, groups=160), 1, 160, 9, 19),
+    "narrow_groups": lambda: static(nn.Conv2d(32, 32, 3, padding=1, groups=4), 1, 32, 7, 18),
     "grouped": lambda: static(nn.Conv2d(32, 48, 3, padding=1, groups=2), 1, 32, 7, 7),
     "sequence": lambda: static(nn.Conv1d(10, 12, 5, padding=2), 3, 10, 30),
     "volume": lambda: static(nn.Conv3d(4, 6, 3, padding=1), 1, 4, 5, 6, 7),
