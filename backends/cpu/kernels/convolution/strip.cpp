@@ -17,7 +17,7 @@ using namespace emit;
 enum StripArgument : uint8_t { Results, Pixels, Weights, Inputs, Channel, Parts, PartStride, Rows, RowStride };
 
 /// With fewer sums, each multiply-add would wait for the one before, so a shorter strip would be no faster.
-constexpr int least_pixels = 6;
+constexpr int least_pixels = 8;
 /// There is code for each multiple of this.
 constexpr int pixel_granule = 2;
 
