@@ -21,6 +21,10 @@ bool may_be_in_chain(const JitNode* node) {
   return node->is_a(prim::view) || node->is_a(prim::constant) || node->is_a(prim::empty);
 }
 
+bool is_long(Nodes chain) {
+  return !chain.empty() && (!is_kernel(chain[0]) || std::ranges::count_if(chain, is_kernel) >= least_kernels);
+}
+
 /// The recurrences, and the longest stretches of small kernels. Each of those starts with a kernel, since memory for a
 /// lane must not be set aside while the other lane still counts as running.
 std::vector<Nodes> find_chains(Nodes nodes) {
@@ -30,7 +34,7 @@ std::vector<Nodes> find_chains(Nodes nodes) {
   std::vector<Nodes> chains;
   for (auto begin = std::ranges::find_if(nodes, starts_chain); begin != nodes.end();) {
     const auto end = is_kernel(*begin) ? std::find_if_not(begin, nodes.end(), may_be_in_chain) : begin + 1;
-    if (!is_kernel(*begin) || std::count_if(begin, end, is_kernel) >= least_kernels) chains.emplace_back(begin, end);
+    if (is_long({begin, end})) chains.emplace_back(begin, end);
     begin = std::find_if(end, nodes.end(), starts_chain);
   }
   return chains;
@@ -49,18 +53,19 @@ class Bundle {
 
   size_t size() const { return chains_.size(); }
 
-  /// Returns false if `chain`, which comes after the others, must wait for one of them.
+  /// Adds as much of `chain`, which comes after the others, as waits for none of them. Returns false if that is too
+  /// little.
   bool try_add(Nodes chain) {
-    const Nodes between(end_, chain.data());
-    const Nodes added(end_, chain.data() + chain.size());
     // Calls through the dispatcher may draw random numbers, whose order must stay.
-    if (!std::ranges::all_of(between, [](const JitNode* node) { return is_compiled(node) || may_be_in_chain(node); }))
-      return false;
-    for (const JitNode* node : added) follows_[node->id()] = reads_follower(node);
-    if (std::ranges::any_of(chain, [&](const JitNode* node) { return is_compiled(node) && is_follower(node); })) {
-      clear(added);
-      return false;
-    }
+    const auto may_move = [](const JitNode* node) { return is_compiled(node) || may_be_in_chain(node); };
+    if (!std::all_of(end_, chain.data(), may_move)) return false;
+    const Nodes reached(end_, chain.data() + chain.size());
+    for (const JitNode* node : reached) follows_[node->id()] = reads_follower(node);
+    chain = {chain.begin(),
+             std::ranges::find_if(chain, [&](const JitNode* node) { return is_compiled(node) && is_follower(node); })};
+    const Nodes added = is_long(chain) ? Nodes(end_, chain.data() + chain.size()) : Nodes();
+    clear(reached.subspan(added.size()));
+    if (added.empty()) return false;
     std::ranges::copy_if(added, std::back_inserter(later_), [&](const JitNode* node) { return is_follower(node); });
     for (const JitNode* node : chain) follows_[node->id()] = is_compiled(node) || reads_follower(node);
     chains_.push_back(chain);

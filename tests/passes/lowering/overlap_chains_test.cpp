@@ -77,7 +77,7 @@ def forward(self, x, w, v) -> Tensor:
       a = torch.tanh(torch.add(torch.matmul(a, w), torch.select(p, 0, i)))
     _0 = torch.append(ends, a)
   return torch.matmul(x, torch.mul(w, torch.mul(torch.add(ends[0], ends[1]), torch.sub(ends[2], ends[3])))))";
-  EXPECT_GE(kernels_in_lanes(four_chains, 3), 20);
+  EXPECT_GE(kernels_in_lanes(four_chains, 3), 19);  // The last kernel joins the chains.
 }
 
 TEST(OverlapChains, AChainThatReadsTheOtherWaitsForIt) { EXPECT_EQ(kernels_in_lanes(two_chains("a")), 0); }
