@@ -25,8 +25,8 @@ struct Options {
   /// The CPU, or a GPU: see docs/gpu.md.
   Device device;
   /// `f32`, or `bf16` or `int8` to let products with frozen weights round their operands to that. `tf32` lets a GPU
-  /// round those of all Float products, and is `f32` on the CPU. `int8-weights` and `int4` keep the weights in groups of that width, and
-  /// take exceptions for layers, as in `int4,head=f32`: see docs/precision.md.
+  /// round those of all Float products, and is `f32` on the CPU. `int8-weights` and `int4` keep the weights in groups
+  /// of that width, and take exceptions for layers, as in `int4,head=f32`: see docs/precision.md.
   std::string precision = "f32";
   /// The operators that the archive's calls resolve to, if not the dispatcher's.
   const SchemaTable* schemas = nullptr;
