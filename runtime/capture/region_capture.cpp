@@ -60,7 +60,11 @@ class RegionCapture {
       const std::vector<IValue> left = values_left(region, frame, entered_);
       for (const IValue& value : left) loops.read(value);
       if (call_.recording == Recording::Segment) segment_end_ = segment_->finish(left);
-      query ? static_cast<void>(describe(segment_->answer(*query))) : describe_outcome(frame);
+      if (query) {
+        describe(segment_->answer(*query));
+      } else {
+        describe_outcome(frame);
+      }
     } catch (const Obstacle& obstacle) {
       return RegionEnd{position, {obstacle.reason, obstacle.node}};
     } catch (const NeedsData& stop) {
@@ -104,7 +108,7 @@ class RegionCapture {
     return query;
   }
 
-  /// The next input of the tape, if there is one. Its inputs come in the order in which `stand_in` meets them.
+  /// The next input of the tape, if there is one. Its inputs come in the order in which `enter` meets them.
   Size variable_for(int64_t value) {
     const SizeTape* tape = result_.graph->size_tape.get();
     const Size size = tape ? tape->input(next_size_++) : Size(value);
