@@ -104,7 +104,7 @@ class Reverse {
   }
 
   /// `rest` starts with the last result of `segment` that was reached.
-  void pass_through(const Segment& segment, std::ranges::subrange<Versions::reverse_iterator> rest) {
+  void pass_through(const Segment& segment, const std::ranges::subrange<Versions::reverse_iterator>& rest) {
     const std::span<const Read> entries = segment.entries();
     Tensors seeds(segment.ports().size() - entries.size());
     for (const std::shared_ptr<Version>& result : rest | std::views::take(seeds.size())) {
