@@ -24,8 +24,8 @@
   F(Dense) F(FPGA) F(ORT) F(Vulkan) F(Metal) F(Quantized) F(CustomRNGKeyId) F(MkldnnCPU) F(Sparse)            \
   F(SparseCsrCPU) F(SparseCsrCUDA) F(NestedTensor)                                                            \
   /* Layers, whose kernels pass a call on. */                                                                 \
-  F(BackendSelect) F(Python) F(Fake) F(FuncTorchDynamicLayerBackMode) F(Capture) F(Functionalize) F(Named)    \
-  F(Conjugate) F(Negative) F(ZeroTensor) F(ADInplaceOrView) F(AutogradOther) F(AutogradFunctionality)         \
+  F(BackendSelect) F(Python) F(Fake) F(FuncTorchDynamicLayerBackMode) F(Capture) F(Functionalize) F(Vmap)     \
+  F(Named) F(Conjugate) F(Negative) F(ZeroTensor) F(ADInplaceOrView) F(AutogradOther) F(AutogradFunctionality)\
   F(AutogradNestedTensor) F(Tracer) F(AutocastCPU) F(AutocastXPU) F(AutocastIPU) F(AutocastHPU)               \
   F(AutocastXLA) F(AutocastCUDA) F(AutocastPrivateUse1) F(FuncTorchBatched) F(FuncTorchVmapMode) F(Batched)   \
   F(VmapMode) F(FuncTorchGradWrapper) F(DeferredInit) F(PythonTLSSnapshot) F(FuncTorchDynamicLayerFrontMode)  \
@@ -57,7 +57,7 @@ namespace relight {
 
 enum class BackendComponent : uint8_t { Invalid, RELIGHT_BACKENDS(RELIGHT_PREFIXED_KEY, ) };
 
-/// What may handle an operator call, under c10's names. `Capture` is Relight's own.
+/// What may handle an operator call, under c10's names. `Capture` and `Vmap` are Relight's own.
 enum class DispatchKey : uint8_t {
   // NOLINTBEGIN(readability-identifier-naming)
   Undefined,

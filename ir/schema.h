@@ -88,6 +88,8 @@ class SchemaTable {
   virtual std::span<const FunctionSchema* const> overloads(Symbol name) const = 0;
   /// More overloads, which are asked for only if none of those fits a call.
   virtual std::span<const FunctionSchema* const> last_resorts(Symbol /*name*/) const { return {}; }
+  /// The class that is written in C++ and has this qualified name, or null.
+  virtual std::shared_ptr<const ClassType> find_class(std::string_view /*name*/) const { return nullptr; }
   /// What the host could do to get an operator that the table lacks, besides registering it. It is empty if there is
   /// nothing.
   virtual std::string remedy(Symbol /*name*/) const { return {}; }

@@ -6,7 +6,6 @@
 #include <llvm/Support/CachePruning.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Path.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +13,8 @@
 #include <cstdlib>
 #include <tuple>
 #include <utility>
+
+#include "ir/support/os.h"
 
 namespace relight {
 namespace {
@@ -55,7 +56,7 @@ std::optional<std::string> read_own_file(const std::filesystem::path& path) {
 ///
 /// LLVM's own way installs signal handlers in the host, and aborts it if the disk is full.
 void overwrite_own_file(const std::filesystem::path& path, std::string_view bytes) {
-  if (rlimit most{}; getrlimit(RLIMIT_FSIZE, &most) == 0 && bytes.size() > most.rlim_cur) return;  // Else SIGXFSZ.
+  if (!os::may_write_file_of(std::ssize(bytes))) return;
   const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
   if (file < 0) return;
   if (struct stat status{}; fstat(file, &status) == 0 && is_own_file(status))

@@ -1,6 +1,5 @@
 #include "backends/cpu/spill_file.h"
 
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,12 +18,6 @@ namespace {
 const char* spill_folder() {
   const char* const chosen = std::getenv("TMPDIR");
   return chosen && *chosen ? chosen : "/var/tmp";
-}
-
-/// Writing past the process's limit would end it with a signal.
-bool may_grow_to(int64_t bytes) {
-  rlimit limit{};
-  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && std::cmp_less_equal(bytes, limit.rlim_cur);
 }
 
 /// Repeats `transfer`, which is `pread` or `pwrite`, until all is done. Returns false on a failure.
@@ -50,7 +43,8 @@ class SpillFile::Contents {
 
   /// Returns where the bytes lie, or nothing if they could not be written.
   std::optional<int64_t> append(const std::byte* first, int64_t bytes) {
-    if (!may_grow_to(size_ + bytes) || !transfer_all(pwrite, descriptor_, first, bytes, size_)) return std::nullopt;
+    if (!os::may_write_file_of(size_ + bytes) || !transfer_all(pwrite, descriptor_, first, bytes, size_))
+      return std::nullopt;
     return std::exchange(size_, size_ + bytes);
   }
 

@@ -241,6 +241,11 @@ int64_t peak_resident_bytes() {
   return kilobytes << 10;
 }
 
+bool may_write_file_of(int64_t bytes) {
+  rlimit most{};
+  return getrlimit(RLIMIT_FSIZE, &most) == 0 && std::cmp_less_equal(bytes, most.rlim_cur);
+}
+
 fs::path path_of(int descriptor) { return "/proc/self/fd/" + std::to_string(descriptor); }
 
 int open_unnamed_file(const fs::path& folder, unsigned permissions) {
@@ -279,8 +284,7 @@ fs::path MemoryFile::path() const {
 
 bool MemoryFile::write(int64_t offset, std::span<const std::byte> pages) const {
   const int64_t end = offset + std::ssize(pages);
-  if (rlimit most{}; getrlimit(RLIMIT_FSIZE, &most) == 0 && std::cmp_greater(end, most.rlim_cur))
-    return false;  // Else SIGXFSZ.
+  if (!may_write_file_of(end)) return false;
   // Huge pages are made while there is next to nothing to move into them, but each must have a byte.
   for (int64_t last = offset + huge_page_bytes - 1; last < end; last += huge_page_bytes) {
     if (pwrite(descriptor_, "", 1, last) != 1) return false;

@@ -46,6 +46,9 @@ bool may_execute_memory();
 /// The most memory that this program has had resident so far.
 int64_t peak_resident_bytes();
 
+/// Whether this process may write a file that long. Passing its limit would end it with a signal.
+bool may_write_file_of(int64_t bytes);
+
 /// A path by which this process, and any child that inherits `descriptor`, can open that file.
 std::filesystem::path path_of(int descriptor);
 

@@ -19,10 +19,19 @@ enum class DType : uint8_t {
   Half = 5,
   Float = 6,
   Double = 7,
+  ComplexHalf = 8,
   ComplexFloat = 9,
   ComplexDouble = 10,
   Bool = 11,
   BFloat16 = 15,
+  Float8E5M2 = 23,
+  Float8E4M3Fn = 24,
+  Float8E5M2Fnuz = 25,
+  Float8E4M3Fnuz = 26,
+  UInt16 = 27,
+  UInt32 = 28,
+  UInt64 = 29,
+  Float8E8M0Fnu = 44,
 };
 
 /// Kinds of number, each of which can hold the ones before it.

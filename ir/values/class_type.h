@@ -12,6 +12,8 @@
 
 namespace relight {
 
+struct CustomClass;
+
 /// The type of a module or a script class. An interface has only methods, and an enumeration only members.
 class ClassType : public Type {
  public:
@@ -56,6 +58,9 @@ class ClassType : public Type {
 
   /// A type with the same name and contents, whose methods can be replaced.
   std::shared_ptr<ClassType> clone() const;
+
+  /// It is null unless the class is written in C++.
+  std::shared_ptr<const CustomClass> custom;
 
  private:
   bool is_module_;

@@ -8,6 +8,7 @@
 
 #include "ir/budget.h"
 #include "ir/values/class_type.h"
+#include "ir/values/parts.h"
 
 namespace relight {
 
@@ -311,6 +312,8 @@ void for_each_value(const IValue& value, const std::function<void(const IValue&)
       for (const auto& [key, item] : next.to_dict().entries()) pending.insert(pending.end(), {&key, &item});
     } else if (next.is(Kind::Object)) {
       for (const IValue& slot : next.to_object()->slots) pending.push_back(&slot);
+    } else if (next.is_tensor() && next.to_tensor().is_wrapper() && !is_batched(next.to_tensor())) {
+      for (const Tensor& part : next.to_tensor().parts()->tensors) visit(part);
     }
   }
 }
@@ -328,8 +331,12 @@ struct DeepCopy {
     const auto [at, is_new] = copies.try_emplace(value.identity());
     IValue& copy = at->second;  // Set before the contents are copied, which may lead back here.
     if (!is_new) return copy;
-    if (value.is_tensor()) {
+    if (value.is_dense_tensor()) {
       copy = map_tensor(value.to_tensor());
+    } else if (value.is_tensor()) {
+      std::vector<Tensor> parts = dense_parts(value.to_tensor());
+      std::ranges::transform(parts, parts.begin(), map_tensor);
+      copy = with_parts(value.to_tensor(), std::move(parts));
     } else if (value.is(Kind::List)) {
       copy = IValue::list(value.to_list().element_type);
       copy.to_list().items = all(value.items());

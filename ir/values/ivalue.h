@@ -98,6 +98,8 @@ class IValue {
   bool is(Kind wanted) const { return kind() == wanted; }
   bool is_none() const { return is(Kind::None); }
   bool is_tensor() const { return is(Kind::Tensor); }
+  /// Whether it is a tensor, and no wrapper of others.
+  bool is_dense_tensor() const { return is_tensor() && !tensor_.is_wrapper(); }
   bool is_number() const { return kind() >= Kind::Bool && kind() <= Kind::Complex; }
 
   // Each throws an `Error` if the value is of another kind.
@@ -247,15 +249,18 @@ struct Object {
 
   std::shared_ptr<const ClassType> type;
   std::vector<IValue> slots;
+  std::shared_ptr<void> instance;  ///< The C++ object, if a plug-in has registered the class.
 };
 
 /// Whether `value` is of `type`, as `isinstance` decides.
 bool has_type(const IValue& value, const Type& type);
 
-/// Calls `visit` on `value` and on everything within it, once for each container.
+/// Calls `visit` on `value` and on everything within it, once for each container. That includes the parts of
+/// wrappers, other than batched ones.
 void for_each_value(const IValue& value, const std::function<void(const IValue&)>& visit);
 
-/// Copies the containers and objects in `value`, keeping what is shared shared, and maps each tensor.
+/// Copies the containers and objects in `value`, keeping what is shared shared, and maps each dense tensor.
+/// So a wrapper is made anew, around what its parts are mapped to.
 IValue deep_copy(const IValue& value, const std::function<Tensor(const Tensor&)>& map_tensor);
 
 /// Python's `repr`, with a tensor shown as its type.

@@ -6,6 +6,7 @@
 #include "ir/support/limits.h"
 #include "ir/values/class_type.h"
 #include "ir/values/packed_layer.h"
+#include "ir/values/parts.h"
 #include "ir/values/quantizer.h"
 
 namespace relight {
@@ -17,6 +18,7 @@ constexpr size_t longest_key = 8192;
 constexpr int64_t seen_before = -1;
 constexpr int64_t quantized_tensor = -2;
 constexpr int64_t variable_number = -3;
+constexpr int64_t wrapper_tensor = -4;
 
 int64_t word_of(const void* address) { return reinterpret_cast<intptr_t>(address); }
 
@@ -79,6 +81,15 @@ bool Snapshot::add(const IValue& value) {
   return key_.size() <= longest_key;
 }
 
+bool Snapshot::add_wrapper(const Tensor& wrapper) {
+  const Parts& parts = *wrapper.parts();
+  key_.insert(key_.end(), {wrapper_tensor, static_cast<int64_t>(parts.kind), int64_t{parts.is_coalesced},
+                           int64_t{wrapper.requires_grad()}, wrapper.dim(), std::ssize(parts.tensors)});
+  const auto add_one = [&](const IValue& value) { return add(value); };
+  return (is_batched(wrapper) || std::ranges::all_of(wrapper.sizes(), add_one)) &&
+         std::ranges::all_of(dense_parts(wrapper), add_one);
+}
+
 bool Snapshot::add_reference(const IValue& value) {
   const void* identity = value.identity();
   if (const auto known = std::ranges::find(identities_, identity); known != identities_.end()) {
@@ -91,6 +102,7 @@ bool Snapshot::add_reference(const IValue& value) {
 
   if (value.is_tensor()) {
     const Tensor& tensor = value.to_tensor();
+    if (tensor.is_wrapper()) return add_wrapper(tensor);
     key_.insert(key_.end(), {static_cast<int64_t>(tensor.dtype()), int64_t{tensor.requires_grad()}, tensor.dim()});
     add_sizes(tensor.sizes());
     add_sizes(tensor.strides());

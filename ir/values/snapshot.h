@@ -38,7 +38,8 @@ class Snapshot {
   void add_word(int64_t word) { key_.push_back(word); }
 
   const Key& key() const { return key_; }
-  /// Each distinct tensor, list, dict and object, in the order in which they were met.
+  /// Each distinct tensor, list, dict and object, in the order in which they were met. A wrapper's dense parts
+  /// follow it.
   std::span<const IValue> references() const { return {references_.data(), references_.size()}; }
 
   /// The slots of `object` that are part of a snapshot.
@@ -47,6 +48,7 @@ class Snapshot {
  private:
   void add_sizes(const Dims& sizes);
   bool add_reference(const IValue& value);
+  bool add_wrapper(const Tensor& wrapper);
   bool add_all(const std::vector<IValue>& values);
 
   const TouchedSlots* touched_;

@@ -21,6 +21,8 @@ struct NeedsData : std::exception {
   const char* reason;
 };
 
+struct Parts;
+
 /// A stretch of memory that tensors view. Under capture and shape inference it has a size but no data.
 ///
 /// A *stowable* storage lets go of its memory once other forms of its bytes, such as packed weights, cover all of it.
@@ -34,6 +36,8 @@ class Storage {
   static std::shared_ptr<Storage> without_data(Size bytes);
   /// One element of `dtype`. If `number` is variable, it stays so until the address is asked for.
   static std::shared_ptr<Storage> holding(const Scalar& number, DType dtype);
+  /// The storage of a wrapper (ir/values/parts.h). It has no data of its own.
+  static std::shared_ptr<Storage> of_parts(Parts parts, Size bytes);
   /// A stowable storage that takes over `contents`, which lies on the host and must not be used any more.
   static std::shared_ptr<Storage> stowable(std::shared_ptr<Storage> contents);
 
@@ -46,6 +50,8 @@ class Storage {
   /// Whether the data has no owner, and so is valid only during the call that it was passed to.
   bool is_borrowed() const { return has_data_ && !owner_ && !stowage_; }
   Size bytes() const { return bytes_; }
+  /// The dense tensors that it stands for, or null.
+  const Parts* parts() const { return parts_.get(); }
   /// The variable number that it holds as an element of `dtype`, or null.
   const Scalar* variable_number(DType dtype) const;
   Device device() const { return device_; }
@@ -86,6 +92,7 @@ class Storage {
   std::shared_ptr<void> owner_;
   std::shared_ptr<Stowage> stowage_;
   std::shared_ptr<Number> number_;
+  std::shared_ptr<const Parts> parts_;
   Device device_;
   bool has_data_ = true;
 };

@@ -7,16 +7,18 @@
 
 #include "ir/budget.h"
 #include "ir/sizes/extents.h"
+#include "ir/values/parts.h"
 #include "ir/values/quantizer.h"
 
 namespace relight {
 namespace {
 
-DispatchKeySet dense_keys(const Storage& storage, Device device) {
+DispatchKeySet keys_for(const Storage& storage, Device device) {
   constexpr DispatchKeySet host{DispatchKey::CPU};
   constexpr DispatchKeySet meta{DispatchKey::Meta};
   constexpr DispatchKeySet private_use{DispatchKey::PrivateUse1};
   constexpr DispatchKeySet cuda{DispatchKey::CUDA};
+  if (const Parts* parts = storage.parts()) return {key_of(parts->kind)};
   if (!storage.has_data()) return meta;
   if (storage.is_on_gpu()) return cuda;
   return device.type == DeviceType::PrivateUse1 ? private_use : host;
@@ -67,7 +69,7 @@ void Tensor::adopt(std::shared_ptr<Storage> storage, DType dtype, Geometry&& geo
   check(is_bounded(dtype, geometry), "the sizes {}, strides {} and offset {} overflow", geometry.sizes,
         geometry.strides, geometry.offset);
   if (storage->is_on_gpu()) device = storage->device();
-  const DispatchKeySet keys = dense_keys(*storage, device);
+  const DispatchKeySet keys = keys_for(*storage, device);
   impl_ = std::make_shared<Impl>(std::move(storage), std::move(geometry), dtype, device, keys);
 }
 
@@ -106,6 +108,8 @@ Size Tensor::stride(int64_t dim) const { return strides()[checked_dim(*this, dim
 Tensor Tensor::view(Geometry geometry) const {
   if (is_quantized() && quantizer()->is_per_channel() && geometry != this->geometry())
     fail(ErrorKind::Unsupported, "a tensor that is quantized per channel cannot be viewed in another shape");
+  if (is_wrapper() && !is_batched(*this) && !is_same(geometry, this->geometry()))
+    fail(ErrorKind::Unsupported, "a sparse, nested or Mkldnn tensor has no strides by which to view it in that way");
   Tensor result;
   result.adopt(storage(), dtype(), std::move(geometry), device());
   result.impl_->quantizer = quantizer();
@@ -117,7 +121,7 @@ Tensor Tensor::view(Geometry geometry) const {
 Tensor Tensor::over(std::shared_ptr<Storage> storage) const {
   if (storage->bytes() < this->storage()->bytes()) internal_error("{} does not fit in its new storage", *this);
   const Device place = storage->is_on_gpu() ? storage->device() : Device();
-  const DispatchKeySet keys = dense_keys(*storage, place);
+  const DispatchKeySet keys = keys_for(*storage, place);
   Tensor result;
   result.impl_ = std::make_shared<Impl>(std::move(storage), Geometry(geometry()), dtype(), place, keys);
   return result;
@@ -140,7 +144,13 @@ Tensor Tensor::with(const SizeValues& values) const {
   Tensor result;
   result.impl_ = std::make_shared<Impl>(*impl_);
   result.impl_->geometry = geometry().with(values);
-  if (!has_data()) result.impl_->storage = Storage::without_data(values(storage()->bytes()));
+  if (is_wrapper()) {
+    Parts plain = *parts();
+    for (Tensor& part : plain.tensors) part = part.with(values);
+    result.impl_->storage = Storage::of_parts(std::move(plain), values(storage()->bytes()));
+  } else if (!has_data()) {
+    result.impl_->storage = Storage::without_data(values(storage()->bytes()));
+  }
   return result;
 }
 

@@ -50,6 +50,11 @@ class Tensor {
   /// Whether it stands for the conjugates, or the negatives, of the elements in its storage.
   bool is_conj() const { return has<DispatchKey::Conjugate>(); }
   bool is_neg() const { return has<DispatchKey::Negative>(); }
+  /// Whether it is known to hold only zeros, and may not be written.
+  bool is_zero() const { return has<DispatchKey::ZeroTensor>(); }
+  /// See ir/values/parts.h. It is null unless the tensor is a wrapper, such as a sparse, nested or batched one.
+  const Parts* parts() const { return impl_->storage->parts(); }
+  bool is_wrapper() const { return parts() != nullptr; }
   /// See ir/values/quantizer.h. It is null unless it is quantized.
   const std::shared_ptr<const Quantizer>& quantizer() const { return impl_->quantizer; }
   bool is_quantized() const { return quantizer() != nullptr; }

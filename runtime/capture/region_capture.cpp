@@ -1,6 +1,7 @@
 #include "runtime/capture/region_capture.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "ir/sizes/size_tape.h"
 #include "ir/support/limits.h"
@@ -103,7 +104,9 @@ class RegionCapture {
       const IValue& stand_in = stand_ins_[index];
       described_[stand_in.identity()] = index;
       parts_before_.push_back(stand_in.is_tensor() ? std::vector<IValue>() : parts_of(stand_in));
-      if (stand_in.is_tensor()) input_of_storage_[stand_in.to_tensor().storage().get()] = index;
+      if (!stand_in.is_tensor()) continue;
+      input_of_storage_[stand_in.to_tensor().storage().get()] = index;
+      functionalizer_.pin(stand_in.to_tensor());
     }
     return query;
   }
@@ -133,7 +136,6 @@ class RegionCapture {
     const Tensor tensor = capture_.bind(result_.graph->block().add_input(Type::tensor(real.dtype(), geometry)))
                               .with_quantizer(real.quantizer());
     tensor.set_requires_grad(real.requires_grad());
-    functionalizer_.pin(tensor);
     if (modes_before_.device.type == DeviceType::CPU && real.is_on_host() && !call_.query)
       functionalizer_.allow_updates(tensor);
     return tensor;
@@ -160,8 +162,11 @@ class RegionCapture {
   WriteBack::Index describe(const IValue& value) {
     if (const auto known = described_.find(value.identity()); known != described_.end()) return known->second;
     WriteBack::Step step{StepKind::Constant, value};
-    if (value.is_tensor()) {
+    if (value.is_dense_tensor()) {
       step = describe_tensor(value.to_tensor());
+    } else if (value.is_tensor()) {
+      note_history(value.to_tensor());
+      step = {StepKind::Container, value, describe_all(held_.emplace_back(parts_of(value)))};
     } else if (value.identity() || value.is(Kind::Tuple)) {
       const Nested nested;
       step = {StepKind::Container, container_like(value, {}), describe_all(parts_of(value))};
@@ -232,7 +237,7 @@ class RegionCapture {
   void describe_writes() {
     size_t input = 0;
     for (const IValue& value : stand_ins_) {
-      if (!value.is_tensor()) continue;
+      if (!value.is_dense_tensor()) continue;
       if (functionalizer_.needs_write_back(value.to_tensor())) {
         add_output(value.to_tensor());
         result_.written.push_back(input);
@@ -256,6 +261,7 @@ class RegionCapture {
   Tensors inputs_;                 ///< The tensors among those.
   std::map<Memory, std::pair<Tensor, WriteBack::Index>> exit_of_kin_;
   std::vector<std::vector<IValue>> parts_before_;
+  std::deque<std::vector<IValue>> held_;  ///< The parts of wrappers are held so that their identities stay unique.
   std::unordered_map<const void*, WriteBack::Index> described_;
   std::unordered_map<const Storage*, WriteBack::Index> input_of_storage_;
   std::unordered_map<const Storage*, WriteBack::Index> result_of_storage_;

@@ -42,7 +42,7 @@ struct RegionCall {
   const Frame& frame;
   Args references;  ///< Those of the snapshot of the region's inputs.
   Recording recording;
-  std::vector<Origin> origins;  ///< Under a tape, there is one for each tensor among the references.
+  std::vector<Origin> origins;  ///< Under a tape, there is one for each dense tensor among the references.
   CapturedLoops::Unrolling may_unroll;
   /// With this, the region has no effects, and its last step is the list of the answers. Its seeds count as inputs.
   const SegmentQuery* query = nullptr;

@@ -42,7 +42,7 @@ RegionPlan::RegionPlan(TemplateMatch match)
 bool RegionPlan::run(Args references, Plan::Results& storages) const {
   boost::container::small_vector<const Tensor*, 12> tensors;
   for (const IValue& reference : references) {
-    if (reference.is_tensor()) tensors.push_back(&reference.to_tensor());
+    if (reference.is_dense_tensor()) tensors.push_back(&reference.to_tensor());
   }
   return plan->run({tensors.data(), tensors.size()}, storages);
 }

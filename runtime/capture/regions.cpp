@@ -48,7 +48,7 @@ bool continues_history(const Tape* tape, Args references) {
 std::vector<Origin> origins_of(const Tape* tape, Args references) {
   std::vector<Origin> origins;
   for (const IValue& reference : tape ? references : Args()) {
-    if (reference.is_tensor()) origins.push_back(tape->origin_of(reference.to_tensor()));
+    if (reference.is_dense_tensor()) origins.push_back(tape->origin_of(reference.to_tensor()));
   }
   return origins;
 }

@@ -13,7 +13,7 @@ class ValueCopier {
  public:
   using Replacement = std::function<IValue(const IValue&)>;
 
-  /// `replace` gets each tensor once, and each integer that may vary.
+  /// `replace` gets each dense tensor once, and each integer that may vary.
   ValueCopier(const TouchedSlots& touched, Replacement replace) : touched_(touched), replace_(std::move(replace)) {}
 
   IValue copy(const IValue& value);
@@ -22,14 +22,16 @@ class ValueCopier {
 
  private:
   void fill(const IValue& container, const IValue& original);
+  IValue copy_wrapper(const Tensor& wrapper);
 
   const TouchedSlots& touched_;
   Replacement replace_;
   std::vector<IValue> references_;
   std::unordered_map<const void*, size_t> index_of_original_;
+  std::vector<Tensor> held_;  ///< The parts of wrappers are held so that their identities stay unique.
 };
 
-/// The tensors among `references`.
+/// The dense tensors among `references`.
 std::vector<Tensor> tensors_among(std::span<const IValue> references);
 
 }  // namespace relight

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/values/parts.h"
 #include "runtime/devices.h"
+#include "runtime/dispatch/boxing.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/ops/pointwise/marked_views.h"
 
@@ -56,6 +58,7 @@ struct Indexed {
 }  // namespace
 
 std::vector<IValue> parts_of(const IValue& container) {
+  if (container.is_tensor()) return IValue(dense_parts(container.to_tensor())).items();
   if (container.is(Kind::Object)) return container.to_object()->slots;
   if (!container.is(Kind::Dict)) return container.items();
   std::vector<IValue> parts;
@@ -64,6 +67,8 @@ std::vector<IValue> parts_of(const IValue& container) {
 }
 
 IValue container_like(const IValue& model, std::vector<IValue> parts) {
+  if (model.is_tensor())
+    return with_parts(model.to_tensor(), unbox<std::vector<Tensor>>(IValue::tuple(std::move(parts))));
   if (model.is(Kind::List)) return IValue::list(model.to_list().element_type, std::move(parts));
   if (model.is(Kind::Tuple)) return std::make_shared<const Tuple>(Tuple{std::move(parts), model.to_tuple().named_type});
   if (model.is(Kind::Dict)) {

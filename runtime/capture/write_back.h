@@ -21,7 +21,7 @@ struct WriteBack {
       /// It views the tensor `parts[0]`, `offset` elements on. It has a lineage of its own if the model has one.
       ViewOfValue,
       ViewOfResult,  ///< It views the plan's storage number `parts[0]`.
-      Container,     ///< A new list, tuple, dict or object.
+      Container,     ///< A new list, tuple, dict, object or wrapper.
     };
 
     Kind kind;
@@ -64,7 +64,8 @@ struct WriteBack {
   bool has_updates = false;  ///< Whether the plan itself writes parts of its inputs.
 };
 
-/// The items of a list or tuple, the keys and values of a dict in turn, or the slots of an object.
+/// The items of a list or tuple, the keys and values of a dict in turn, the slots of an object, or the dense parts of a
+/// wrapper.
 std::vector<IValue> parts_of(const IValue& container);
 /// A new container of the type of `model`, with these parts.
 IValue container_like(const IValue& model, std::vector<IValue> parts);

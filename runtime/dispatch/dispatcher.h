@@ -15,6 +15,7 @@ class Dispatcher final : public SchemaTable {
   static const Dispatcher& instance();
 
   std::span<const FunctionSchema* const> overloads(Symbol name) const override;
+  std::shared_ptr<const ClassType> find_class(std::string_view name) const override;
   /// Those that are registered now, in no particular order.
   std::vector<std::reference_wrapper<const Operator>> operators() const;
   /// Finds an operator by full name, such as `aten::add.Tensor`. Throws an `ErrorKind::Unsupported` error if there is
@@ -54,6 +55,8 @@ class LocalKeys {
   /// Those that are included and not excluded.
   static DispatchKeySet current();
   /// The keys of a call whose arguments have these. CPU and BackendSelect are in every call, unless excluded.
+  /// A call on a sparse, nested or Mkldnn tensor skips the layers that will see the calls on its parts, such as
+  /// Autograd.
   static DispatchKeySet applied_to(DispatchKeySet of_arguments);
 
  private:

@@ -116,6 +116,8 @@ Definition& Definition::autocast(CastPolicy policy) { return set(&Traits::cast_p
 
 Definition& Definition::quantized(QuantizedForm form) { return set(&Traits::quantized_form, form); }
 
+Definition& Definition::batched(BatchForm form) { return set(&Traits::batch_form, form); }
+
 Definition& Definition::checks_values() { return set(&Traits::checks_values, true); }
 
 Definition& Definition::needs_separate_output() { return set(&Traits::needs_separate_output, true); }

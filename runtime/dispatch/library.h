@@ -50,6 +50,7 @@ class Definition {
   Definition& computes(Products products);
   Definition& autocast(CastPolicy policy);
   Definition& quantized(QuantizedForm form);
+  Definition& batched(BatchForm form);
   Definition& reads_history();
   Definition& derived_from_result();
   Definition& needs_separate_output();
@@ -106,6 +107,8 @@ class Library {
   /// Also gives it `kernel`, for `CompositeImplicitAutograd`. For a bare name, the schema is inferred from the
   /// kernel's signature. That tells nothing of aliases and writes, so the operator is then `Conservative`.
   Definition def(std::string_view schema_or_name, CppFunction kernel);
+  /// Adds a class that is written in C++, so that schemas and archives can name it.
+  Library& def(std::shared_ptr<const ClassType> custom_class);
   /// Gives the overload `name` a kernel, which covers any that it has for `key`. It may be defined later.
   Library& impl(std::string_view name, DispatchKey key, CppFunction kernel);
   Library& impl(std::string_view name, CppFunction kernel);

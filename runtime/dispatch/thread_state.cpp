@@ -1,11 +1,16 @@
 #include "runtime/dispatch/thread_state.h"
 
+#include "ir/values/parts.h"
 #include "runtime/dispatch/dispatcher.h"
 
 namespace relight {
 namespace {
 
 constinit thread_local ThreadState state;
+
+constexpr DispatchKeySet see_parts{
+    DispatchKey::Capture,         DispatchKey::Functionalize,         DispatchKey::Vmap,
+    DispatchKey::ADInplaceOrView, DispatchKey::AutogradFunctionality, DispatchKey::AutocastCPU};
 
 }  // namespace
 
@@ -33,7 +38,8 @@ DispatchKeySet LocalKeys::applied_to(DispatchKeySet of_arguments) {
   constexpr DispatchKeySet autocast{DispatchKey::AutocastCPU};
   const Modes& modes = state.modes;
   if (modes.is_cpu_autocast_enabled || modes.precision != Precision::Float) of_arguments = of_arguments | autocast;
-  return (of_arguments | always | state.included) - state.excluded;
+  const DispatchKeySet keys = (of_arguments | always | state.included) - state.excluded;
+  return (keys & layout_keys).empty() ? keys : keys - see_parts;
 }
 
 }  // namespace relight

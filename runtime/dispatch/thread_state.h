@@ -9,6 +9,7 @@ class Functionalizer;
 class Observer;
 class Tape;
 class Tracer;
+class Vmap;
 struct GeneratorState;
 
 /// What a thread's operator calls depend on besides their arguments.
@@ -26,6 +27,7 @@ struct ThreadState {
   Functionalizer* functionalizer = nullptr;
   Tape* tape = nullptr;
   Tracer* tracer = nullptr;
+  Vmap* vmap = nullptr;
   GeneratorState* generator = nullptr;
   Observer* observer = nullptr;
 };

@@ -25,10 +25,12 @@ enum class Primitive : uint8_t {
   WideningMatmul,
   Int8Matmul,
   NarrowMatmul,
+  SparseMatmul,
   Convolution,
   WideningConvolution,
   TransposedConvolution,
   Attention,
+  RaggedAttention,
   Fourier,
   Recurrence,
   RecurrenceStep,
@@ -77,12 +79,21 @@ enum class QuantizedForm : uint8_t {
   PlainResult,      ///< It runs on the real numbers, and the result is not quantized.
 };
 
+/// How one call of a contraction or of a C++ kernel serves all samples of a batch. See runtime/keys/vmap/.
+enum class BatchForm : uint8_t {
+  None,         ///< It cannot. A contraction runs its reference, and a kernel is called for each sample.
+  Leading,      ///< Its tensor arguments and results may have any leading dimensions, which count independent items.
+  Rows,         ///< The first dimension of its tensor arguments and results counts independent items.
+  RowsOfFirst,  ///< The same holds for its first argument, and the others serve all of those items.
+};
+
 /// What keys, passes and backends must know of an operator beyond its schema.
 struct Traits {
   Primitive primitive = Primitive::None;
   Products products = Products::None;
   CastPolicy cast_policy = CastPolicy::Keep;
   QuantizedForm quantized_form = QuantizedForm::None;
+  BatchForm batch_form = BatchForm::None;
 
   /// The results may share memory with the arguments, although the schema does not say so.
   bool may_return_input = false;

@@ -47,7 +47,7 @@ bool are_fresh(const IValue& results, Args args) {
   boost::container::small_vector<const Storage*, 8> taken;
   for_each_tensor(args, [&](const Tensor& tensor) { taken.push_back(tensor.storage().get()); });
   const auto is_fresh = [&](const IValue& result) {
-    if (!result.is_tensor() || result.to_tensor().is_quantized()) return false;
+    if (!result.is_dense_tensor() || result.to_tensor().is_quantized()) return false;
     const Tensor& tensor = result.to_tensor();
     const bool is_new = std::ranges::count(taken, tensor.storage().get()) == 0;
     taken.push_back(tensor.storage().get());

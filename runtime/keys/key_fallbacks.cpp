@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/values/parts.h"
 #include "runtime/devices.h"
 #include "runtime/dispatch/library.h"
 #include "runtime/keys/autocast.h"
@@ -69,8 +70,13 @@ const CppFunction* own_kernel(const Operator& op, DispatchKey key) {
     CppFunction on_meta = [](const Operator& op, DispatchKeySet, Args args) { return op.shape_rule(args); };
     CppFunction on_any_backend = run_body_on_backend;
     CppFunction selecting = select_backend;
+    CppFunction as_if_dense = [](const Operator& op, DispatchKeySet, Args args) {
+      return op.redispatch(LocalKeys::applied_to({}), args);
+    };
   };
   static const auto* const kernels = new Kernels;  // Never freed: tables point to them.
+  // It changes a handle and no part, and capture must see that.
+  if (op.is(Primitive::Rebind) && !(DispatchKeySet{key} & layout_keys).empty()) return &kernels->as_if_dense;
   switch (key) {
     case DispatchKey::CPU: return op.cpu_kernel ? &kernels->on_cpu : nullptr;
     case DispatchKey::Meta: return op.shape_rule ? &kernels->on_meta : nullptr;

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/values/tensor.h"
+
+namespace relight {
+
+/// The dense tensors that a *wrapper* stands for.
+///
+/// A wrapper has an element type and sizes, but its storage holds these in place of data. A dispatch key rewrites each
+/// call on it as calls on its parts, so capture, gradients and the backends meet only dense tensors.
+struct Parts {
+  enum class Kind : uint8_t { Coo, Csr, Csc, Bsr, Bsc, Mkldnn, Nested, Batch };
+
+  Kind kind;
+  std::vector<Tensor> tensors;  ///< The last holds the elements, and any others say where those belong.
+  bool is_coalesced = false;    ///< Whether the indices of a `Coo` are known to be sorted and distinct.
+};
+
+/// The keys of the wrappers that have no strides, which are all but batched tensors.
+inline constexpr DispatchKeySet layout_keys{DispatchKey::Sparse, DispatchKey::SparseCsrCPU, DispatchKey::SparseCsrCUDA,
+                                            DispatchKey::MkldnnCPU, DispatchKey::NestedTensor};
+
+DispatchKey key_of(Parts::Kind kind);
+
+inline bool wraps(const Tensor& tensor, Parts::Kind kind) {
+  return tensor.is_wrapper() && tensor.parts()->kind == kind;
+}
+inline bool is_batched(const Tensor& tensor) { return wraps(tensor, Parts::Kind::Batch); }
+
+/// A wrapper without strides. It does not check that the parts agree with each other or with `sizes`.
+Tensor wrap(Parts parts, const Dims& sizes);
+
+/// A *batched* tensor: it has the sizes and strides of one item of the first dimension of `samples`, and stands for
+/// all of those items. Its views are batched too.
+Tensor batched(const Tensor& samples);
+/// The reverse, for any view of a batched tensor.
+Tensor samples_of(const Tensor& tensor);
+
+/// The tensors from which `with_parts` makes `wrapper` again. For a batched tensor, that is a new handle of its
+/// samples.
+std::vector<Tensor> dense_parts(const Tensor& wrapper);
+/// A wrapper like `model`, with its sizes unless it is batched, around other parts.
+Tensor with_parts(const Tensor& model, std::vector<Tensor> parts);
+
+}  // namespace relight
