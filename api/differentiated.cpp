@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/graph/graph_builder.h"
 #include "runtime/autograd/backward.h"
 #include "runtime/capture/write_back.h"
 
@@ -43,6 +44,33 @@ Tensor mark(IValue& value, Args path) {
 }
 
 }  // namespace
+
+bool is_derivative_entry(std::string_view name) {
+  return name == gradient_entry || name == jacobian_entry || name == hessian_entry;
+}
+
+void add_derivative(std::string_view entry, Graph& graph, FunctionSchema& schema) {
+  const GraphBuilder builder(graph.block());
+  const auto add_argument = [&](const char* name, TypeKind kind) {
+    schema.arguments.push_back({.name = name, .type = Type::of(kind)});
+    return graph.block().add_input(Type::of(kind));
+  };
+  const auto call = [&](std::string_view name, const Values& inputs) {
+    const FunctionSchema& callee = Dispatcher::instance().find(name).schema;
+    Value* const output = builder.value(callee.name, inputs, callee.results[0].type);
+    output->node()->set_schema(&callee);
+    return output;
+  };
+  Value* const result = graph.outputs()[0];
+  Value* const input = add_argument("differentiated", TypeKind::Tensor);
+  Value* answer = result;
+  if (entry != gradient_entry) answer = call("relight::chosen_part", {result, add_argument("part", TypeKind::Any)});
+  if (entry != jacobian_entry)
+    answer = call("relight::gradient_of_sum", {answer, input, builder.constant(entry == hessian_entry)});
+  answer = entry == gradient_entry ? builder.tuple({result, answer}) : call("relight::jacobian", {answer, input});
+  graph.block().return_node()->replace_input(0, answer);
+  schema.results[0].type = answer->type();
+}
 
 Tensor mark_differentiated(const FunctionSchema& schema, std::vector<IValue>& arguments, const ArgumentPath& path) {
   const IValue first = path.empty() ? IValue() : path[0];

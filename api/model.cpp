@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "api/batching.h"
 #include "api/compile/plan_compiler.h"
+#include "api/differentiated.h"
 #include "api/precision.h"
 #include "backends/codegen/jit/executable_memory.h"
 #include "backends/cuda/boundary.h"
@@ -19,6 +21,7 @@
 #include "runtime/dispatch/modes.h"
 #include "runtime/interpreter/interpreter.h"
 #include "runtime/keys/autograd/tape.h"
+#include "runtime/keys/vmap/vmap.h"
 #include "runtime/ops/quantized/quantization.h"
 
 namespace relight {
@@ -82,10 +85,11 @@ std::unique_ptr<PlanCompiler> compiler_for(const Options& options, WeightTypes w
 }
 
 /// Copies a frozen weight. It also resolves a conjugate or negative view or a quantized tensor, which a caller would
-/// read as it is stored.
+/// read as it is stored, and a zero tensor, which a caller could not write.
 Tensor unless_frozen(const Tensor& tensor) {
   if (tensor.is_quantized()) return dequantize(tensor);
-  return tensor.storage()->is_frozen || tensor.is_conj() || tensor.is_neg() ? clone(tensor) : tensor;
+  return tensor.storage()->is_frozen || tensor.is_conj() || tensor.is_neg() || tensor.is_zero() ? clone(tensor)
+                                                                                                : tensor;
 }
 
 void refuse_gpu_argument(const Tensor& tensor) {
@@ -96,22 +100,9 @@ void refuse_gpu_argument(const Tensor& tensor) {
 
 std::string entry_name(const MemberPath& method) { return fmt::format("{}", fmt::join(method, "/")); }
 
-/// Makes a method take one more tensor, and return its result together with the gradient of that tensor.
-void add_gradient(Graph& graph, FunctionSchema& schema) {
-  const TypePtr& tensor = Type::of(TypeKind::Tensor);
-  const GraphBuilder builder(graph.block());
-  const FunctionSchema& callee = Dispatcher::instance().find("relight::gradient_of_sum").schema;
-  Value* result = graph.outputs()[0];
-  Value* gradient = builder.value(callee.name, {result, graph.block().add_input(tensor)}, tensor);
-  gradient->node()->set_schema(&callee);
-  graph.block().return_node()->replace_input(0, builder.tuple({result, gradient}));
-  schema.arguments.push_back({.name = "differentiated", .type = tensor});
-  schema.results[0].type = graph.outputs()[0]->type();
-}
-
 /// A method of the root that calls a submodule's method, or differentiates a method.
 const Function& define_forwarder(const Object& root, const MemberPath& entry, CompilationUnit& unit) {
-  const bool differentiates = entry.back() == gradient_entry;
+  const bool differentiates = is_derivative_entry(entry.back());
   const MemberPath method(entry.begin(), entry.end() - (differentiates ? 1 : 0));
   auto graph = std::make_shared<Graph>();
   const GraphBuilder builder(graph->block());
@@ -127,7 +118,7 @@ const Function& define_forwarder(const Object& root, const MemberPath& entry, Co
     inputs.push_back(graph->block().add_input(argument.type));
   graph->block().add_output(
       builder.node(prim::call_method, inputs)->s_(attr::name, method.back())->add_output(schema.results[0].type));
-  if (differentiates) add_gradient(*graph, schema);
+  if (differentiates) add_derivative(entry.back(), *graph, schema);
   return unit.emplace_back(QualifiedName(QualifiedName(root.type->name()), entry_name(entry)), std::move(schema),
                            std::move(graph));
 }
@@ -280,8 +271,18 @@ Modes Model::modes_for(const Function& entry) const {
 }
 
 IValue Model::call(const Function& entry, Args arguments) const {
+  return on_device(arguments, [&](Args inputs) { return run(entry, inputs); });
+}
+
+IValue Model::call_on_batch(const Function& entry, Args arguments, size_t positional, const BatchDims& dims) const {
+  return on_device(arguments, [&](Args inputs) {
+    return run_on_batch(entry.schema(), inputs, positional, dims, [&](Args samples) { return run(entry, samples); });
+  });
+}
+
+IValue Model::on_device(Args arguments, const std::function<IValue(Args)>& run) const {
   const auto run_and_copy = [&](Args inputs) -> IValue {
-    const IValue result = run(entry, inputs);
+    const IValue result = run(inputs);
     return result.is_tensor() ? unless_frozen(result.to_tensor()) : deep_copy(result, unless_frozen);
   };
   if (options_.device.type == DeviceType::CUDA) return call_on_gpu(options_.device, arguments, run_and_copy);
@@ -294,7 +295,8 @@ IValue Model::run(const Function& entry, Args inputs) const {
   const Modes modes = modes_for(entry);
   const ScopedModes scope(modes);
   std::optional<Tape> tape;
-  if (modes.is_grad_enabled) tape.emplace(&entry.graph(), engine_->first_order.contains(entry.name()));
+  if (modes.is_grad_enabled)
+    tape.emplace(&entry.graph(), engine_->first_order.contains(entry.name()) && !Vmap::current());
   return reporting_exhaustion([&] { return engine_->interpreter.run(entry.graph(), inputs); });
 }
 

@@ -14,6 +14,7 @@
 
 namespace relight {
 
+struct BatchDims;
 struct Modes;
 struct Pass;
 
@@ -66,8 +67,10 @@ struct CompileStatistics {
 /// The attributes that lead from the root to a submodule, and then the name of a method or attribute.
 using MemberPath = std::vector<std::string>;
 
-/// After the path of a method, it names the entry behind `Session::value_and_grad`.
+/// After the path of a method, these name the entries behind `Session::value_and_grad`, `jacobian` and `hessian`.
 inline constexpr std::string_view gradient_entry = "<gradient>";
+inline constexpr std::string_view jacobian_entry = "<jacobian>";
+inline constexpr std::string_view hessian_entry = "<hessian>";
 
 /// A model's weights and code. It is immutable, and any number of threads and `Session`s may share it.
 class Model {
@@ -118,6 +121,10 @@ class Model {
   /// Runs `entry` on the model's device. The result shares no memory with a frozen weight, and no container with the
   /// state.
   IValue call(const Function& entry, Args arguments) const;
+  /// The same for `Session::vmap`, whose `dims` are for the first `positional` arguments after `self`.
+  IValue call_on_batch(const Function& entry, Args arguments, size_t positional, const BatchDims& dims) const;
+  /// Has `run` compute on the model's device.
+  IValue on_device(Args arguments, const std::function<IValue(Args)>& run) const;
   IValue run(const Function& entry, Args inputs) const;
 
   Module module_;

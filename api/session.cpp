@@ -84,6 +84,10 @@ std::vector<IValue> bind_arguments(const Function& method, const IValue& self, c
   return bound;
 }
 
+Tensor new_handle(const Tensor& tensor) {
+  return tensor.storage()->is_frozen ? tensor : with_storage(tensor, tensor.storage());
+}
+
 /// A copy that any caller can read.
 Tensor copy_on_host(const Tensor& tensor) {
   return tensor.storage()->is_on_gpu() ? clone(placed_on(tensor, {})) : clone(tensor);
@@ -171,50 +175,79 @@ void Session::admit(const MemberPath& method) {
   derive(nullptr, method);
 }
 
-IValue Session::invoke(const Function& entry, const Inputs& inputs) const {
-  const std::vector<IValue> arguments = bind_arguments(entry, state_.writable(*model_), inputs);
-  try {
-    return model_->call(entry, arguments);
-  } catch (Error& error) {
-    note_unlike_example(error, model_->metadata(), entry, arguments);
-    throw;
-  }
-}
-
-IValue Session::call(const MemberPath& method, const Inputs& inputs) {
+template <class Action>
+IValue Session::with_entry(const MemberPath& method, const Inputs& inputs, const Action& action) {
   bool is_admitted = false;
   {
     const std::shared_lock lock(mutex_);
     const Function* entry = model_->find_entry(method);
-    if (entry && !model_->has_state()) return invoke(*entry, inputs);
+    if (entry && !model_->has_state()) return action(*entry);
     is_admitted = entry != nullptr;
   }
   if (const std::optional<MemberPath> overload = is_admitted ? std::nullopt : choose_overload(method, inputs))
-    return call(*overload, inputs);
+    return with_entry(*overload, inputs, action);
   const std::scoped_lock lock(mutex_);
   admit(method);
-  return invoke(*model_->find_entry(method), inputs);
+  return action(*model_->find_entry(method));
 }
 
-ValueAndGradient Session::value_and_grad(const MemberPath& method, const Inputs& inputs, const ArgumentPath& wrt) {
+IValue Session::call(const MemberPath& method, const Inputs& inputs) {
+  return with_entry(method, inputs, [&](const Function& entry) {
+    const std::vector<IValue> arguments = bind_arguments(entry, state_.writable(*model_), inputs);
+    try {
+      return model_->call(entry, arguments);
+    } catch (Error& error) {
+      note_unlike_example(error, model_->metadata(), entry, arguments);
+      throw;
+    }
+  });
+}
+
+IValue Session::vmap(const MemberPath& method, const Inputs& inputs, const BatchDims& dims) {
+  return with_entry(method, inputs, [&](const Function& entry) {
+    const std::shared_ptr<Object>& state = state_.writable(*model_);
+    // In containers and handles of its own, a call that fails cannot leave batched tensors behind.
+    const IValue trial = model_->has_state() ? deep_copy(state, new_handle) : IValue(state);
+    IValue result = model_->call_on_batch(entry, bind_arguments(entry, trial, inputs), inputs.positional.size(), dims);
+    if (model_->has_state()) state->slots = trial.to_object()->slots;
+    return result;
+  });
+}
+
+IValue Session::differentiate(std::string_view kind, const MemberPath& method, const Inputs& inputs,
+                              const ArgumentPath& wrt, Args more) {
   const MemberPath chosen = choose_overload(method, inputs).value_or(method);
   MemberPath entry = chosen;
-  entry.emplace_back(gradient_entry);
-  const auto differentiate = [&] {
+  entry.emplace_back(kind);
+  const auto run = [&] {
     const Function& function = find_method(self(), chosen);
     std::vector<IValue> arguments = bind_arguments(function, state_.writable(*model_), inputs);
     arguments.emplace_back(mark_differentiated(function.schema(), arguments, wrt));
-    const IValue both = model_->call(*model_->find_entry(entry), arguments);
-    return ValueAndGradient{both.items()[0], both.items()[1].to_tensor()};
+    arguments.insert(arguments.end(), more.begin(), more.end());
+    return model_->call(*model_->find_entry(entry), arguments);
   };
   {
     const std::shared_lock lock(mutex_);
-    if (model_->find_entry(entry) && !model_->has_state()) return differentiate();
+    if (model_->find_entry(entry) && !model_->has_state()) return run();
   }
   const std::scoped_lock lock(mutex_);
   find_method(self(), chosen);
   if (!model_->find_entry(entry)) derive(nullptr, entry);
-  return differentiate();
+  return run();
+}
+
+ValueAndGradient Session::value_and_grad(const MemberPath& method, const Inputs& inputs, const ArgumentPath& wrt) {
+  const IValue both = differentiate(gradient_entry, method, inputs, wrt, {});
+  return {both.items()[0], both.items()[1].to_tensor()};
+}
+
+IValue Session::jacobian(const MemberPath& method, const Inputs& inputs, const ArgumentPath& wrt,
+                         const ResultPath& of) {
+  return differentiate(jacobian_entry, method, inputs, wrt, as_args(IValue::tuple(of)));
+}
+
+Tensor Session::hessian(const MemberPath& method, const Inputs& inputs, const ArgumentPath& wrt, const ResultPath& of) {
+  return differentiate(hessian_entry, method, inputs, wrt, as_args(IValue::tuple(of))).to_tensor();
 }
 
 void Session::prepare(const MemberPath& method, const Inputs& inputs) {

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "api/batching.h"
 #include "api/model.h"
 #include "api/session_state.h"
 
@@ -32,6 +33,9 @@ struct BoundCall {
 
 /// An argument's index or name, and then the indices and keys that lead to a tensor within it.
 using ArgumentPath = std::vector<IValue>;
+
+/// The indices and keys that lead to a part of a result. If it is empty, that is the whole.
+using ResultPath = std::vector<IValue>;
 
 /// The sizes that one dimension of a tensor argument may have. Ranges with equal bounds are taken to vary together.
 struct SizeRange {
@@ -73,6 +77,16 @@ class Session {
   /// A call's result, and the gradient of the sum of its floating-point tensors with respect to the argument at `wrt`.
   /// The first one for a method optimizes the model again, for this session alone.
   ValueAndGradient value_and_grad(const MemberPath& method, const Inputs& inputs, const ArgumentPath& wrt = {0});
+  /// The part `of` a call's result, with each tensor in it replaced by its derivative. That has the tensor's sizes, and
+  /// then those of the argument at `wrt`.
+  IValue jacobian(const MemberPath& method, const Inputs& inputs, const ArgumentPath& wrt = {0},
+                  const ResultPath& of = {});
+  /// The second derivative of the sum of the floating-point tensors in that part. It has the argument's sizes twice.
+  Tensor hessian(const MemberPath& method, const Inputs& inputs, const ArgumentPath& wrt = {0},
+                 const ResultPath& of = {});
+  /// Runs a method that takes one sample on a batch. The samples share the state, which must not come to differ among
+  /// them.
+  IValue vmap(const MemberPath& method, const Inputs& inputs, const BatchDims& dims = {});
   /// Compiles what such calls will need, leaving the state and the arguments as they are.
   void prepare(const MemberPath& method, const Inputs& inputs);
   /// The same for all sizes in `ranges`. It calls the model on `inputs` repeated or cut to several of those sizes.
@@ -112,7 +126,12 @@ class Session {
   std::optional<MemberPath> choose_overload(const MemberPath& method, const Inputs& inputs) const;
   /// Makes sure that the model has an entry for `method`.
   void admit(const MemberPath& method);
-  IValue invoke(const Function& entry, const Inputs& inputs) const;
+  /// Calls `action` with the entry for `method`, under the lock that a call needs.
+  template <class Action>
+  IValue with_entry(const MemberPath& method, const Inputs& inputs, const Action& action);
+  /// `kind` names the entry, as `gradient_entry` does, and `more` are the arguments that it takes after the tensor.
+  IValue differentiate(std::string_view kind, const MemberPath& method, const Inputs& inputs, const ArgumentPath& wrt,
+                       Args more);
 
   mutable std::shared_mutex mutex_;
   std::shared_ptr<const Model> model_;

@@ -56,6 +56,7 @@ class Regions {
     const Tape* tape;
     Recording recording;
     int64_t generation;
+    bool is_on_batch;
   };
 
   // These need the lock.

@@ -30,10 +30,11 @@ Inputs inputs_of(const relight_argument* arguments, size_t count) {
   return inputs;
 }
 
-ArgumentPath argument_path(const relight_value* wrt) {
-  if (!wrt) return {0};
-  const IValue& path = unwrap(wrt);
-  return path.is(IValue::Kind::List) || path.is(IValue::Kind::Tuple) ? path.items() : ArgumentPath{path};
+/// `given` is an index or a key, or a sequence of those.
+std::vector<IValue> path_or(const relight_value* given, std::vector<IValue> otherwise) {
+  if (!given) return otherwise;
+  const IValue& path = unwrap(given);
+  return path.is(IValue::Kind::List) || path.is(IValue::Kind::Tuple) ? path.items() : std::vector{path};
 }
 
 /// Runs `action` on the path of `method`: beside other calls if it cannot change the state, and else alone.
@@ -50,6 +51,18 @@ auto in_turn(relight_model* model, const char* method, const Action& action) {
 
 IValue call(Session& session, const MemberPath& method, Inputs arguments) {
   return exported(with_loan(std::move(arguments), [&](const Inputs& lent) { return session.call(method, lent); }));
+}
+
+/// Produces what `action` gives for the path of `method` and the arguments.
+template <class Action>
+relight_error* produce_result(relight_model* model, const char* method, const relight_argument* arguments, size_t count,
+                              relight_value** result, const char* name, const Action& action) {
+  return produce_value(result, name, [&] {
+    return in_turn(model, method, [&](const MemberPath& path) {
+      return exported(
+          with_loan(inputs_of(arguments, count), [&](const Inputs& lent) -> IValue { return action(path, lent); }));
+    });
+  });
 }
 
 }  // namespace
@@ -87,12 +100,31 @@ relight_error* relight_model_prepare(relight_model* model, const char* method, c
 
 relight_error* relight_model_value_and_grad(relight_model* model, const char* method, const relight_argument* arguments,
                                             size_t count, const relight_value* wrt, relight_value** pair) {
-  return produce_value(pair, "pair", [&] {
-    return in_turn(model, method, [&](const MemberPath& path) {
-      return exported(with_loan(inputs_of(arguments, count), [&](const Inputs& lent) {
-        const auto [value, gradient] = model->session.value_and_grad(path, lent, argument_path(wrt));
-        return IValue::tuple({value, gradient});
-      }));
-    });
+  return produce_result(model, method, arguments, count, pair, "pair", [&](const auto& path, const Inputs& inputs) {
+    const auto [value, gradient] = model->session.value_and_grad(path, inputs, path_or(wrt, {0}));
+    return IValue::tuple({value, gradient});
+  });
+}
+
+relight_error* relight_model_jacobian(relight_model* model, const char* method, const relight_argument* arguments,
+                                      size_t count, const relight_value* wrt, const relight_value* of,
+                                      relight_value** result) {
+  return produce_result(model, method, arguments, count, result, "result", [&](const auto& path, const Inputs& inputs) {
+    return model->session.jacobian(path, inputs, path_or(wrt, {0}), path_or(of, {}));
+  });
+}
+
+relight_error* relight_model_hessian(relight_model* model, const char* method, const relight_argument* arguments,
+                                     size_t count, const relight_value* wrt, const relight_value* of,
+                                     relight_value** result) {
+  return produce_result(model, method, arguments, count, result, "result", [&](const auto& path, const Inputs& inputs) {
+    return model->session.hessian(path, inputs, path_or(wrt, {0}), path_or(of, {}));
+  });
+}
+
+relight_error* relight_model_vmap(relight_model* model, const char* method, const relight_argument* arguments,
+                                  size_t count, const relight_value* in_dims, relight_value** result) {
+  return produce_result(model, method, arguments, count, result, "result", [&](const auto& path, const Inputs& inputs) {
+    return model->session.vmap(path, inputs, {.in = in_dims ? unwrap(in_dims) : 0});
   });
 }

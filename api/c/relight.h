@@ -213,6 +213,22 @@ relight_error* relight_model_prepare(relight_model* model, const char* method, c
  * within the argument. NULL is the first argument. */
 relight_error* relight_model_value_and_grad(relight_model* model, const char* method, const relight_argument* arguments,
                                             size_t count, const relight_value* wrt, relight_value** pair);
+/** Gives a call's result, with each tensor replaced by its derivative: that has its sizes and then those at `wrt`.
+ *
+ * `of` is an index or a key that picks a part of the result, or a list of those. NULL is the whole result. */
+relight_error* relight_model_jacobian(relight_model* model, const char* method, const relight_argument* arguments,
+                                      size_t count, const relight_value* wrt, const relight_value* of,
+                                      relight_value** result);
+/** Gives the second derivative of the sum of the floating-point tensors in that part, with the sizes at `wrt` twice. */
+relight_error* relight_model_hessian(relight_model* model, const char* method, const relight_argument* arguments,
+                                     size_t count, const relight_value* wrt, const relight_value* of,
+                                     relight_value** result);
+/** Runs a method that takes one sample on a batch. The first dimension of each tensor in the result counts the samples.
+ *
+ * `in_dims` is the dimension that counts them in the positional arguments, or a list with an entry for each argument,
+ * which is None if the samples share it. NULL is dimension 0. */
+relight_error* relight_model_vmap(relight_model* model, const char* method, const relight_argument* arguments,
+                                  size_t count, const relight_value* in_dims, relight_value** result);
 
 /* ---- What a model holds ------------------------------------------------------------------------------------------ */
 

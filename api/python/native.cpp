@@ -38,6 +38,23 @@ Inputs convert_inputs(Converter& converter, const nb::args& args, const nb::kwar
   return inputs;
 }
 
+/// What `action` gives for these arguments, which get back what it has written to them.
+template <class Action>
+nb::object with_inputs(const nb::args& args, const nb::kwargs& kwargs, const Action& action) {
+  Converter converter;
+  const Inputs inputs = convert_inputs(converter, args, kwargs);
+  const IValue result = interruptibly([&] { return action(inputs); });
+  converter.write_back();
+  return converter.to_python(result);
+}
+
+/// Removes the keyword `name`, which is an index or a key, or a sequence of those.
+std::vector<IValue> take_path(const nb::kwargs& kwargs, const char* name, std::vector<IValue> otherwise) {
+  if (!kwargs.contains(name)) return otherwise;
+  const IValue path = Converter().from_python(kwargs.attr("pop")(name));
+  return path.is(IValue::Kind::Tuple) || path.is(IValue::Kind::List) ? path.items() : std::vector{path};
+}
+
 /// Removes `sizes={(argument, dimension): (least, most)}`. A model's own argument of that name stays, since no dict of
 /// TorchScript has tuples for keys.
 std::vector<SizeRange> take_ranges(const nb::kwargs& kwargs) {
@@ -63,22 +80,33 @@ std::vector<SizeRange> take_ranges(const nb::kwargs& kwargs) {
 /// A method, bound to a session.
 struct Method {
   nb::object call(const nb::args& args, const nb::kwargs& kwargs) const {
-    Converter converter;
-    const Inputs inputs = convert_inputs(converter, args, kwargs);
-    const IValue result = interruptibly([&] { return session->call(path, inputs); });
-    converter.write_back();
-    return converter.to_python(result);
+    return with_inputs(args, kwargs, [&](const Inputs& inputs) { return session->call(path, inputs); });
+  }
+
+  nb::object vmap(nb::handle in_dims, int64_t out_dims) const {
+    const auto run = [self = nb::find(this), dims = BatchDims{Converter().from_python(in_dims), out_dims}](
+                         const nb::args& args, const nb::kwargs& kwargs) {
+      const auto& method = nb::cast<const Method&>(self);
+      return with_inputs(args, kwargs,
+                         [&](const Inputs& inputs) { return method.session->vmap(method.path, inputs, dims); });
+    };
+    return nb::cpp_function(run);
   }
 
   nb::object value_and_grad(const nb::args& args, const nb::kwargs& kwargs) const {
-    const IValue wrt = Converter().from_python(kwargs.attr("pop")("wrt", 0));
-    const ArgumentPath argument =
-        wrt.is(IValue::Kind::Tuple) || wrt.is(IValue::Kind::List) ? wrt.items() : ArgumentPath{wrt};
-    Converter converter;
-    const Inputs inputs = convert_inputs(converter, args, kwargs);
-    const auto [value, gradient] = interruptibly([&] { return session->value_and_grad(path, inputs, argument); });
-    converter.write_back();
-    return converter.to_python(IValue::tuple({value, gradient}));
+    const ArgumentPath wrt = take_path(kwargs, "wrt", {0});
+    return with_inputs(args, kwargs, [&](const Inputs& inputs) {
+      const auto [value, gradient] = session->value_and_grad(path, inputs, wrt);
+      return IValue::tuple({value, gradient});
+    });
+  }
+
+  template <auto Derivative>
+  nb::object differentiate(const nb::args& args, const nb::kwargs& kwargs) const {
+    const ArgumentPath wrt = take_path(kwargs, "wrt", {0});
+    const ResultPath of = take_path(kwargs, "of", {});
+    return with_inputs(args, kwargs,
+                       [&](const Inputs& inputs) { return (session->*Derivative)(path, inputs, wrt, of); });
   }
 
   void prepare(const nb::args& args, const nb::kwargs& kwargs) const {
@@ -204,6 +232,12 @@ void define_session(const nb::module_& module) {
       .def("__call__", &Method::call, "Run it, with positional, keyword and default arguments.")
       .def("value_and_grad", &Method::value_and_grad,
            "Return the result, and the gradient of its sum for the argument `wrt`.")
+      .def("jacobian", &Method::differentiate<&Session::jacobian>,
+           "Return the derivative of each tensor in the part `of` the result, for the argument `wrt`.")
+      .def("hessian", &Method::differentiate<&Session::hessian>,
+           "Return the second derivative of the sum of the part `of` the result, for the argument `wrt`.")
+      .def("vmap", &Method::vmap, "in_dims"_a.none() = 0, "out_dims"_a = 0,
+           "Return a function that runs it on a batch of samples.")
       .def("prepare", &Method::prepare, "Compile for these arguments now, leaving the state untouched.")
       .def_prop_ro(
           "signature", [](const Method& self) { return without_gil([&] { return self.describe(); }); },

@@ -331,7 +331,7 @@ struct DeepCopy {
     const auto [at, is_new] = copies.try_emplace(value.identity());
     IValue& copy = at->second;  // Set before the contents are copied, which may lead back here.
     if (!is_new) return copy;
-    if (value.is_dense_tensor()) {
+    if (value.is_dense_tensor() || (value.is_tensor() && is_batched(value.to_tensor()))) {
       copy = map_tensor(value.to_tensor());
     } else if (value.is_tensor()) {
       std::vector<Tensor> parts = dense_parts(value.to_tensor());

@@ -4,6 +4,7 @@
 
 #include "runtime/keys/autograd/tape.h"
 #include "runtime/keys/functionalize.h"
+#include "runtime/keys/vmap/vmap.h"
 
 namespace relight {
 namespace {
@@ -20,9 +21,10 @@ bool extends_list(const Operator& op, Args inputs) {
 }  // namespace
 
 bool CapturedLoops::may_roll(const Instruction& loop) const {
-  // On a GPU, the launches of all trips of an unrolled loop become one CUDA graph. A tape needs each trip's values.
+  // On a GPU, the launches of all trips of an unrolled loop become one CUDA graph. A tape needs each trip's values,
+  // and a state that the samples of a vmap share may come to differ among them in any trip.
   return !loop.is_on_numbers && !unrolled_.contains(loop.node) && Modes::current().device.type != DeviceType::CUDA &&
-         !Tape::current();
+         !Tape::current() && !Vmap::current();
 }
 
 Tensor CapturedLoops::add_run(const Instruction& loop, const Tensor& stack, const Tensors& aliases) {

@@ -8,6 +8,7 @@
 #include "runtime/capture/value_copier.h"
 #include "runtime/keys/captured_graph.h"
 #include "runtime/keys/functionalize.h"
+#include "runtime/keys/vmap/vmap.h"
 #include "runtime/ops/pointwise/marked_views.h"
 
 namespace relight {
@@ -33,6 +34,7 @@ class RegionCapture {
  public:
   RegionCapture(const RegionCall& call, std::shared_ptr<SizeTape> size_tape)
       : call_(call), result_{graph_on(std::move(size_tape))} {
+    if (call.is_on_batch) vmap_.emplace();
     if (call.recording != Recording::None) tape_.emplace();
     if (call.continues_history) tape_->make_partial();
   }
@@ -162,11 +164,8 @@ class RegionCapture {
   WriteBack::Index describe(const IValue& value) {
     if (const auto known = described_.find(value.identity()); known != described_.end()) return known->second;
     WriteBack::Step step{StepKind::Constant, value};
-    if (value.is_dense_tensor()) {
-      step = describe_tensor(value.to_tensor());
-    } else if (value.is_tensor()) {
-      note_history(value.to_tensor());
-      step = {StepKind::Container, value, describe_all(held_.emplace_back(parts_of(value)))};
+    if (value.is_tensor()) {
+      step = describe_any_tensor(value.to_tensor());
     } else if (value.identity() || value.is(Kind::Tuple)) {
       const Nested nested;
       step = {StepKind::Container, container_like(value, {}), describe_all(parts_of(value))};
@@ -183,7 +182,15 @@ class RegionCapture {
     return indices;
   }
 
-  WriteBack::Step describe_tensor(const Tensor& tensor) {
+  WriteBack::Step describe_any_tensor(const Tensor& tensor) {
+    const Tensor newest = vmap_ ? vmap_->newest(tensor) : tensor;
+    if (!newest.is_wrapper()) return describe_dense_tensor(tensor);
+    note_history(tensor);
+    newest.set_requires_grad(tensor.requires_grad());
+    return {StepKind::Container, newest, describe_all(held_.emplace_back(parts_of(newest)))};
+  }
+
+  WriteBack::Step describe_dense_tensor(const Tensor& tensor) {
     const Storage* storage = tensor.storage().get();
     if (storage->is_frozen) return {StepKind::Constant, tensor};
     note_history(tensor);
@@ -253,6 +260,7 @@ class RegionCapture {
   CapturedRegion result_;
   Capture capture_{result_.graph->block()};
   Functionalizer functionalizer_{capture_};
+  std::optional<Vmap> vmap_;
   std::optional<Tape> tape_;
   std::optional<SegmentRun> segment_;
   SegmentEnd segment_end_;

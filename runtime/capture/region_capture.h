@@ -47,6 +47,7 @@ struct RegionCall {
   /// With this, the region has no effects, and its last step is the list of the answers. Its seeds count as inputs.
   const SegmentQuery* query = nullptr;
   bool continues_history = false;  ///< Whether the tape knows more of the inputs than their marks tell.
+  bool is_on_batch = false;        ///< Whether it runs under a `Vmap`.
 };
 
 /// Runs a region on stand-ins for the values in the frame, and changes nothing. Throws what the model throws.

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/values/parts.h"
 #include "runtime/capture/value_copier.h"
+#include "runtime/keys/vmap/vmap.h"
 
 namespace relight {
 namespace {
@@ -21,6 +23,10 @@ Tensors gradients_in(const IValue& list) {
   return gradients;
 }
 
+bool has_batched_seeds(const SegmentQuery& query) {
+  return std::ranges::any_of(query.seeds, [](const Tensor& seed) { return seed.defined() && is_batched(seed); });
+}
+
 }  // namespace
 
 class RegionSegments::Run final : public Segment {
@@ -30,7 +36,13 @@ class RegionSegments::Run final : public Segment {
       : Segment(tape, tensors), owner_(owner), region_(std::move(region)), values_(std::move(values)) {}
 
  private:
-  Tensors answer(const SegmentQuery& query) const override {
+  Tensors answer(const SegmentQuery& asked) const override {
+    SegmentQuery query = asked;
+    const Vmap* const vmap = Vmap::current();
+    for (Tensor& seed : query.seeds) {
+      // Capture binds each handle once, so a seed must be no other seed and no input.
+      if (seed.defined()) seed = (vmap ? vmap->newest(seed) : seed).view(seed.geometry());
+    }
     const ScopedModes as_at_entry(modes_);
     const LocalKeys unrecorded({});
     std::optional<Tensors> gradients = run_plan(query);
@@ -67,9 +79,7 @@ class RegionSegments::Run final : public Segment {
   }
 
   /// Returns nothing if the interpreter must do it, which also raises any error at the right place.
-  std::optional<Tensors> run_plan(SegmentQuery query) const {
-    // Capture binds each handle once, so a seed must be no other seed and no input.
-    for (Tensor& seed : query.seeds) seed = seed.defined() ? seed.view(seed.geometry()) : seed;
+  std::optional<Tensors> run_plan(const SegmentQuery& query) const {
     const std::vector<IValue> values = restore(false);
     Snapshot snapshot(&owner_.code_.touched_slots);
     if (!describe(values, query, snapshot) || std::ranges::any_of(snapshot.references(), needs_dispatch))
@@ -119,7 +129,13 @@ class RegionSegments::Run final : public Segment {
   std::optional<TemplateMatch> make_template(Args values, const SegmentQuery& query, const Snapshot& snapshot,
                                              std::span<const int64_t> sizes) const {
     const Frame frame = frame_with(values);
-    const RegionCall call{*region_, frame, snapshot.references(), Recording::Segment, origins(), nullptr, &query};
+    const RegionCall call{.region = *region_,
+                          .frame = frame,
+                          .references = snapshot.references(),
+                          .recording = Recording::Segment,
+                          .origins = origins(),
+                          .query = &query,
+                          .is_on_batch = has_batched_seeds(query)};
     RegionCompiler& compiler = owner_.compiler_;
     std::optional<Planned> planned =
         compiler.takes_variable_sizes() ? plan_variable_sizes(call, sizes, compiler) : std::nullopt;
@@ -135,6 +151,8 @@ class RegionSegments::Run final : public Segment {
     SegmentRun run(tape, tensors_among(references), origins());
     interpret(region_->instructions, frame);
     run.finish(values_left(*region_, frame, references));
+    std::optional<Vmap> vmap;
+    if (has_batched_seeds(query)) vmap.emplace();
     return run.answer(query);
   }
 

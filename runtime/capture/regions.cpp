@@ -7,6 +7,7 @@
 #include "ir/sizes/size_tape.h"
 #include "runtime/capture/value_copier.h"
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/keys/vmap/vmap.h"
 #include "runtime/plan/observer.h"
 
 namespace relight {
@@ -127,7 +128,7 @@ bool Regions::find_volatile_inputs(const Sequence& sequence, size_t begin, const
 
 std::optional<Register> Regions::describe(const Visit& visit, Snapshot& snapshot) {
   describe_region(visit.region, snapshot);
-  snapshot.add_word(static_cast<int64_t>(visit.recording));
+  snapshot.add_word(static_cast<int64_t>(visit.recording) << 1 | int64_t{visit.is_on_batch});
   snapshot.add_word(visit.generation);  // A plan that is being made now may be remembered after the others are dropped.
   for (const Register input : visit.region.inputs) {
     if (!snapshot.add(visit.frame.read(input))) return input;
@@ -144,7 +145,8 @@ RegionCall Regions::call_for(const Visit& visit, const Snapshot& snapshot) {
           .references = snapshot.references(),
           .recording = visit.recording,
           .origins = origins_of(visit.tape, snapshot.references()),
-          .continues_history = continues_history(visit.tape, snapshot.references())};
+          .continues_history = continues_history(visit.tape, snapshot.references()),
+          .is_on_batch = visit.is_on_batch};
 }
 
 bool Regions::may_unroll(const Instruction& instruction, int64_t count) {
@@ -155,7 +157,7 @@ bool Regions::may_unroll(const Instruction& instruction, int64_t count) {
 }
 
 void Regions::try_window(const Visit& visit, const Snapshot& snapshot) {
-  const auto& [sequence, begin, region, frame, tape, recording, generation] = visit;
+  const auto& [sequence, begin, region, frame, tape, recording, generation, is_on_batch] = visit;
   const size_t length = region.instructions.size();
   const LocalKeys unrecorded({});
   const std::variant<CapturedRegion, RegionEnd> outcome = capture_region(call_for(visit, snapshot));
@@ -173,7 +175,7 @@ void Regions::try_window(const Visit& visit, const Snapshot& snapshot) {
 
 std::optional<TemplateMatch> Regions::make_template(const Visit& visit, const Snapshot& snapshot,
                                                     std::span<const int64_t> sizes) {
-  const auto& [sequence, begin, region, frame, tape, recording, generation] = visit;
+  const auto& [sequence, begin, region, frame, tape, recording, generation, is_on_batch] = visit;
   std::unique_lock lock(mutex_);
   const bool tries_variables = compiler_.takes_variable_sizes() && !site_at(sequence, begin).needs_plain_sizes;
   lock.unlock();
@@ -234,8 +236,9 @@ bool Regions::run_plan(const RegionPlan& plan, const std::shared_ptr<const Regio
                        Frame& frame) {
   std::shared_ptr<Segment> segment;
   Tape* const tape = Tape::current();
-  if (tape) {
-    if (!plan.write_back.exits.empty()) segment = segments_.begin(*tape, region, frame);
+  if (tape && !plan.write_back.exits.empty()) segment = segments_.begin(*tape, region, frame);
+  if (tape && !plan.plan->written().empty()) {
+    if (Vmap::current()) return false;  // The tape has saved batched tensors, and the plan knows only their samples.
     const Tensors inputs = tensors_among(references);
     for (const size_t written : plan.plan->written()) {
       // The history of a write belongs to a whole storage, and capture has taken each input to have its own.
@@ -254,11 +257,16 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
   const auto interpret = [&](size_t end, const char* reason) {
     return Outcome{end, false, {reason, sequence.instructions[begin].node}};
   };
-  if (!(LocalKeys::current() - autograd_keys).empty())
+  const DispatchKeySet keys = LocalKeys::current();
+  if (!(keys - autograd_keys - DispatchKeySet{DispatchKey::Vmap}).empty())
     return interpret(sequence.instructions.size(), "a dispatch mode is on, and must see each call");
   if (Modes::current().is_cpu_autocast_enabled)
     return interpret(sequence.instructions.size(), "it lies in an autocast scope whose settings are not constants");
   Tape* const tape = Tape::current();
+  const Vmap* const vmap = keys.empty() ? nullptr : Vmap::current();
+  const auto is_promoted = [&](const IValue& value) {
+    return value.is_tensor() && vmap->is_promoted(value.to_tensor());
+  };
   while (true) {
     std::unique_lock lock(mutex_);
     if (const int64_t now = Dispatcher::generation(); now != std::exchange(generation_, now)) {
@@ -272,7 +280,8 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
     if (interpreted_ends_[sequence.instructions[begin].number] > 0) return {end, false, site.fallback};
     const std::shared_ptr<const Region> region = site.region;
 
-    const Visit visit{sequence, begin, *region, frame, tape, recording_for(tape, code_, sequence, end), generation_};
+    const Visit visit{sequence,    begin,          *region, frame, tape, recording_for(tape, code_, sequence, end),
+                      generation_, vmap != nullptr};
     Snapshot snapshot(&code_.touched_slots);
     if (const std::optional<Register> too_large = describe(visit, snapshot)) {
       mark_volatile(sequence, begin, *too_large,
@@ -281,6 +290,8 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
     }
     if (std::ranges::any_of(snapshot.references(), needs_dispatch))
       return interpret(begin + 1, "its region reads a conjugate or negative view, or a tensor on another device");
+    if (vmap && std::ranges::any_of(snapshot.references(), is_promoted))
+      return interpret(begin + 1, "its region reads a tensor that the samples shared until the interpreter wrote it");
     if (tape && !tape->takes_segments() && continues_history(tape, snapshot.references()))
       return interpret(end, "its region continues the history of a gradient that may be differentiated again");
 

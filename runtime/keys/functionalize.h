@@ -36,6 +36,7 @@ class Functionalizer {
   /// small part of a large one, unless that can be an update: a plan would copy all of it. Any other large tensor may
   /// be read and partly written only a few times in turn, for the same reason.
   void pin(const Tensor& input);
+  bool is_input(const Tensor& tensor) const { return input_storages_.contains(tensor.storage().get()); }
   /// Lets writes to parts of `input` become updates (runtime/ops/indexing/update.h), which need no copy and end no
   /// region. A plan does them in the input's own memory.
   void allow_updates(const Tensor& input) { updatable_.insert(input.storage().get()); }

@@ -11,6 +11,8 @@
 #include "runtime/keys/lazy_views.h"
 #include "runtime/keys/quantized.h"
 #include "runtime/keys/tracer.h"
+#include "runtime/keys/vmap/vmap.h"
+#include "runtime/keys/zero_tensor.h"
 
 namespace relight {
 namespace {
@@ -52,14 +54,16 @@ void define_key_fallbacks(Library& library) {
     return Functionalizer::current().capture().record(op, args);
   });
   library.fallback(Functionalize, functionalize);
+  library.fallback(Vmap, relight::Vmap::dispatch);
   library.fallback(Conjugate, resolve_lazy_views);
   library.fallback(Negative, resolve_lazy_views);
+  library.fallback(ZeroTensor, call_on_plain_zeros);
   library.fallback(ADInplaceOrView, Tape::protect_saved);
   library.fallback(Autograd, Tape::record);
   library.fallback(Tracer, trace_call);
   library.fallback(AutocastCPU, autocast);
-  for (const DispatchKey key :
-       {BackendSelect, AutocastXPU, AutocastIPU, AutocastHPU, AutocastXLA, AutocastCUDA, AutocastPrivateUse1}) {
+  for (const DispatchKey key : {BackendSelect, AutocastXPU, AutocastIPU, AutocastHPU, AutocastXLA, AutocastCUDA,
+                                AutocastPrivateUse1, Batched}) {
     library.fallback(key, CppFunction::fallthrough());
   }
 }

@@ -80,6 +80,32 @@ class Module:
         """
         return self.__forward.value_and_grad(*args, wrt=wrt, **kwargs)
 
+    @property
+    def vmap(self) -> Callable[..., Any]:
+        """`vmap(in_dims=0, out_dims=0)` returns a function that runs a model of one sample on a batch.
+
+        `in_dims` is the dimension that counts the samples, or None where they share an argument. It may also have
+        an entry for each positional argument, or for each item of one.
+        """
+        return self.__unless_member("vmap", self.__forward.vmap)
+
+    @property
+    def jacobian(self) -> Callable[..., Any]:
+        """`jacobian(*args, wrt=0, of=())` returns the result, with each tensor replaced by its derivative.
+
+        `wrt` is as for `value_and_grad`, and `of` is an index, a key or a path that picks a part of the result.
+        """
+        return self.__unless_member("jacobian", self.__forward.jacobian)
+
+    @property
+    def hessian(self) -> Callable[..., Any]:
+        """`hessian(*args, wrt=0, of=())` returns the second derivative of the sum of the result, or of a part of it."""
+        return self.__unless_member("hessian", self.__forward.hessian)
+
+    def __unless_member(self, name: str, transform: Callable[..., Any]) -> Callable[..., Any]:
+        """Models export methods of these names, which must stay within reach."""
+        return self[name] if name in self.__kinds else transform
+
     def clone(self) -> Module:
         """Return a model with its own copy of the current state, over the same weights and code."""
         return Module(clone_session(self.__session), self.__path)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/keys/zero_tensor.h"
 #include "runtime/ops/indexing/indexing.h"
 
 namespace relight {
@@ -74,7 +75,7 @@ bool may_repeat(const Geometry& window) {
 }
 
 void GradientSum::add(const Geometry& window, const Tensor& gradient) {
-  if (window.numel() == 0 || gradient.numel() == 0) return;
+  if (!gradient.defined() || gradient.is_zero() || window.numel() == 0 || gradient.numel() == 0) return;
   Geometry place{window.sizes, window.strides, window.offset - layout_.offset};
   check(place.offset >= 0 && place.offset + place.span() <= layout_.numel(),
         "a view that is differentiated reaches outside the tensor that it was taken from");
@@ -124,7 +125,7 @@ Tensor GradientSum::read(const Geometry& window) {
   const Geometry place{window.sizes, window.strides, window.offset - layout_.offset};
   const auto overlaps = [&](const Term& term) { return !are_disjoint(term.window, place); };
   const auto first = std::ranges::find_if(terms_, overlaps);
-  if (first == terms_.end()) return {};
+  if (first == terms_.end()) return zero_tensor(window.sizes, dtype_);
 
   if (std::ranges::count_if(terms_, overlaps) == 1 && simplified(first->window) == simplified(place)) {
     const Dims dims = long_dims(place);

@@ -15,9 +15,10 @@ class GradientSum {
   /// `layout` is dense, and holds all windows.
   GradientSum(Geometry layout, DType dtype) : layout_(std::move(layout)), dtype_(dtype) {}
 
-  /// `gradient` has sizes that broadcast with those of `window`, which may read an element many times.
+  /// `gradient` has sizes that broadcast with those of `window`, which may read an element many times. A zero tensor
+  /// adds no term, and neither does an undefined one.
   void add(const Geometry& window, const Tensor& gradient);
-  /// The sum, as a tensor with the sizes of `window`. Undefined if it is known to be zero there.
+  /// The sum, as a tensor with the sizes of `window`. It is a zero tensor if no term reaches there.
   Tensor read(const Geometry& window);
 
  private:

@@ -10,12 +10,6 @@ namespace {
 bool has_history(const Tensor& self) { return Tape::current() && Tape::current()->has_history(self); }
 bool requires_grad(const Tensor& self) { return self.requires_grad() || has_history(self); }
 
-Tape& tape() {
-  if (!Tape::current()) fail(ErrorKind::Usage, "gradients need a Tape, made before what is differentiated runs");
-  Tape::current()->ask();
-  return *Tape::current();
-}
-
 Tensor set_requires_grad(const Tensor& self, bool is_required) {
   check(!is_required || !is_integral(self.dtype()),
         "only Tensors of floating point and complex dtype can require gradients");
@@ -45,7 +39,8 @@ Objective objective_of(const Tensors& outputs, const std::optional<Tensors>& see
 IValue grad(const Tensors& outputs, const Tensors& inputs, const std::optional<Tensors>& seeds,
             const IValue& /*retain_graph*/, bool creates_graph, bool allows_unused) {
   // An output that comes from frozen weights alone has no history here, although it has in PyTorch.
-  const Tensors gradients = gradients_of(tape(), objective_of(outputs, seeds, creates_graph, allows_unused), inputs);
+  const Tensors gradients =
+      gradients_of(asked_tape(), objective_of(outputs, seeds, creates_graph, allows_unused), inputs);
   check(allows_unused || std::ranges::all_of(gradients, &Tensor::defined),
         "the outputs do not depend on a tensor that the gradient is asked for; allow_unused=True accepts that");
   return IValue::list(Type::optional(Type::of(TypeKind::Tensor)), {gradients.begin(), gradients.end()});
@@ -53,19 +48,7 @@ IValue grad(const Tensors& outputs, const Tensors& inputs, const std::optional<T
 
 void backward(const Tensors& outputs, const std::optional<Tensors>& seeds, const IValue& /*retain_graph*/,
               bool creates_graph) {
-  accumulate_gradients(tape(), objective_of(outputs, seeds, creates_graph));
-}
-
-/// What a host asks for: the gradient of the sum of all floating-point tensors in `result`.
-Tensor gradient_of_sum(const IValue& result, const Tensor& input) {
-  Objective objective;
-  for_each_value(result, [&](const IValue& part) {
-    if (part.is_tensor() && is_floating(part.to_tensor().dtype())) objective.outputs.push_back(part.to_tensor());
-  });
-  check(!objective.outputs.empty(), "the result holds no floating-point tensor to differentiate");
-  objective.seeds.resize(objective.outputs.size());
-  const Tensor gradient = gradients_of(tape(), objective, {input})[0];
-  return gradient.defined() ? gradient : full(layout_for(input), 0, input.dtype());
+  accumulate_gradients(asked_tape(), objective_of(outputs, seeds, creates_graph));
 }
 
 void define_marks(Library& library) {
@@ -101,7 +84,7 @@ const Family family("gradients", [](Library& library) {
   library
       .builtin("prim::grad(Tensor a) -> Tensor(*)",
                [](const Tensor& self) {
-                 Tensor gradient = stored_gradient(tape(), self);
+                 Tensor gradient = stored_gradient(asked_tape(), self);
                  check(gradient.defined(), "the tensor has no .grad: no backward() of this call has reached it");
                  return gradient;
                })
@@ -109,12 +92,11 @@ const Family family("gradients", [](Library& library) {
   library
       .builtin("aten::retain_grad(Tensor(a!) self) -> ()",
                [](const Tensor& self) {
-                 const std::shared_ptr<Version> version = tape().read(self).version;
+                 const std::shared_ptr<Version> version = asked_tape().read(self).version;
                  check(version != nullptr, "the tensor requires no gradient, so none can be kept");
                  version->keeps_gradient = true;
                })
       .reads_history();
-  library.builtin("relight::gradient_of_sum(Any result, Tensor input) -> Tensor", gradient_of_sum).reads_history();
 });
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "runtime/keys/autograd/gradient_sum.h"
 #include "runtime/keys/autograd/segment.h"
+#include "runtime/keys/zero_tensor.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {
@@ -21,7 +22,7 @@ struct Request {
 
   void add(const Geometry& window, const Tensor& gradient) {
     is_reached = true;
-    if (gradient.defined()) sum.add(window, gradient);
+    sum.add(window, gradient);
   }
 
   /// Returns the gradient in the order of dimensions that the tensor has.
@@ -29,8 +30,7 @@ struct Request {
     if (!is_reached) return {};
     const auto& [version, window, dtype, lineage] = place.read;
     const Geometry layout = layout_for(Tensor::meta(dtype, Geometry{window.sizes, window.strides}));
-    const Tensor total = sum.read(window);
-    return total.defined() ? copy_as(total, dtype, layout.strides) : full(layout, 0, dtype);
+    return copy_as(sum.read(window), dtype, layout.strides);
   }
 };
 
@@ -109,8 +109,7 @@ class Reverse {
     Tensors seeds(segment.ports().size() - entries.size());
     for (const std::shared_ptr<Version>& result : rest | std::views::take(seeds.size())) {
       if (result->segment.get() != &segment || !sums_.contains(result.get())) continue;
-      const Tensor sum = sums_.extract(result.get()).mapped().read(result->layout);
-      seeds[result->result] = sum.defined() ? sum : expand(Tensor::scalar(0, result->dtype), result->layout.sizes);
+      seeds[result->result] = without_zero_key(sums_.extract(result.get()).mapped().read(result->layout));
     }
     const Tensors gradients = segment.pull_back(std::move(seeds), wanted_ports(segment));
     for (size_t i = 0; i < gradients.size(); ++i) {
@@ -127,7 +126,7 @@ class Reverse {
     }
   }
 
-  /// `compute` gives the gradient of `read`, if that is needed. Undefined stands for zero.
+  /// `compute` gives the gradient of `read`, if that is needed. It may be a zero tensor, or undefined for the same.
   template <class Compute>
   void send(const Read& read, Compute compute, bool counts_there = true) {
     if (!is_wanted(read.version)) return;
@@ -135,10 +134,8 @@ class Reverse {
     if (is_complex(read.dtype) || read.dtype != version.dtype)
       fail(ErrorKind::Unsupported, "gradients do not flow through complex numbers, or views of another element type");
     const Tensor gradient = compute();
-    if (on_the_way_.contains(&version)) {
-      GradientSum& sum = sums_.try_emplace(&version, version.layout, version.dtype).first->second;
-      if (gradient.defined()) sum.add(read.window, gradient);
-    }
+    if (on_the_way_.contains(&version))
+      sums_.try_emplace(&version, version.layout, version.dtype).first->second.add(read.window, gradient);
     if (!counts_there) return;
     for (Request* request : requests_for(&version, read.lineage)) request->add(read.window, gradient);
   }
@@ -147,8 +144,8 @@ class Reverse {
     const Tensor gradient = sum.read(version.layout);
     for (const Version::Edge& edge : version.edges) {
       send(edge.source, [&] {
-        return gradient.defined() ? differentiate({*version.call, edge.operand, edge.item, version.result, gradient})
-                                  : Tensor();
+        if (gradient.is_zero()) return gradient;
+        return differentiate({*version.call, edge.operand, edge.item, version.result, gradient});
       });
     }
   }
@@ -162,8 +159,8 @@ class Reverse {
     if (!version.previous) return;
     const Geometry& layout = version.layout;
     send({version.previous, layout, version.dtype, version.memory.second}, [&] {
-      const Tensor all = written == layout.numel() ? Tensor() : sum.read(layout);
-      if (!all.defined()) return Tensor();
+      Tensor all = written == layout.numel() ? zero_tensor(layout.sizes, version.dtype) : sum.read(layout);
+      if (all.is_zero()) return all;
       Tensor rest = copy_as(all, all.dtype(), layout.strides);
       for (const Version::Edge& edge : version.edges) {
         copy_(rest.view({edge.target.sizes, edge.target.strides, edge.target.offset - layout.offset}),
@@ -194,6 +191,12 @@ std::vector<Seed> seeds_of(Tape& tape, const Objective& objective) {
 }
 
 }  // namespace
+
+Tape& asked_tape() {
+  if (!Tape::current()) fail(ErrorKind::Usage, "gradients need a Tape, made before what is differentiated runs");
+  Tape::current()->ask();
+  return *Tape::current();
+}
 
 Tensors gradients_at(Tape& tape, const std::vector<Seed>& seeds, const std::vector<Place>& places, bool creates_graph) {
   return Reverse(tape, places, creates_graph).run(seeds);

@@ -26,6 +26,9 @@ struct Seed {
   bool counts_there = true;  ///< Whether it is part of the gradient of a place in the same version.
 };
 
+/// This thread's tape, after `Tape::ask`. Throws an `ErrorKind::Usage` error if there is none.
+Tape& asked_tape();
+
 /// A fresh gradient for each of `places`, or an undefined tensor for one that no seed reaches.
 std::vector<Tensor> gradients_at(Tape& tape, const std::vector<Seed>& seeds, const std::vector<Place>& places,
                                  bool creates_graph);

@@ -236,13 +236,19 @@ Tensor quantile(const Tensor& self, const IValue& fraction, std::optional<int64_
 using Ignored = const IValue&;
 
 const Family family("sorting", [](Library& library) {
-  library.opaque(
-      "relight::order(Tensor self, bool descending) -> Tensor",
-      [](const Tensor& self) { return positions_shape(self, self.size(-1)); }, order_kernel);
-  library.opaque("relight::top(Tensor self, int count, bool largest, bool sorted) -> Tensor", positions_shape,
-                 top_kernel);
-  library.opaque(
-      "relight::mode(Tensor self) -> Tensor", [](const Tensor& self) { return positions_shape(self, 1); }, mode_kernel);
+  library
+      .opaque(
+          "relight::order(Tensor self, bool descending) -> Tensor",
+          [](const Tensor& self) { return positions_shape(self, self.size(-1)); }, order_kernel)
+      .batched(BatchForm::Leading);
+  library
+      .opaque("relight::top(Tensor self, int count, bool largest, bool sorted) -> Tensor", positions_shape, top_kernel)
+      .batched(BatchForm::Leading);
+  library
+      .opaque(
+          "relight::mode(Tensor self) -> Tensor", [](const Tensor& self) { return positions_shape(self, 1); },
+          mode_kernel)
+      .batched(BatchForm::Leading);
 
   library
       .composite("aten::sort(Tensor self, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)", sort)

@@ -73,6 +73,7 @@ Pair eig_kernel(const Tensor& self, bool wants_vectors) {
 
 const Family family("eigenvalues", [](Library& library) {
   library.opaque("relight::eig(Tensor self, bool wants_vectors) -> (Tensor, Tensor)", eig_shape, eig_kernel)
+      .batched(BatchForm::Leading)
       .checks_values();
   library.composite("aten::linalg_eig(Tensor self) -> (Tensor eigenvalues, Tensor eigenvectors)", [](const Tensor& a) {
     const auto [values, vectors] = call<"relight::eig", Pair>(a, true);

@@ -91,6 +91,7 @@ const Family family("fourier", [](Library& library) {
           "relight::fft(Tensor self, int length, int real_side, bool inverse, int divisor, Tensor? roots, Tensor? "
           "schedule) -> Tensor",
           fft_shape, fft_kernel, OperatorKind::Contraction)
+      .batched(BatchForm::Leading)
       .is(Primitive::Fourier);
 });
 

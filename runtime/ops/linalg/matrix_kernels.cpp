@@ -318,35 +318,45 @@ Tensor row_order_kernel(const Tensor& pivots, int64_t rows) {
 
 const Family family("matrix_kernels", [](Library& library) {
   library.opaque("relight::lu(Tensor self, bool must_succeed) -> (Tensor, Tensor, Tensor)", lu_shape, lu_kernel)
+      .batched(BatchForm::Leading)
       .checks_values()
       .derivative(lu_derivative);
   library
       .opaque("relight::cholesky(Tensor self, bool must_succeed) -> (Tensor, Tensor)", cholesky_shape, cholesky_kernel)
+      .batched(BatchForm::Leading)
       .checks_values()
       .derivative(cholesky_derivative);
   library.opaque("aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)", geqrf_shape, geqrf_kernel)
+      .batched(BatchForm::Leading)
       .laid_out([](const Dims& sizes, Args args) {
         Dims order = identity_order(std::ssize(sizes));
         if (std::ssize(sizes) == args[0].to_tensor().dim()) std::swap(order.back(), order.end()[-2]);
         return Geometry::dense(sizes, order);
       });
   library.opaque("relight::eigh(Tensor self, bool wants_vectors) -> (Tensor, Tensor)", eigh_shape, eigh_kernel)
+      .batched(BatchForm::Leading)
       .checks_values()
       .derivative(eigh_derivative);
   library
       .opaque("relight::square_svd(Tensor self, bool wants_vectors) -> (Tensor, Tensor, Tensor)", svd_shape, svd_kernel)
+      .batched(BatchForm::Leading)
       .checks_values();
   library
       .opaque("relight::solve_triangular(Tensor a, Tensor b, bool upper, bool unit) -> Tensor", solution_shape,
               triangular_kernel)
+      .batched(BatchForm::Leading)
       .derivative(triangular_derivative);
-  library.opaque("relight::reflect(Tensor reflectors, Tensor other, Tensor tau) -> Tensor", reflected_shape,
-                 reflect_kernel);
+  library
+      .opaque("relight::reflect(Tensor reflectors, Tensor other, Tensor tau) -> Tensor", reflected_shape,
+              reflect_kernel)
+      .batched(BatchForm::Leading);
   library
       .opaque("relight::solve_ldl(Tensor factors, Tensor b, Tensor pivots, bool hermitian) -> Tensor",
               ldl_solution_shape, ldl_kernel)
+      .batched(BatchForm::Leading)
       .checks_values();
   library.opaque("relight::row_order(Tensor pivots, int rows) -> Tensor", row_order_shape, row_order_kernel)
+      .batched(BatchForm::Leading)
       .checks_values();
 });
 

@@ -102,6 +102,7 @@ const Family family("symmetric_factorization", [](Library& library) {
   library
       .opaque("relight::ldl(Tensor self, bool hermitian, bool must_succeed) -> (Tensor, Tensor, Tensor)", ldl_shape,
               ldl_kernel)
+      .batched(BatchForm::Leading)
       .checks_values();
   library.composite(
       "aten::linalg_ldl_factor_ex(Tensor self, *, bool hermitian=False, bool check_errors=False) -> (Tensor LD, Tensor "

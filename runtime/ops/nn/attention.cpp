@@ -147,6 +147,7 @@ const Family family("attention", [](Library& library) {
           "relight::attention(Tensor query, Tensor key, Tensor value, Tensor? bias, Tensor? mask, float scale, "
           "float vacant) -> Tensor",
           attention_shape, attention_reference)
+      .batched(BatchForm::Leading)
       .is(Primitive::Attention)
       .computes(Products::Attention);
   library

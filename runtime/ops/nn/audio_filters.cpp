@@ -83,8 +83,9 @@ std::tuple<Tensor, Tensor, Tensor> overdrive(const Tensor& waveform, const Tenso
 }
 
 const Family family("audio_filters", [](Library& library) {
-  library.opaque("relight::feedback(Tensor input, Tensor taps, Tensor output) -> Tensor", feedback_shape,
-                 feedback_kernel);
+  library
+      .opaque("relight::feedback(Tensor input, Tensor taps, Tensor output) -> Tensor", feedback_shape, feedback_kernel)
+      .batched(BatchForm::Leading);
   library.composite(
       "torchaudio::_lfilter_core_loop(Tensor input_signal_windows, Tensor a_coeff_flipped, Tensor(a!) "
       "padded_output_waveform) -> Tensor(a!)",

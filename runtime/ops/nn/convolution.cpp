@@ -210,6 +210,7 @@ const Family family("convolution", [](Library& library) {
           "relight::convolution(Tensor input, Tensor weight, int[] stride, int[] pad_before, int[] pad_after, int[] "
           "dilation, int groups) -> Tensor",
           shape_rule, convolution_reference)
+      .batched(BatchForm::RowsOfFirst)
       .derivative(convolution_derivative)
       .is(Primitive::Convolution)
       .computes(Products::Convolution);

@@ -66,6 +66,7 @@ const Family family("transposed_convolution", [](Library& library) {
           "relight::transposed_convolution(Tensor input, Tensor weight, int[] stride, int[] padding, "
           "int[] output_padding, int[] dilation, int groups) -> Tensor",
           transposed_shape, transposed_reference)
+      .batched(BatchForm::RowsOfFirst)
       .is(Primitive::TransposedConvolution)
       .computes(Products::TransposedConvolution);
 });

@@ -128,10 +128,12 @@ const Family family("complex", [](Library& library) {
   library.view("aten::imag(Tensor(a) self) -> Tensor(a)", [](const Tensor& self) { return part_of(self, 1); });
 
   library.pointwise("relight::part(Tensor self, bool imaginary) -> Tensor", AsWritten, take_part);
-  library.opaque(
-      "relight::as_pairs(Tensor self) -> Tensor",
-      [](const Tensor& self) { return view_as_real(Tensor::meta(self.dtype(), layout_for(self))); },
-      [](const Tensor& self) { return view_as_real(clone(self)); });
+  library
+      .opaque(
+          "relight::as_pairs(Tensor self) -> Tensor",
+          [](const Tensor& self) { return view_as_real(Tensor::meta(self.dtype(), layout_for(self))); },
+          [](const Tensor& self) { return view_as_real(clone(self)); })
+      .batched(BatchForm::Leading);
 
   library.pointwise(unary("conj_physical"), Common, conjugate);
   define_lazy_views(library);

@@ -14,6 +14,7 @@ Tensor toggle(const Tensor& tensor, DispatchKey mark) {
 }
 
 Tensor with_marks_of(const Tensor& model, Tensor tensor) {
+  if (tensor.is_zero() != model.is_zero()) tensor = toggle(tensor, DispatchKey::ZeroTensor);
   if (tensor.is_conj() != model.is_conj()) tensor = toggle(tensor, DispatchKey::Conjugate);
   return tensor.is_neg() != model.is_neg() ? toggle(tensor, DispatchKey::Negative) : tensor;
 }

@@ -8,7 +8,7 @@ namespace relight {
 /// A view of `tensor` that has the key `mark` if `tensor` lacks it, and the reverse.
 Tensor toggle(const Tensor& tensor, DispatchKey mark);
 
-/// A view of `tensor` with the marks that `model` has, or `tensor` if those are its own.
+/// A view of `tensor` with the marks that `model` has, ZeroTensor included, or `tensor` if those are its own.
 Tensor with_marks_of(const Tensor& model, Tensor tensor);
 
 /// A copy of `tensor` whose elements are conjugated or negated, as `mark` says.

@@ -88,6 +88,7 @@ const Family family("narrow_products", [](Library& library) {
   library
       .contraction("relight::narrow_matmul(Tensor a, Tensor b, Tensor? ranges, int group, int block) -> Tensor",
                    narrow_shape, narrow_reference)
+      .batched(BatchForm::RowsOfFirst)
       .is(Primitive::NarrowMatmul)
       .computes(Products::Matrix);
 });

@@ -56,6 +56,7 @@ Tensor symmetric_scales(const Tensor& matrix, int64_t dim) {
 const Family family("widening_products", [](Library& library) {
   library
       .contraction("relight::widening_matmul(Tensor a, Tensor b) -> Tensor", widened_product_shape, product_reference)
+      .batched(BatchForm::RowsOfFirst)
       .is(Primitive::WideningMatmul)
       .computes(Products::Matrix);
   library
@@ -63,6 +64,7 @@ const Family family("widening_products", [](Library& library) {
           "relight::widening_convolution(Tensor input, Tensor weight, int[] stride, int[] pad_before, int[] pad_after, "
           "int[] dilation, int groups, int fill) -> Tensor",
           widened_convolution_shape, convolution_reference)
+      .batched(BatchForm::RowsOfFirst)
       .is(Primitive::WideningConvolution)
       .computes(Products::Convolution);
   library
@@ -72,6 +74,7 @@ const Family family("widening_products", [](Library& library) {
                        return make(source);
                      });
                    })
+      .batched(BatchForm::RowsOfFirst)
       .is(Primitive::Int8Matmul)
       .computes(Products::Matrix);
 });

@@ -124,6 +124,7 @@ const Family family("scans", [](Library& library) {
       .opaque(
           "relight::scan(Tensor rows, int kind) -> Tensor",
           [](const Tensor& rows) { return Tensor::meta(rows.dtype(), rows.sizes()); }, scan_kernel)
+      .batched(BatchForm::Leading)
       .derivative(scan_derivative);
   library.composite("aten::cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor", running_total<Scan::Sum>)
       .autocast(CastPolicy::Widen);

@@ -104,7 +104,7 @@ void define_representation(Library& library) {
   for (const char* name :
        {"prim::is_sparse", "prim::is_sparse_csr", "prim::is_mkldnn", "prim::is_nested", "prim::is_vulkan",
         "prim::is_xla", "prim::is_ipu", "prim::is_mtia", "prim::is_maia", "aten::is_inference", "aten::is_distributed",
-        "aten::_is_zerotensor", "aten::retains_grad", "aten::cudnn_is_acceptable"}) {
+        "aten::retains_grad", "aten::cudnn_is_acceptable"}) {
     never.push_back(fmt::format("{}(Tensor self) -> bool", name));
   }
   library.builtin(never, [] { return false; });

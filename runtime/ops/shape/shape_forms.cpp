@@ -58,9 +58,6 @@ Tensor reshape_from_tensor(const Tensor& self, const Tensor& sizes) {
 }
 
 void define_factories(Library& library) {
-  library.composite(factory("_efficientzerotensor(SymInt[] size"), [](const Dims& sizes, OptionalDType dtype) {
-    return full(sizes, 0, dtype.value_or(DType::Float));
-  });
   library.composite(factory("empty_permuted(SymInt[] size, int[] physical_layout"),
                     [](const Dims& sizes, const Dims& order, OptionalDType dtype) {
                       check(std::ranges::is_permutation(order, identity_order(std::ssize(sizes))),

@@ -197,6 +197,25 @@ TEST_P(CCalls, Differentiate) {
                 "no argument 2 to differentiate"));
 }
 
+TEST_P(CCalls, GiveJacobiansHessiansAndBatches) {
+  Floats others{3, 5};
+  const Value parts = list({x.get(), view(others).get()});
+  const std::array<relight_argument, 2> arguments{{{nullptr, x.get()}, {nullptr, parts.get()}}};
+  const auto by = [&](auto function, const auto&... more) {
+    return show(make<relight_value>(function, model.get(), "energy", arguments.data(), 2, more...));
+  };
+  const relight_value* const absent = nullptr;
+  EXPECT_EQ(by(relight_model_jacobian, absent, absent), "<3 10>");
+  EXPECT_EQ(by(relight_model_hessian, absent, absent), "<0 0 0 0>");
+  EXPECT_EQ(by(relight_model_vmap, absent), "<3 20>");
+  relight_value* result = nullptr;
+  EXPECT_TRUE(is_misuse(relight_model_vmap(model.get(), "energy", arguments.data(), 2, integer(1).get(), &result),
+                        "asks for dimension 1"));
+  EXPECT_TRUE(
+      is_misuse(relight_model_jacobian(model.get(), "energy", arguments.data(), 2, nullptr, text("y").get(), &result),
+                "to differentiate in the result"));
+}
+
 TEST_P(CCalls, PassTheMarkThatAModelsOwnGradientNeeds) {
   auto tensor = get<relight_tensor>(relight_value_get_tensor, x.get());
   tensor.requires_grad = true;
