@@ -13,7 +13,7 @@
 #include "backends/cuda/boundary.h"
 #include "frontend/model_file.h"
 #include "ir/graph/graph_builder.h"
-#include "passes/analysis/derivative_order.h"
+#include "passes/analysis/differentiating_methods.h"
 #include "passes/analysis/state_analysis.h"
 #include "passes/inference/optimize_for_inference.h"
 #include "runtime/devices.h"
@@ -156,9 +156,6 @@ struct Model::Engine {
     Unit unit{.self = self};
     for (const std::string& method : methods) unit.graphs.push_back(&optimized.type().method(method).graph());
     freeze(unit, state.emplace(unit));
-    for (const std::string& method : differentiating) {
-      if (!differentiates_twice(optimized, method)) first_order.insert(method);
-    }
   }
 
   void freeze(const Unit& unit, const StateAnalysis& analysis) {
@@ -186,7 +183,6 @@ struct Model::Engine {
   Module optimized;
   PrecisionRequest precision;
   std::set<std::string> differentiating;
-  std::set<std::string> first_order;  ///< Those of them that differentiate no gradient.
   std::optional<StateAnalysis> state;
   bool has_state = true;
   std::unordered_set<const Storage*> frozen;
@@ -295,8 +291,8 @@ IValue Model::run(const Function& entry, Args inputs) const {
   const Modes modes = modes_for(entry);
   const ScopedModes scope(modes);
   std::optional<Tape> tape;
-  if (modes.is_grad_enabled)
-    tape.emplace(&entry.graph(), engine_->first_order.contains(entry.name()) && !Vmap::current());
+  // A segment's ports are dense tensors, and the tape of a vmap follows batched ones.
+  if (modes.is_grad_enabled) tape.emplace(&entry.graph(), !Vmap::current());
   return reporting_exhaustion([&] { return engine_->interpreter.run(entry.graph(), inputs); });
 }
 

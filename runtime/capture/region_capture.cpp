@@ -77,7 +77,7 @@ class RegionCapture {
       return RegionEnd{at, {reason, region.instructions[at].node}};
     };
     if (call_.recording == Recording::Inner && (leaves_history_ || tape_->holds_gradients()))
-      return end_at(first_recorded, "its gradient is taken in a later region, and may be differentiated again");
+      return end_at(first_recorded, "under a vmap, its gradient is taken in a later region");
     if (call_.recording == Recording::Segment && (leaves_history_ || tape_->holds_gradients()) && !is_repeatable())
       return end_at(first_unrepeatable, "a later region's gradient would have to run it a second time");
     result_.write_back.modes = Modes::current();
@@ -98,9 +98,7 @@ class RegionCapture {
     entered_ = copier.references();
     inputs_ = tensors_among(entered_);
     std::optional<SegmentQuery> query = call_.query ? std::optional(*call_.query) : std::nullopt;
-    for (Tensor& seed : query ? std::span(query->seeds) : std::span<Tensor>()) {
-      if (seed.defined()) seed = copier.copy(seed).to_tensor();
-    }
+    if (query) map_seeds(*query, [&](const Tensor& seed) { return copier.copy(seed).to_tensor(); });
     stand_ins_ = copier.references();
     for (WriteBack::Index index = 0; index < stand_ins_.size(); ++index) {
       const IValue& stand_in = stand_ins_[index];

@@ -24,7 +24,7 @@ Tensors gradients_in(const IValue& list) {
 }
 
 bool has_batched_seeds(const SegmentQuery& query) {
-  return std::ranges::any_of(query.seeds, [](const Tensor& seed) { return seed.defined() && is_batched(seed); });
+  return std::ranges::any_of(query.back().seeds, [](const Tensor& seed) { return seed.defined() && is_batched(seed); });
 }
 
 }  // namespace
@@ -36,13 +36,10 @@ class RegionSegments::Run final : public Segment {
       : Segment(tape, tensors), owner_(owner), region_(std::move(region)), values_(std::move(values)) {}
 
  private:
-  Tensors answer(const SegmentQuery& asked) const override {
-    SegmentQuery query = asked;
+  Tensors answer(SegmentQuery query) const override {
     const Vmap* const vmap = Vmap::current();
-    for (Tensor& seed : query.seeds) {
-      // Capture binds each handle once, so a seed must be no other seed and no input.
-      if (seed.defined()) seed = (vmap ? vmap->newest(seed) : seed).view(seed.geometry());
-    }
+    // Capture binds each handle once, so a seed must be no other seed and no input.
+    map_seeds(query, [&](const Tensor& seed) { return (vmap ? vmap->newest(seed) : seed).view(seed.geometry()); });
     const ScopedModes as_at_entry(modes_);
     const LocalKeys unrecorded({});
     std::optional<Tensors> gradients = run_plan(query);
@@ -70,12 +67,15 @@ class RegionSegments::Run final : public Segment {
     describe_region(*region_, snapshot);
     snapshot.add_word(Dispatcher::generation());
     for (const Origin origin : origins()) snapshot.add_word(static_cast<int64_t>(origin));
-    for (const std::vector<bool>* flags : {&query.wanted, &query.overwritten}) {
-      snapshot.add_word(std::ssize(*flags));
-      for (const bool flag : *flags) snapshot.add_word(int64_t{flag});
-    }
     const auto add = [&](const IValue& value) { return snapshot.add(value); };
-    return std::ranges::all_of(values, add) && std::ranges::all_of(query.seeds, add);
+    const auto add_pass = [&](const SegmentPass& pass) {
+      for (const std::vector<bool>* flags : {&pass.wanted, &pass.overwritten}) {
+        snapshot.add_word(std::ssize(*flags));
+        for (const bool flag : *flags) snapshot.add_word(int64_t{flag});
+      }
+      return std::ranges::all_of(pass.seeds, add);
+    };
+    return std::ranges::all_of(values, add) && std::ranges::all_of(query, add_pass);
   }
 
   /// Returns nothing if the interpreter must do it, which also raises any error at the right place.

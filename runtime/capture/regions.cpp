@@ -293,7 +293,7 @@ Regions::Outcome Regions::run_compiled(const Sequence& sequence, size_t begin, F
     if (vmap && std::ranges::any_of(snapshot.references(), is_promoted))
       return interpret(begin + 1, "its region reads a tensor that the samples shared until the interpreter wrote it");
     if (tape && !tape->takes_segments() && continues_history(tape, snapshot.references()))
-      return interpret(end, "its region continues the history of a gradient that may be differentiated again");
+      return interpret(end, "under a vmap, its region continues the history of a gradient");
 
     std::shared_ptr<const RegionPlan> entry = plans_.find(snapshot.key(), site.last_plan);
     const bool is_window = site.is_window;

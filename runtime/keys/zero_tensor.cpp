@@ -1,5 +1,7 @@
 #include "runtime/keys/zero_tensor.h"
 
+#include <cmath>
+
 #include "runtime/cpp_function.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/schemas.h"
@@ -17,8 +19,11 @@ IValue vanish(const Operator& op, DispatchKeySet /*keys*/, Args args) {
   return zero_tensor(shape.sizes(), shape.dtype());
 }
 
+/// As in PyTorch, anything over a zero tensor is positive infinity, but for another such tensor.
 IValue divide(const Operator& op, DispatchKeySet keys, Args args) {
-  return is_zero(args[1]) ? call_on_plain_zeros(op, keys, args) : vanish(op, keys, args);
+  if (!is_zero(args[1])) return vanish(op, keys, args);
+  const Tensor shape = op.shape_rule(args).to_tensor();
+  return full(shape.sizes(), is_zero(args[0]) ? NAN : INFINITY, shape.dtype());
 }
 
 IValue add(const Operator& op, DispatchKeySet keys, Args args) {

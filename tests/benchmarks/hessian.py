@@ -46,7 +46,7 @@ class Potential(nn.Module):
         self.head = perceptron(width, width // 2, 1)
 
     def forward(self, positions: Tensor, elements: Tensor, pairs: Tensor) -> Tensor:
-        lengths = (positions[pairs[0]] - positions[pairs[1]]).norm(dim=1)
+        lengths = (positions[pairs[0]] - positions[pairs[1]]).norm(2, 1)
         if self.cutoff > 0:
             is_near = lengths < self.cutoff
             pairs, lengths = pairs[:, is_near], lengths[is_near]

@@ -44,7 +44,7 @@ class Pairs(nn.Module):
         self.network = nn.Sequential(nn.Linear(1, 8), nn.SiLU(), nn.Linear(8, 1))
 
     def energy(self, positions, pairs):
-        lengths = (positions[pairs[0]] - positions[pairs[1]]).norm(dim=1, keepdim=True)
+        lengths = (positions[pairs[0]] - positions[pairs[1]]).norm(2, 1, keepdim=True)
         return torch.zeros(positions.size(0), 1).index_add(0, pairs[0], self.network(lengths)).tanh().sum()
 
     def forward(self, positions):
@@ -144,7 +144,7 @@ def test_zero_tensors_are_those_of_pytorch(level):
         "  zeros = torch._efficientzerotensor([3])\n"
         "  return zeros * x, zeros / x, x / zeros, zeros + x, torch.exp(zeros), torch._is_zerotensor(zeros[1:] * 2)\n"
     )
-    x = torch.tensor([float("nan"), float("inf"), 2])
+    x = torch.tensor([float("nan"), float("inf"), -2])
     expected = [y.clone() if torch.is_tensor(y) else y for y in module(x)]
     actual = relight.load(module.save_to_buffer(), opt_level=level)(x)
     torch.testing.assert_close(list(actual), expected, equal_nan=True)

@@ -97,31 +97,26 @@ class Reverse {
 
   std::vector<bool> wanted_ports(const Segment& segment) {
     std::vector<bool> wanted;
-    for (const Read& entry : segment.entries()) wanted.push_back(is_wanted(entry.version));
-    for (const Segment::Port& exit : segment.ports().subspan(wanted.size()))
-      wanted.push_back(!requests_at(segment, exit).empty());
+    for (const Segment::Port& port : segment.ports())
+      wanted.push_back(port.entry.version ? is_wanted(port.entry.version) : !requests_at(segment, port).empty());
     return wanted;
   }
 
   /// `rest` starts with the last result of `segment` that was reached.
   void pass_through(const Segment& segment, const std::ranges::subrange<Versions::reverse_iterator>& rest) {
-    const std::span<const Read> entries = segment.entries();
-    Tensors seeds(segment.ports().size() - entries.size());
+    Tensors seeds(segment.result_count());
     for (const std::shared_ptr<Version>& result : rest | std::views::take(seeds.size())) {
       if (result->segment.get() != &segment || !sums_.contains(result.get())) continue;
       seeds[result->result] = without_zero_key(sums_.extract(result.get()).mapped().read(result->layout));
     }
-    const Tensors gradients = segment.pull_back(std::move(seeds), wanted_ports(segment));
+    const Tensors gradients = segment.pull_back(tape_, seeds, wanted_ports(segment));
     for (size_t i = 0; i < gradients.size(); ++i) {
-      const Tensor& gradient = gradients[i];
-      if (!gradient.defined()) continue;
-      // Nothing differentiates it, but the model may ask whether it could.
-      if (Modes::current().is_grad_enabled) tape_.adopt(gradient, Origin::Computed);
-      if (i < entries.size()) {
-        send(entries[i], [&] { return gradient; });
+      const Segment::Port& port = segment.ports()[i];
+      if (!gradients[i].defined()) continue;
+      if (port.entry.version) {
+        send(port.entry, [&] { return gradients[i]; });
       } else {
-        const Segment::Port& exit = segment.ports()[i];
-        for (Request* request : requests_at(segment, exit)) request->add(exit.window, gradient);
+        for (Request* request : requests_at(segment, port)) request->add(port.window, gradients[i]);
       }
     }
   }

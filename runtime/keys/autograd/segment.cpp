@@ -17,26 +17,69 @@ Tensor detached_view(const Tensor& tensor, Geometry geometry) {
   return view;
 }
 
+/// A copy of `seed` that `tape` follows, in which each element has a place of its own.
+Tensor variable_for(Tape& tape, const Tensor& seed) {
+  Tensor variable = clone(seed);
+  tape.adopt(variable, Origin::Computed);
+  return variable;
+}
+
 }  // namespace
 
-Segment::Segment(Tape& tape, const Tensors& inputs) : inputs_(std::make_shared<SavedCall>()) {
-  for (const Tensor& input : inputs) {
-    origins_.push_back(tape.origin_of(input));
-    geometries_.push_back(input.geometry());
-    const Geometry window = layout_of(input);
-    inputs_->arguments.emplace_back(detached_view(input, window));
-    inputs_->guards.push_back(Guard::None);
-    tape.add_reader(*input.storage(), inputs_);
-    if (origins_.back() == Origin::None) continue;
-    Version::Read& entry = entries_.emplace_back(tape.read(input));
-    entry.window = window;
-    ports_.push_back({entry.version, window, entry.lineage});
+void map_seeds(SegmentQuery& query, const std::function<Tensor(const Tensor&)>& map) {
+  for (SegmentPass& pass : query) {
+    for (Tensor& seed : pass.seeds) seed = seed.defined() ? map(seed) : seed;
   }
+}
+
+class Segment::BackwardPass final : public Segment {
+ public:
+  BackwardPass(Tape& tape, std::shared_ptr<const Segment> forward, SegmentPass pass)
+      : Segment(tape, {}), forward_(std::move(forward)), pass_(std::move(pass)) {
+    guards_ = forward_->guards_;
+    ports_ = forward_->ports_;
+    result_count_ = ports_.size();
+    for (const Tensor& seed : pass_.seeds) {
+      if (seed.defined()) save(tape, seed);
+      ports_.push_back({.entry = seed.defined() ? tape.read(seed) : Version::Read()});
+    }
+  }
+
+ private:
+  Tensors answer(SegmentQuery query) const override {
+    size_t saved = 0;
+    for (Tensor& seed : query.insert(query.begin(), pass_)->seeds) {
+      if (seed.defined()) seed = input(saved++, false);
+    }
+    return forward_->answer(std::move(query));
+  }
+
+  std::shared_ptr<const Segment> forward_;
+  SegmentPass pass_;
+};
+
+Segment::Segment(Tape& tape, const Tensors& inputs) {
+  for (const Tensor& input : inputs) {
+    save(tape, input);
+    if (origins_.back() == Origin::None) continue;
+    Version::Read entry = tape.read(input);
+    entry.window = layout_of(input);
+    ports_.push_back({entry, entry.version, entry.window, entry.lineage});
+  }
+}
+
+void Segment::save(Tape& tape, const Tensor& tensor) {
+  origins_.push_back(tape.origin_of(tensor));
+  geometries_.push_back(tensor.geometry());
+  inputs_->arguments.emplace_back(detached_view(tensor, layout_of(tensor)));
+  inputs_->guards.push_back(Guard::None);
+  tape.add_reader(*tensor.storage(), inputs_);
 }
 
 void Segment::record(Tape& tape, const std::shared_ptr<Segment>& segment, const SegmentEnd& end) {
   const std::vector<Exit>& exits = end.exits;
   std::vector<Port>& ports = segment->ports_;
+  segment->result_count_ = exits.size();
   std::vector<std::shared_ptr<Version>> replaced;
   for (const Exit& exit : exits) {
     if (exit.kind == Exit::Kind::Written) replaced.push_back(tape.read(exit.tensor).version);
@@ -56,9 +99,9 @@ void Segment::record(Tape& tape, const std::shared_ptr<Segment>& segment, const 
     if (exit.kind == Exit::Kind::View) {
       const Port parent = ports[exit.parent];
       tape.add_view(exit.tensor, parent.lineage);
-      ports.push_back({parent.version, parent.window, exit.tensor.lineage(), exit.parent});
+      ports.push_back({{}, parent.version, parent.window, exit.tensor.lineage(), exit.parent});
     } else {
-      ports.push_back({tape.read(exit.tensor).version, exit.window.geometry(), exit.tensor.lineage()});
+      ports.push_back({{}, tape.read(exit.tensor).version, exit.window.geometry(), exit.tensor.lineage()});
     }
   }
   for (const Tensor& survivor : end.survivors) {
@@ -67,10 +110,23 @@ void Segment::record(Tape& tape, const std::shared_ptr<Segment>& segment, const 
   }
 }
 
-Tensors Segment::pull_back(Tensors seeds, std::vector<bool> wanted) const {
-  SegmentQuery query{std::move(seeds), std::move(wanted)};
-  for (const auto& guard : guards_) query.overwritten.push_back(guard->result_guard == Guard::Broken);
-  return answer(query);
+Tensors Segment::pull_back(Tape& tape, const Tensors& seeds, std::vector<bool> wanted) const {
+  SegmentPass pass{seeds, std::move(wanted)};
+  for (const auto& guard : guards_) pass.overwritten.push_back(guard->result_guard == Guard::Broken);
+  Tensors gradients = answer({pass});
+  if (!Modes::current().is_grad_enabled) return gradients;
+
+  const auto backward = std::make_shared<BackwardPass>(tape, shared_from_this(), std::move(pass));
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    const Tensor& gradient = gradients[i];
+    if (!gradient.defined()) continue;
+    tape.add_version(gradient, {.kind = Version::Kind::Result,
+                                .layout = layout_of(gradient),
+                                .dtype = gradient.dtype(),
+                                .segment = backward,
+                                .result = i});
+  }
+  return gradients;
 }
 
 Tensor Segment::input(size_t index, bool is_copy) const {
@@ -144,25 +200,39 @@ const SegmentEnd& SegmentRun::finish(Args values) {
 }
 
 Tensors SegmentRun::answer(const SegmentQuery& query) {
-  if (query.seeds.size() != end_.exits.size() || query.overwritten.size() != end_.survivors.size())
-    internal_error("a segment ends otherwise than the first time");
   std::vector<Place> ports;
   for (const Version::Read& entry : entries_) ports.push_back({entry});
-  std::vector<Seed> seeds;
-  for (size_t i = 0; i < end_.exits.size(); ++i) {
-    const Exit& exit = end_.exits[i];
-    const auto root = std::ranges::find(ports_, entries_.size() + i, &std::pair<const Memory, size_t>::second);
-    const Version::Read whole = exit.kind == Exit::Kind::View ? ports[exit.parent].read : tape_.read_whole(root->first);
-    ports.push_back({whole, exit.kind == Exit::Kind::View ? exit.tensor : Tensor()});
-    if (query.seeds[i].defined()) seeds.push_back({whole, query.seeds[i], false});
+  std::vector<Version::Read> results;
+  for (const Exit& exit : end_.exits) {
+    const auto root = std::ranges::find(ports_, ports.size(), &std::pair<const Memory, size_t>::second);
+    results.push_back(exit.kind == Exit::Kind::View ? ports[exit.parent].read : tape_.read_whole(root->first));
+    ports.push_back({results.back(), exit.kind == Exit::Kind::View ? exit.tensor : Tensor()});
   }
-  for (size_t i = 0; i < query.overwritten.size(); ++i) {
-    if (query.overwritten[i]) tape_.copy_saved(*end_.survivors[i].storage());
+
+  Tensors gradients;
+  for (const SegmentPass& pass : query) {
+    if (pass.seeds.size() != results.size() || pass.overwritten.size() != end_.survivors.size())
+      internal_error("a segment ends otherwise than the first time");
+    for (size_t i = 0; i < pass.overwritten.size(); ++i) {
+      if (pass.overwritten[i]) tape_.copy_saved(*end_.survivors[i].storage());
+    }
+    std::vector<Place> asked = ports;
+    for (size_t i = 0; i < asked.size(); ++i) {
+      if (!pass.wanted[i]) asked[i] = {};
+    }
+    const bool is_last = &pass == &query.back();
+    std::vector<Seed> seeds;
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Tensor seed = is_last || !pass.seeds[i].defined() ? pass.seeds[i] : variable_for(tape_, pass.seeds[i]);
+      if (seed.defined()) seeds.push_back({results[i], seed, false});
+      ports.push_back({seed.defined() ? tape_.read(seed) : Version::Read()});
+    }
+    gradients = gradients_at(tape_, seeds, asked, !is_last);
+    results.clear();
+    for (const Tensor& gradient : gradients)
+      results.push_back(gradient.defined() ? tape_.read(gradient) : Version::Read());
   }
-  for (size_t i = 0; i < ports.size(); ++i) {
-    if (!query.wanted[i]) ports[i] = {};
-  }
-  return gradients_at(tape_, seeds, ports, false);
+  return gradients;
 }
 
 }  // namespace relight

@@ -9,6 +9,9 @@
 /// making the calls again on a tape of their own.
 ///
 /// History enters and leaves a segment at its *ports*: first the inputs that the tape follows, and then the exits.
+///
+/// A backward pass through a segment that may be differentiated again is a segment too. Its results are the gradients
+/// at the ports, and it has one more port for each of its seeds.
 namespace relight {
 
 /// A tensor with which history leaves a segment.
@@ -36,26 +39,31 @@ struct SegmentEnd {
 inline Memory kin_of(const Tensor& tensor) { return {tensor.storage().get(), tensor.lineage()}; }
 
 /// What a backward pass asks of a segment.
-struct SegmentQuery {
-  Tensors seeds;             ///< For each exit, the gradient of its window, or an undefined tensor.
+struct SegmentPass {
+  Tensors seeds;             ///< For each result, the gradient of its window, or an undefined tensor.
   std::vector<bool> wanted;  ///< For each port, whether its gradient is needed.
   /// For each survivor, whether the model has written to it since.
   std::vector<bool> overwritten;
 };
 
+/// The first pass starts from the exits, and each further one from the gradients that the one before it gave.
+using SegmentQuery = std::vector<SegmentPass>;
+
+/// Replaces each seed that is defined.
+void map_seeds(SegmentQuery& query, const std::function<Tensor(const Tensor&)>& map);
+
 /// A segment as the model's tape knows it.
-class Segment {
+class Segment : public std::enable_shared_from_this<Segment> {
  public:
   struct Port {
+    Version::Read entry;  ///< It has a version only if history enters here.
     /// An exit's version holds the segment, so it must not be held in turn.
     std::weak_ptr<Version> version;
     Geometry window;
-    uint64_t lineage;
+    uint64_t lineage = 0;
     std::optional<size_t> parent;
   };
 
-  /// It is made before the calls are. `inputs` are all tensors that they can reach.
-  Segment(Tape& tape, const Tensors& inputs);
   Segment(const Segment&) = delete;
   Segment& operator=(const Segment&) = delete;
   virtual ~Segment() = default;
@@ -63,26 +71,36 @@ class Segment {
   /// Gives the exits their history, once the calls are made.
   static void record(Tape& tape, const std::shared_ptr<Segment>& segment, const SegmentEnd& end);
 
-  std::span<const Version::Read> entries() const { return entries_; }
   std::span<const Port> ports() const { return ports_; }
+  size_t result_count() const { return result_count_; }
   /// For each port, the gradient of its window if that is wanted and reached, and else an undefined tensor. An exit
-  /// gets only what comes from the calls of the segment, and not its own seed.
-  Tensors pull_back(Tensors seeds, std::vector<bool> wanted) const;
+  /// gets only what comes from the calls of the segment, and not its own seed. While gradients are being recorded,
+  /// these get a history on `tape`.
+  Tensors pull_back(Tape& tape, const Tensors& seeds, std::vector<bool> wanted) const;
 
  protected:
-  virtual Tensors answer(const SegmentQuery& query) const = 0;
+  /// It is made before the calls are. `inputs` are all tensors that they can reach.
+  Segment(Tape& tape, const Tensors& inputs);
+
+  /// The gradients of the last pass.
+  virtual Tensors answer(SegmentQuery query) const = 0;
 
   const std::vector<Origin>& origins() const { return origins_; }
   /// A new handle to input number `index` as it entered. It has no history, and shares its memory unless it `is_copy`.
   Tensor input(size_t index, bool is_copy) const;
 
  private:
+  class BackwardPass;
+
+  /// Keeps the elements that `tensor` has now, as the next input.
+  void save(Tape& tape, const Tensor& tensor);
+
   std::vector<Origin> origins_;
   std::vector<Geometry> geometries_;
-  std::shared_ptr<SavedCall> inputs_;               ///< Its arguments are the windows of the inputs.
-  std::vector<std::shared_ptr<SavedCall>> guards_;  ///< Each has a survivor for its result.
-  std::vector<Version::Read> entries_;
+  std::shared_ptr<SavedCall> inputs_ = std::make_shared<SavedCall>();  ///< Its arguments are the windows of the inputs.
+  std::vector<std::shared_ptr<SavedCall>> guards_;                     ///< Each has a survivor for its result.
   std::vector<Port> ports_;
+  size_t result_count_ = 0;
 };
 
 /// Follows the calls of a segment on their own tape, which must be new.
@@ -94,7 +112,7 @@ class SegmentRun {
   /// `values` hold all that survives, the inputs too. The order of the answer is the same whenever the same calls are
   /// made. Throws `NeedsData` if exits cannot tell what has become of an input.
   const SegmentEnd& finish(Args values);
-  /// As `Segment::pull_back`. It comes after `finish`.
+  /// The gradients of the last pass, as `Segment::pull_back` describes them. It comes after `finish`.
   Tensors answer(const SegmentQuery& query);
 
  private:

@@ -65,7 +65,7 @@ struct Version {
 class Tape {
  public:
   /// Turns the keys on for this thread, for as long as it lives. It is for one call of `method`, if that is given.
-  /// It `takes_segments` only if no gradient will be differentiated again.
+  /// Unless it `takes_segments`, a region whose history outlives it is interpreted.
   explicit Tape(const Graph* method = nullptr, bool takes_segments = false);
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;

@@ -19,9 +19,11 @@ FRESH += ["torch.expand_as(torch.sum({a}, [0], True), {b})"]
 ALIASES = ["torch.view_as({a}, {a})", "torch.detach({a})", "torch.requires_grad_(torch.detach({a}))"]
 WRITES = ["torch.add_({a}, torch.cos({b}))", "torch.mul_({a}, 0.5)", "torch.copy_({a}, torch.neg({b}))"]
 WRITES += ["torch.copy_(torch.select({a}, 1, 2), torch.sum({b}, [1]))", "torch.mul_(torch.select({a}, 0, 0), 3)"]
+ADD_SLOPE = """    if torch.__isnot__(slope, None):
+      total = torch.add(total, torch.sum(torch.sin(unchecked_cast(Tensor, slope))))"""
 
 
-def random_body(seed):
+def random_body(seed, order=1):
     choose = random.Random(seed)
     names, lines = ["x", "y"], ["_x = torch.requires_grad_(x)"]
     for step in range(choose.randint(5, 12)):
@@ -32,12 +34,15 @@ def random_body(seed):
             line = f"torch.set_grad_enabled(False)\n  {line}\n  torch.set_grad_enabled(True)"
         lines += [line, BREAK] if choose.random() < 0.35 else [line]
         names += [] if kind is WRITES else [f"v{step}"]
-    total = "torch.sum(torch.mul(x, 0.5))"
+    total = "torch.sum(torch.exp(x))"
     for name in [names[-1], *choose.choices(names, k=2)]:
         total = f"torch.add({total}, torch.sum(torch.sin({name})))"
     asked = ", ".join(["x", *choose.choices(names, k=2)])
     lines += [f"total = {total}", f"asked = [{asked}]", "wanted = annotate(List[Tensor], [])"]
     lines += ["for i in range(3):\n    if ops.prim.requires_grad(asked[i]):\n      _w = torch.append(wanted, asked[i])"]
+    for _ in range(order - 1):
+        lines += ["slopes = torch.autograd.grad([total], wanted, None, None, True, True)", "total = torch.zeros([])"]
+        lines += ["for i in range(torch.len(slopes)):\n    slope = slopes[i]\n" + ADD_SLOPE]
     return [*lines, "return torch.autograd.grad([total], wanted, None, None, False, True), flag"]
 
 
@@ -58,9 +63,10 @@ def outcome(model, rows):
         return str(error).splitlines()[0]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(72))
 def test_random_programs_give_the_interpreters_gradients_and_errors(seed):
-    interpreted, compiled = (model_of(random_body(seed), opt_level=level) for level in (0, 2))
+    order = [1, 1, 1, 2, 2, 3][seed % 6]
+    interpreted, compiled = (model_of(random_body(seed, order), opt_level=level) for level in (0, 2))
     for rows in (3, 5, 3, 1):
         expected, actual = outcome(interpreted, rows), outcome(compiled, rows)
         if isinstance(expected, str):
@@ -100,6 +106,18 @@ def test_a_gradient_that_is_differentiated_again_keeps_its_history():
     x, y, flag = arguments(9)
     expected = (6 * x * np.cos(x**3) - 9 * x**4 * np.sin(x**3)) * (y[:, :1] > 0)
     np.testing.assert_allclose(model(x, y, flag), expected)
+
+
+def test_a_hessian_through_sizes_from_data_needs_no_new_capture():
+    model, captures = model_of([*SELECTED, "return picked"], "Tensor"), []
+    for rows in range(20, 24):
+        x, y, flag = arguments(rows)
+        diagonal = (6 * x * np.cos(x**3) - 9 * x**4 * np.sin(x**3)) * (y[:, :1] > 0)
+        np.testing.assert_allclose(model.hessian(x, y, flag).reshape(x.size, x.size), np.diag(diagonal.ravel()))
+        captures.append(model.compile_statistics()["captures"])
+    assert (
+        captures == [7] * 4
+    )  # Three for each region, and the first one's backward pass on a batch.
 
 
 def test_random_numbers_are_drawn_once():
