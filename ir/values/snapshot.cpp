@@ -103,7 +103,8 @@ bool Snapshot::add_reference(const IValue& value) {
   if (value.is_tensor()) {
     const Tensor& tensor = value.to_tensor();
     if (tensor.is_wrapper()) return add_wrapper(tensor);
-    key_.insert(key_.end(), {static_cast<int64_t>(tensor.dtype()), int64_t{tensor.requires_grad()}, tensor.dim()});
+    const int64_t marks = int64_t{tensor.requires_grad()} | int64_t{tensor.is_zero()} << 1;
+    key_.insert(key_.end(), {static_cast<int64_t>(tensor.dtype()), marks, tensor.dim()});
     add_sizes(tensor.sizes());
     add_sizes(tensor.strides());
     if (const Quantizer* quantizer = tensor.quantizer().get()) {

@@ -39,7 +39,7 @@ void describe_region(const Region& region, Snapshot& snapshot) {
 }
 
 bool needs_dispatch(const IValue& value) {
-  if (!value.is_dense_tensor() || value.to_tensor().is_plain()) return false;
+  if (!value.is_dense_tensor() || value.to_tensor().is_plain() || value.to_tensor().is_zero()) return false;
   const Tensor& tensor = value.to_tensor();
   if (tensor.is_quantized()) return !tensor.is_on_host();
   return !tensor.storage()->is_on_gpu() || tensor.device() != Modes::current().device || tensor.is_conj() ||

@@ -133,8 +133,8 @@ class RegionCapture {
   Tensor tensor_for(const Tensor& real) {
     const Geometry geometry = variables_for(real.geometry());
     assume_dense(geometry);
-    const Tensor tensor = capture_.bind(result_.graph->block().add_input(Type::tensor(real.dtype(), geometry)))
-                              .with_quantizer(real.quantizer());
+    Value* const input = result_.graph->block().add_input(Type::tensor(real.dtype(), geometry));
+    const Tensor tensor = with_marks_of(real, capture_.bind(input)).with_quantizer(real.quantizer());
     tensor.set_requires_grad(real.requires_grad());
     if (modes_before_.device.type == DeviceType::CPU && real.is_on_host() && !call_.query)
       functionalizer_.allow_updates(tensor);

@@ -13,6 +13,10 @@ constexpr DispatchKeySet zero_key{DispatchKey::ZeroTensor};
 
 bool is_zero(const IValue& operand) { return operand.is_tensor() && operand.to_tensor().is_zero(); }
 
+Tensor without_zero_key(const Tensor& tensor) {
+  return tensor.is_zero() ? tensor.with_keys(tensor.keys() - zero_key) : tensor;
+}
+
 /// The call gives zeros, of the sizes and the type that its shape rule says.
 IValue vanish(const Operator& op, DispatchKeySet /*keys*/, Args args) {
   const Tensor shape = op.shape_rule(args).to_tensor();
@@ -45,10 +49,6 @@ const Family family("zero_tensor", [](Library& library) {
 Tensor zero_tensor(const Dims& sizes, DType dtype) {
   const Tensor zeros = expand(Tensor::scalar(0, dtype), sizes);
   return zeros.with_keys(zeros.keys() | zero_key);
-}
-
-Tensor without_zero_key(const Tensor& tensor) {
-  return tensor.is_zero() ? tensor.with_keys(tensor.keys() - zero_key) : tensor;
 }
 
 IValue call_on_plain_zeros(const Operator& op, DispatchKeySet keys, Args args) {

@@ -8,8 +8,6 @@
 namespace relight {
 
 Tensor zero_tensor(const Dims& sizes, DType dtype);
-/// The same zeros as an ordinary view of one element, or `tensor` if it lacks the key.
-Tensor without_zero_key(const Tensor& tensor);
 
 /// The fallback of the key.
 IValue call_on_plain_zeros(const Operator& op, DispatchKeySet keys, Args args);

@@ -14,6 +14,12 @@ namespace {
 
 using Read = Version::Read;
 
+/// A copy of `gradient`, in the order of dimensions that the tensor at `place` has.
+Tensor copy_for(const Place& place, const Tensor& gradient) {
+  const auto& [version, window, dtype, lineage] = place.read;
+  return copy_as(gradient, dtype, layout_for(Tensor::meta(dtype, Geometry{window.sizes, window.strides})).strides);
+}
+
 /// A gradient that is asked for.
 struct Request {
   Place place;
@@ -25,12 +31,10 @@ struct Request {
     sum.add(window, gradient);
   }
 
-  /// Returns the gradient in the order of dimensions that the tensor has.
   Tensor result() {
     if (!is_reached) return {};
-    const auto& [version, window, dtype, lineage] = place.read;
-    const Geometry layout = layout_for(Tensor::meta(dtype, Geometry{window.sizes, window.strides}));
-    return copy_as(sum.read(window), dtype, layout.strides);
+    const Tensor total = sum.read(place.read.window);
+    return total.is_zero() ? total : copy_for(place, total);
   }
 };
 
@@ -107,7 +111,7 @@ class Reverse {
     Tensors seeds(segment.result_count());
     for (const std::shared_ptr<Version>& result : rest | std::views::take(seeds.size())) {
       if (result->segment.get() != &segment || !sums_.contains(result.get())) continue;
-      seeds[result->result] = without_zero_key(sums_.extract(result.get()).mapped().read(result->layout));
+      seeds[result->result] = sums_.extract(result.get()).mapped().read(result->layout);
     }
     const Tensors gradients = segment.pull_back(tape_, seeds, wanted_ports(segment));
     for (size_t i = 0; i < gradients.size(); ++i) {
@@ -185,6 +189,16 @@ std::vector<Seed> seeds_of(Tape& tape, const Objective& objective) {
   return seeds;
 }
 
+/// `gradients_at` for a model, which may write even zeros.
+Tensors writable_gradients(Tape& tape, const std::vector<Seed>& seeds, const std::vector<Place>& places,
+                           bool creates_graph) {
+  Tensors gradients = gradients_at(tape, seeds, places, creates_graph);
+  for (size_t i = 0; i < places.size(); ++i) {
+    if (gradients[i].defined() && gradients[i].is_zero()) gradients[i] = copy_for(places[i], gradients[i]);
+  }
+  return gradients;
+}
+
 }  // namespace
 
 Tape& asked_tape() {
@@ -206,7 +220,7 @@ Tensors gradients_of(Tape& tape, const Objective& objective, const Tensors& inpu
       fail(ErrorKind::Unsupported, "a gradient is asked of an expanded view; ask for that of a clone of it");
     places.push_back({std::move(place), input});
   }
-  Tensors gradients = gradients_at(tape, seeds_of(tape, objective), places, objective.creates_graph);
+  Tensors gradients = writable_gradients(tape, seeds_of(tape, objective), places, objective.creates_graph);
   tape.sweep();
   return gradients;
 }
@@ -217,7 +231,7 @@ void accumulate_gradients(Tape& tape, const Objective& objective) {
   for (const std::shared_ptr<Version>& version : tape.versions()) {
     if (version->keeps_gradient) keepers.push_back({{version, version->layout, version->dtype}});
   }
-  const Tensors gradients = gradients_at(tape, std::exchange(seeds, {}), keepers, objective.creates_graph);
+  const Tensors gradients = writable_gradients(tape, std::exchange(seeds, {}), keepers, objective.creates_graph);
 
   const GradientMode mode(objective.creates_graph);
   for (size_t i = 0; i < keepers.size(); ++i) {

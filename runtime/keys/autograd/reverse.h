@@ -29,7 +29,8 @@ struct Seed {
 /// This thread's tape, after `Tape::ask`. Throws an `ErrorKind::Usage` error if there is none.
 Tape& asked_tape();
 
-/// A fresh gradient for each of `places`, or an undefined tensor for one that no seed reaches.
+/// A fresh gradient for each of `places`, or an undefined tensor for one that no seed reaches. One that is
+/// known to be zero is a zero tensor.
 std::vector<Tensor> gradients_at(Tape& tape, const std::vector<Seed>& seeds, const std::vector<Place>& places,
                                  bool creates_graph);
 

@@ -19,6 +19,7 @@ Tensor detached_view(const Tensor& tensor, Geometry geometry) {
 
 /// A copy of `seed` that `tape` follows, in which each element has a place of its own.
 Tensor variable_for(Tape& tape, const Tensor& seed) {
+  if (seed.is_zero()) return seed;
   Tensor variable = clone(seed);
   tape.adopt(variable, Origin::Computed);
   return variable;
@@ -119,7 +120,7 @@ Tensors Segment::pull_back(Tape& tape, const Tensors& seeds, std::vector<bool> w
   const auto backward = std::make_shared<BackwardPass>(tape, shared_from_this(), std::move(pass));
   for (size_t i = 0; i < gradients.size(); ++i) {
     const Tensor& gradient = gradients[i];
-    if (!gradient.defined()) continue;
+    if (!gradient.defined() || gradient.is_zero()) continue;
     tape.add_version(gradient, {.kind = Version::Kind::Result,
                                 .layout = layout_of(gradient),
                                 .dtype = gradient.dtype(),

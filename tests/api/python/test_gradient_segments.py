@@ -63,7 +63,7 @@ def outcome(model, rows):
         return str(error).splitlines()[0]
 
 
-@pytest.mark.parametrize("seed", range(72))
+@pytest.mark.parametrize("seed", [*range(72), 430])
 def test_random_programs_give_the_interpreters_gradients_and_errors(seed):
     order = [1, 1, 1, 2, 2, 3][seed % 6]
     interpreted, compiled = (model_of(random_body(seed, order), opt_level=level) for level in (0, 2))
@@ -115,9 +115,7 @@ def test_a_hessian_through_sizes_from_data_needs_no_new_capture():
         diagonal = (6 * x * np.cos(x**3) - 9 * x**4 * np.sin(x**3)) * (y[:, :1] > 0)
         np.testing.assert_allclose(model.hessian(x, y, flag).reshape(x.size, x.size), np.diag(diagonal.ravel()))
         captures.append(model.compile_statistics()["captures"])
-    assert (
-        captures == [7] * 4
-    )  # Three for each region, and the first one's backward pass on a batch.
+    assert captures == [7] * 4  # Three for each region, and the first one's backward pass on a batch.
 
 
 def test_random_numbers_are_drawn_once():
