@@ -10,6 +10,7 @@ import warnings
 
 import pytest
 import torch
+from torch.utils._pytree import tree_map
 
 import relight
 from cases import CACHE
@@ -37,14 +38,21 @@ def arguments(tensors, in_dims):
 
 
 def expected_of(method, tensors, in_dims):
-    """The result and the arguments after `torch.vmap`, or None if that fails or differs from a loop."""
+    """The result and the arguments after `torch.vmap`, or None if that is no fair test.
+
+    It is none if PyTorch fails, differs from its own loop, or in bfloat16 differs from its own result in float32.
+    """
     try:
         given = arguments(tensors, in_dims)
         result = torch.vmap(lambda *args: method(*args), in_dims)(*given)
         for sample in range(SAMPLES):
             own = zip(arguments(tensors, in_dims), in_dims, strict=True)
             alone = method(*(x if dim is None else x.select(dim, sample) for x, dim in own))
-            compare(torch.utils._pytree.tree_map(lambda x, at=sample: x[at], result), alone, "")
+            compare(tree_map(lambda x, at=sample: x[at], result), alone, "")
+        if any(x.dtype == torch.bfloat16 for x in tensors):
+            wide = [x.float() if x.dtype == torch.bfloat16 else x for x in arguments(tensors, in_dims)]
+            exact = torch.vmap(lambda *args: method(*args), in_dims)(*wide)
+            compare(tree_map(lambda x, like: x.to(like.dtype), exact, result), result, "")
     except (RuntimeError, IndexError, ValueError, MismatchError):
         return None
     return result, given

@@ -113,5 +113,12 @@ def test_the_readme_links_every_page():
     assert set(PAGES) - {path for path, _ in manual.local_links(ROOT / "README.md")} == {ROOT / "README.md"}
 
 
+def test_the_table_of_keys_has_every_key():
+    lists = (ROOT / "ir/dispatch_key.h").read_text().partition("/// Names from earlier versions")[0]
+    keys = set(re.findall(r"\bF\((?:prefix, )?(\w+)\)", lists))
+    rows = re.findall(r"^\| ([^|]+) \|", (ROOT / "docs/dispatch-keys.md").read_text(), re.MULTILINE)
+    assert keys == set(re.findall(r"`(\w+)`", "".join(rows)))
+
+
 def test_the_chart_shows_the_current_table():
     assert python(ROOT / "tools" / "draw-speedups") == (ROOT / "docs" / "speedups.svg").read_text()

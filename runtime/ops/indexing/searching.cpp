@@ -8,11 +8,15 @@ namespace {
 
 // Binary search.
 
+void check_boundaries(bool do_fit, const Tensor& sorted, const Tensor& values) {
+  check(do_fit, "the boundaries {} must be a vector, or have a row for each row of {}", sorted, values);
+}
+
+/// The dimensions that count the rows of `sorted` are the first ones of `values`.
 Tensor search_shape(const Tensor& sorted, const Tensor& values) {
-  const bool has_row_for_each = sorted.dim() > 0 && sorted.dim() == values.dim() &&
-                                std::equal(sorted.sizes().begin(), sorted.sizes().end() - 1, values.sizes().begin());
-  check(sorted.dim() == 1 || has_row_for_each, "the boundaries {} must be a vector, or have a row for each row of {}",
-        sorted, values);
+  check_boundaries(sorted.dim() > 0 && sorted.dim() <= values.dim() + 1 &&
+                       std::equal(sorted.sizes().begin(), sorted.sizes().end() - 1, values.sizes().begin()),
+                   sorted, values);
   return Tensor::meta(DType::Long, values.sizes());
 }
 
@@ -22,7 +26,7 @@ Tensor search_kernel(const Tensor& sorted, const Tensor& values, bool right) {
   const Elements<int64_t> result = sort_keys(values);
   const bool may_be_nan = is_floating(sorted.dtype());
   const int64_t length = sorted.size(-1);
-  const int64_t per_row = sorted.dim() == 1 ? values.numel() : values.size(-1);
+  const int64_t per_row = numel({values.sizes().begin() + sorted.dim() - 1, values.sizes().end()});
   for (int64_t i = 0; i < std::ssize(result); ++i) {
     const std::span row = boundaries.subspan(i / per_row * length, length);
     const auto comes_before = [&, value = result[i]](int64_t boundary) {
@@ -45,6 +49,7 @@ std::pair<Tensor, Tensor> promoted(const IValue& a, const IValue& b) {
 
 Tensor bucketize(const IValue& self, const Tensor& boundaries, bool as_int32, bool right) {
   const auto [sorted, values] = promoted(boundaries, self);
+  check_boundaries(sorted.dim() == 1 || sorted.dim() == values.dim(), sorted, values);
   return cast(call<"relight::search">(sorted, values, right), as_int32 ? DType::Int : DType::Long);
 }
 
@@ -131,7 +136,8 @@ Triple unique_elements(const Tensor& self, bool wants_inverse, bool wants_counts
 }
 
 const Family family("searching", [](Library& library) {
-  library.opaque("relight::search(Tensor sorted, Tensor values, bool right) -> Tensor", search_shape, search_kernel);
+  library.opaque("relight::search(Tensor sorted, Tensor values, bool right) -> Tensor", search_shape, search_kernel)
+      .batched(BatchForm::Leading);
   library.composite(
       {"aten::bucketize.Tensor(Tensor self, Tensor boundaries, *, bool out_int32=False, bool right=False) -> Tensor",
        "aten::bucketize.Scalar(Scalar self, Tensor boundaries, *, bool out_int32=False, bool right=False) -> Tensor"},
