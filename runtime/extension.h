@@ -2,6 +2,7 @@
 
 /// All that a plug-in needs. docs/extending.md is its manual.
 
+#include "runtime/class.h"
 #include "runtime/devices.h"
 #include "runtime/dispatch/plugin.h"
 #include "runtime/dispatch/registry.h"

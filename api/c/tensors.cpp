@@ -16,7 +16,13 @@ static_assert(agree(RELIGHT_UINT8, DType::Byte) && agree(RELIGHT_INT8, DType::Ch
               agree(RELIGHT_INT64, DType::Long) && agree(RELIGHT_FLOAT16, DType::Half) &&
               agree(RELIGHT_FLOAT32, DType::Float) && agree(RELIGHT_FLOAT64, DType::Double) &&
               agree(RELIGHT_COMPLEX64, DType::ComplexFloat) && agree(RELIGHT_COMPLEX128, DType::ComplexDouble) &&
-              agree(RELIGHT_BOOL, DType::Bool) && agree(RELIGHT_BFLOAT16, DType::BFloat16));
+              agree(RELIGHT_BOOL, DType::Bool) && agree(RELIGHT_BFLOAT16, DType::BFloat16) &&
+              agree(RELIGHT_COMPLEX32, DType::ComplexHalf) && agree(RELIGHT_FLOAT8_E5M2, DType::Float8E5M2) &&
+              agree(RELIGHT_FLOAT8_E4M3FN, DType::Float8E4M3Fn) &&
+              agree(RELIGHT_FLOAT8_E5M2FNUZ, DType::Float8E5M2Fnuz) &&
+              agree(RELIGHT_FLOAT8_E4M3FNUZ, DType::Float8E4M3Fnuz) && agree(RELIGHT_UINT16, DType::UInt16) &&
+              agree(RELIGHT_UINT32, DType::UInt32) && agree(RELIGHT_UINT64, DType::UInt64) &&
+              agree(RELIGHT_FLOAT8_E8M0FNU, DType::Float8E8M0Fnu));
 
 Dims dims_of(const int64_t* first, size_t rank, std::string_view name) {
   const std::span<const int64_t> dims = array_of(first, rank, name);

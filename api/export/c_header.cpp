@@ -6,6 +6,8 @@
 #include <map>
 #include <ranges>
 
+#include "ir/types/dtype_traits.h"
+
 namespace relight {
 namespace {
 
@@ -47,9 +49,12 @@ void {prefix}_free({prefix}_state* state);
 
 std::string_view c_type(DType dtype) {
   static const std::map<DType, std::string_view> names{
-      {DType::Bool, "bool"},     {DType::Byte, "uint8_t"},     {DType::Char, "int8_t"}, {DType::Short, "int16_t"},
-      {DType::Int, "int32_t"},   {DType::Long, "int64_t"},     {DType::Float, "float"}, {DType::Double, "double"},
-      {DType::Half, "uint16_t"}, {DType::BFloat16, "uint16_t"}};
+      {DType::Bool, "bool"},         {DType::Byte, "uint8_t"},    {DType::Char, "int8_t"},
+      {DType::Short, "int16_t"},     {DType::Int, "int32_t"},     {DType::Long, "int64_t"},
+      {DType::Float, "float"},       {DType::Double, "double"},   {DType::Half, "uint16_t"},
+      {DType::BFloat16, "uint16_t"}, {DType::UInt16, "uint16_t"}, {DType::UInt32, "uint32_t"},
+      {DType::UInt64, "uint64_t"}};
+  if (is_float8(dtype)) return "uint8_t";
   const auto name = names.find(dtype);
   return name == names.end() ? "void" : name->second;
 }

@@ -9,6 +9,8 @@
 #include "backends/cuda/boundary.h"
 #include "ir/graph/module.h"
 #include "ir/support/limits.h"
+#include "ir/types/dtype_traits.h"
+#include "ir/values/custom_class.h"
 
 namespace relight {
 namespace {
@@ -27,13 +29,29 @@ nb::handle helpers() {
 
 nb::object helper(const char* name) { return helpers().attr(name); }
 
-nb::dlpack::dtype dlpack_dtype(DType dtype) {
+nb::dlpack::dtype_code dlpack_code(DType dtype) {
   using enum nb::dlpack::dtype_code;
   constexpr std::array by_category{Bool, Int, Float, Complex};
-  auto code = by_category[static_cast<size_t>(category(dtype))];
-  if (dtype == DType::Byte) code = UInt;
-  if (dtype == DType::BFloat16) code = Bfloat;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
+  switch (dtype) {
+    case DType::BFloat16: return Bfloat;
+    case DType::Float8E5M2: return Float8_E5M2;
+    case DType::Float8E4M3Fn: return Float8_E4M3FN;
+    case DType::Float8E5M2Fnuz: return Float8_E5M2FNUZ;
+    case DType::Float8E4M3Fnuz: return Float8_E4M3FNUZ;
+    case DType::Float8E8M0Fnu: return Float8_E8M0FNU;
+    default: return is_unsigned(dtype) ? UInt : by_category[static_cast<size_t>(category(dtype))];
+  }
+}
+
+nb::dlpack::dtype dlpack_dtype(DType dtype) {
+  return {static_cast<uint8_t>(dlpack_code(dtype)), static_cast<uint8_t>(8 * size_of(dtype)), 1};
+}
+
+/// `dtype` if NumPy has it, and else integers of the same size.
+DType carrier_type(DType dtype) {
+  if (numpy_type(dtype) == dtype) return dtype;
+  if (is_float8(dtype)) return DType::Char;
+  return is_complex(dtype) ? DType::Int : DType::Short;
 }
 
 DType dtype_of(nb::dlpack::dtype wanted) {
@@ -69,8 +87,8 @@ std::optional<Tensor> try_view(nb::handle object) {
                 dtype, std::move(geometry));
 }
 
-/// What `object` exports, as a NumPy array whatever its layout, and the type of its elements. The array holds bfloat16
-/// as integers. It is absent if `object` exports no elements that DLPack can describe, such as byte-swapped ones.
+/// What `object` exports, as a NumPy array whatever its layout, and the type of its elements. The array is of their
+/// `carrier_type`. It is absent if `object` exports no elements that DLPack can describe, such as byte-swapped ones.
 std::optional<std::pair<nb::object, DType>> exported_array(nb::handle object) {
   const auto array = std::make_shared<nb::ndarray<nb::ro>>();
   nb::ndarray<> writable;
@@ -82,7 +100,7 @@ std::optional<std::pair<nb::object, DType>> exported_array(nb::handle object) {
          "an argument that is not on the CPU must be writable, aligned and not reversed; pass a copy");
   const DType dtype = dtype_of(array->dtype());
   const Elements elements{const_cast<void*>(array->data()),
-                          dtype == DType::BFloat16 ? DType::Short : dtype,
+                          carrier_type(dtype),
                           {array->shape_ptr(), array->ndim()},
                           {array->stride_ptr(), array->ndim()},
                           is_writable};
@@ -217,7 +235,7 @@ nb::object Converter::export_tensor(const Tensor& tensor) const {
   }
   check_readable(tensor);
   if (has_seen_torch_) return export_as<nb::pytorch>(tensor, tensor.storage());
-  return tensor.dtype() == DType::BFloat16 ? nb::cast(tensor, nb::rv_policy::copy) : array_over(tensor);
+  return numpy_type(tensor.dtype()) != tensor.dtype() ? nb::cast(tensor, nb::rv_policy::copy) : array_over(tensor);
 }
 
 nb::object Converter::to_python(const IValue& value) const {
@@ -269,6 +287,7 @@ nb::object Converter::to_python(const IValue& value) const {
     case IValue::Kind::Object: break;
   }
   const Object& object = *value.to_object();
+  if (is_custom(value)) fail(ErrorKind::Unsupported, "Python cannot hold {}, whose class is written in C++", value);
   const auto name = [](const ClassType::Attribute& attribute) { return to_python_string(attribute.name); };
   return helper("record")(list_of(object.type->attributes(), name), values(object.slots));
 }

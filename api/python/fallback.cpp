@@ -32,6 +32,10 @@ class FallbackTable final : public SchemaTable {
     return Dispatcher::instance().overloads(name);
   }
 
+  std::shared_ptr<const ClassType> find_class(std::string_view name) const override {
+    return Dispatcher::instance().find_class(name);
+  }
+
   std::span<const FunctionSchema* const> last_resorts(Symbol name) const override {
     return with_gil([&] {
       std::vector<const FunctionSchema*> schemas;

@@ -24,6 +24,9 @@ constexpr auto element_types = std::to_array<ElementType>({{DType::Float, NPY_FL
                                                            {DType::Short, NPY_INT16},
                                                            {DType::Char, NPY_INT8},
                                                            {DType::Byte, NPY_UINT8},
+                                                           {DType::UInt16, NPY_UINT16},
+                                                           {DType::UInt32, NPY_UINT32},
+                                                           {DType::UInt64, NPY_UINT64},
                                                            {DType::Half, NPY_FLOAT16},
                                                            {DType::ComplexFloat, NPY_COMPLEX64},
                                                            {DType::ComplexDouble, NPY_COMPLEX128}});

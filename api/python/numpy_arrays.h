@@ -26,10 +26,10 @@ struct Elements {
   bool is_writable = true;
 };
 
-/// An array over `elements`, which are not bfloat16. It keeps `memory` alive.
+/// An array over `elements`, whose type NumPy has. It keeps `memory` alive.
 nanobind::object array_over(const Elements& elements, std::shared_ptr<void> memory);
 
-/// An array over the elements of `tensor`, which is not bfloat16.
+/// An array over the elements of `tensor`, whose type NumPy has.
 nanobind::object array_over(const Tensor& tensor);
 
 }  // namespace relight

@@ -4,6 +4,7 @@
 
 #include "api/python/convert.h"
 #include "api/python/numpy_arrays.h"
+#include "ir/types/dtype_traits.h"
 #include "runtime/devices.h"
 #include "runtime/ops/functional.h"
 
@@ -43,7 +44,7 @@ nb::object export_dlpack(const Tensor& tensor, nb::handle stream, nb::handle max
 nb::object export_array(const Tensor& tensor, nb::handle dtype, std::optional<bool> copy) {
   Tensor readable = tensor.storage()->is_on_gpu() ? placed_on(tensor, {}) : tensor;
   check_readable(readable);
-  if (readable.dtype() == DType::BFloat16) readable = cast(readable, DType::Float);
+  readable = cast(readable, numpy_type(readable.dtype()));
   const bool is_view = readable.storage() == tensor.storage();
   const nb::object own = array_over(readable);
   nb::object array =

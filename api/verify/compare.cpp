@@ -4,6 +4,9 @@
 #include <cmath>
 
 #include "ir/graph/module.h"
+#include "ir/types/dtype_traits.h"
+#include "ir/types/float8.h"
+#include "ir/values/element_values.h"
 
 namespace relight {
 namespace {
@@ -12,6 +15,7 @@ using Kind = IValue::Kind;
 using Outcome = std::optional<std::string>;
 
 double default_tolerance(DType dtype) {
+  if (is_float8(dtype)) return std::ldexp(1.0, -float8_format(dtype).mantissa_bits);  // One step.
   switch (real_type(dtype)) {
     case DType::Double: return 1e-8;
     case DType::Half: return 1e-2;
@@ -68,7 +72,8 @@ Outcome compare_tensors(const Tensor& actual, const Tensor& expected, const std:
     const Scalar a = Scalar::load(element, dtype);
     const Scalar b = Scalar::load(wanted[index], dtype);
     if (!is_close(a, b, allowed, typical) && count++ == 0)
-      first = fmt::format("at {} it is {}, not {}", position_of(index, actual.sizes()), a, b);
+      first = fmt::format("at {} it is {}, not {}", position_of(index, actual.sizes()), element_text(a, dtype),
+                          element_text(b, dtype));
     ++index;
   });
   return count == 0 ? Outcome() : fmt::format("{}: {} of {} elements differ; {}", name, count, index, first);
@@ -125,8 +130,8 @@ Deviation measure_deviation(const Tensor& actual, const Tensor& expected) {
   double difference_square = 0;
   double product = 0;
   for_each_element(actual, [&](const std::byte* element) {
-    const double a = Scalar::load(element, actual.dtype()).to_double();
-    const double b = Scalar::load(*next++, expected.dtype()).to_double();
+    const double a = element_value(Scalar::load(element, actual.dtype()), actual.dtype()).to_double();
+    const double b = element_value(Scalar::load(*next++, expected.dtype()), expected.dtype()).to_double();
     if ((std::isinf(b) && a == b) || (std::isnan(a) && std::isnan(b))) return;
     if (std::isnan(a - b) || std::abs(a - b) > deviation.largest) deviation.largest = std::abs(a - b);
     actual_square += a * a;

@@ -6,6 +6,8 @@
 
 #include "backends/codegen/precise_math.h"
 #include "backends/codegen/vector_math.h"
+#include "ir/types/dtype_traits.h"
+#include "ir/types/float8.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/dispatch/formula.h"
 #include "runtime/keys/captured_graph.h"
@@ -20,19 +22,34 @@ constexpr int64_t float_one = std::bit_cast<int32_t>(1.F);
 Element memory_type(DType dtype) {
   switch (dtype) {
     case DType::Short:
+    case DType::UInt16:
     case DType::BFloat16: return Element::I16;
-    case DType::Int: return Element::I32;
+    case DType::Int:
+    case DType::UInt32: return Element::I32;
     case DType::Half: return Element::F16;
     default: return size_of(dtype) == 1 ? Element::I8 : register_type(dtype);
   }
 }
 
+/// The machine of a `Float8Codec` that emits code.
+struct EmittedWords {
+  using Word = Val;
+  static Val select(Val condition, Val if_true, Val if_false) { return emit::select(condition, if_true, if_false); }
+  static Val equal(Val a, Val b) { return emit::equal(a, b); }
+  static Val add_floats(Val a, Val b) { return bit_cast(as_float(a) + as_float(b), Element::I32); }
+  static Val as_float(Val bits) { return bit_cast(convert(bits, Element::I32), Element::F32); }
+};
+
 Val widen(Val stored, DType dtype) {
+  if (is_float8(dtype))
+    return bit_cast(Float8Codec<EmittedWords>(dtype).decode(zero_extend(stored, Element::I32)), Element::F32);
   if (dtype == DType::BFloat16) return bit_cast(zero_extend(stored, Element::I32) << 16, Element::F32);
-  return dtype == DType::Byte ? zero_extend(stored, Element::I64) : convert(stored, register_type(dtype));
+  return is_unsigned(dtype) ? zero_extend(stored, Element::I64) : convert(stored, register_type(dtype));
 }
 
 Val narrow(Val value, DType dtype) {
+  if (is_float8(dtype))
+    return convert(Float8Codec<EmittedWords>(dtype).encode(bit_cast(value, Element::I32)), Element::I8);
   if (dtype != DType::BFloat16) return convert(value, memory_type(dtype));
   const Val bits = bit_cast(value, Element::I32);
   const Val odd = (bits >> 16) & 1;

@@ -67,7 +67,9 @@ std::optional<IValue> CpuTarget::lower(const Operator& contraction, Args args) c
 
 bool CpuTarget::can_compile(const JitNode& node) const {
   if (UpdateNode::of(node)) return true;  // It only moves bits.
-  const auto is_supported = [&](DType dtype) { return dtype != DType::Half || machine_.converts_halves; };
+  const auto is_supported = [&](DType dtype) {
+    return dtype != DType::ComplexHalf && (dtype != DType::Half || machine_.converts_halves);
+  };
   if (!is_supported(node.output()->type()->dtype())) return false;
   const Operator* op = operator_of(node);
   if (!op) return true;  // An overwrite.

@@ -125,7 +125,7 @@ std::optional<IValue> lower_contraction(const Operator& contraction, Args args, 
   if (std::optional<IValue> lowered = lower_bfloat16(contraction, args, context)) return lowered;
   const DType dtype = args[0].to_tensor().dtype();
   if (is_floating(dtype) && !has_tiles(dtype)) return lower_as_floats(contraction, args);
-  if (is_complex(dtype) && contraction.is(Primitive::Matmul))
+  if (is_complex(dtype) && has_tiles(real_type(dtype)) && contraction.is(Primitive::Matmul))
     return lower_complex_product(*MatmulCall::of({contraction, args}), context.workspace);
   if (!suit_tiles(args)) return contraction.body ? std::optional(contraction.body(args)) : std::nullopt;
   switch (contraction.traits.primitive) {

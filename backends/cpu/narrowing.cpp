@@ -7,6 +7,7 @@
 #include "backends/codegen/lowerings.h"
 #include "backends/cpu/kernels/narrow_panels.h"
 #include "backends/cpu/weight_rounding.h"
+#include "ir/types/dtype_traits.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/quantized/narrow_products.h"
 #include "runtime/ops/quantized/widening_products.h"
@@ -16,7 +17,8 @@ namespace {
 
 bool has_float_weights(const MatmulCall& product) {
   const Tensor& weight = product.right;
-  return product.is_plain() && compute_type(weight.dtype()) == DType::Float && weight.dim() == 2 && weight.has_data();
+  return product.is_plain() && compute_type(weight.dtype()) == DType::Float && !is_float8(weight.dtype()) &&
+         weight.dim() == 2 && weight.has_data();
 }
 
 /// A BFloat16 is a Float without its low bits.

@@ -7,6 +7,7 @@
 #include "backends/codegen/lowerings.h"
 #include "backends/cuda/kernels/copy_kernel.h"
 #include "backends/cuda/kernels/loop_kernel.h"
+#include "ir/types/dtype_traits.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/ops/indexing/index_primitives.h"
 #include "runtime/ops/nn/attention.h"
@@ -133,8 +134,10 @@ cuda::Launches CudaTarget::describe(const JitNode& node) const {
 std::optional<IValue> CudaTarget::lower(const Operator& contraction, Args args) const {
   if (contraction.kind == OperatorKind::Scatter) return lower_scatter(contraction, args);
   const bool has_library_call = contraction.is(Primitive::Matmul) || contraction.is(Primitive::Convolution);
-  if (has_library_call && args[0].to_tensor().dtype() == DType::BFloat16 && machine_.cpu == "sm_75")
-    return lower_as_floats(contraction, args);
+  const auto libraries_lack = [&](DType dtype) {
+    return is_float8(dtype) || (dtype == DType::BFloat16 && machine_.cpu == "sm_75");
+  };
+  if (has_library_call && libraries_lack(args[0].to_tensor().dtype())) return lower_as_floats(contraction, args);
   switch (has_real_elements(args) ? contraction.traits.primitive : Primitive::None) {
     case Primitive::Convolution: return lower_convolution(contraction, args);
     case Primitive::TransposedConvolution: return lower_transposed(contraction, args, workspace_);

@@ -1,4 +1,4 @@
-// A plug-in with three operators, one for each way in which a plan can treat them.
+// A plug-in with three operators, one for each way in which a plan can treat them, and a class.
 //
 //     relight run model.pt -i x.npy --plugin liblab.so
 
@@ -38,7 +38,17 @@ Tensor peaks(const Tensor& x) {
   return index_tensor(positions);
 }
 
+/// A sum in which each term fades as later ones are added.
+struct RunningSum {
+  Tensor add(const Tensor& x) { return total = (total * decay) + x; }
+
+  Tensor total;
+  double decay;
+};
+
 }  // namespace
+
+RELIGHT_CLASS(RunningSum, "lab.RunningSum");
 
 RELIGHT_LIBRARY(lab, library) {
   // A formula is fused with its neighbours, and compiled.
@@ -51,6 +61,14 @@ RELIGHT_LIBRARY(lab, library) {
 
   // The size of this one's result depends on data, so one plan ends before it and the next begins after it.
   library.def("peaks(Tensor x) -> Tensor");
+
+  // Models can construct this class, and hold its objects as attributes.
+  Class<RunningSum>(library)
+      .constructor<Tensor, double>()
+      .method("add", &RunningSum::add)
+      .field("decay", &RunningSum::decay)
+      .pickle([](const RunningSum& self) { return std::tuple(self.total, self.decay); },
+              [](const std::tuple<Tensor, double>& state) { return std::make_from_tuple<RunningSum>(state); });
 }
 
 RELIGHT_LIBRARY_IMPL(lab, CPU, library) {

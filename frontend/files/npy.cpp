@@ -6,6 +6,7 @@
 #include "frontend/files/file.h"
 #include "frontend/files/zip.h"
 #include "ir/schema/scanner.h"
+#include "ir/types/dtype_traits.h"
 
 namespace relight {
 namespace {
@@ -16,13 +17,13 @@ constexpr int64_t header_alignment = 64;
 
 /// Returns NumPy's letter for the kind of number and its size in bytes, such as `f4`.
 std::string type_code(DType dtype) {
-  const char letter = dtype == DType::Byte ? 'u' : std::string_view("bifc")[static_cast<size_t>(category(dtype))];
+  const char letter = is_unsigned(dtype) ? 'u' : std::string_view("bifc")[static_cast<size_t>(category(dtype))];
   return fmt::format("{}{}", letter, size_of(dtype));
 }
 
 DType dtype_of(std::string_view description) {
   for (const DTypeInfo& row : all_dtypes()) {
-    if (description.ends_with(type_code(row.dtype))) return row.dtype;  // Half comes before BFloat16.
+    if (numpy_type(row.dtype) == row.dtype && description.ends_with(type_code(row.dtype))) return row.dtype;
   }
   fail(ErrorKind::File, "its elements are '{}', which a tensor cannot hold", description);
 }
@@ -76,7 +77,7 @@ NamedTensors read_npz(const Input& input) {
 }
 
 std::string to_npy(const Tensor& tensor) {
-  const DType dtype = tensor.dtype() == DType::BFloat16 ? DType::Float : tensor.dtype();
+  const DType dtype = numpy_type(tensor.dtype());
   std::string shape;
   for (const int64_t size : tensor.sizes()) shape += fmt::format("{},", size);
   std::string header =

@@ -20,6 +20,7 @@ const void* address_of(const IValue& value) {
 
 /// A pickle may never build an object, and `__setstate__` may skip an attribute.
 void check_is_complete(const Object& object) {
+  check(object.instance || !object.type->custom, "an object of {} has no state", object.type->name());
   for (size_t slot = 0; slot < object.slots.size(); ++slot) {
     const ClassType::Attribute& attribute = object.type->attributes()[slot];
     if (object.slots[slot].is_none() && !has_type({}, *attribute.type))

@@ -35,6 +35,18 @@ IValue rebuild_tensor(Args args) {
   return tensor;
 }
 
+/// The same with the element type before the marks, and a storage of bytes. `torch.save` writes the newer types so.
+IValue rebuild_untyped_tensor(Args args) {
+  constexpr size_t type_position = 6;
+  const Tensor& bytes = argument(args, 0).to_tensor();
+  const DType dtype = dtype_from_code(argument(args, type_position).to_int());
+  std::vector<IValue> typed(args.begin(), args.end());
+  typed[0] =
+      Tensor(bytes.storage(), dtype, Geometry::contiguous({bytes.storage()->bytes() / size_of(dtype)}), bytes.device());
+  typed.erase(typed.begin() + type_position);
+  return rebuild_tensor(typed);
+}
+
 /// `(tensor, requires_grad, hooks, attributes)`.
 IValue rebuild_parameter(Args args) {
   argument(args, 0).to_tensor().set_requires_grad(argument(args, 1).to_bool());
@@ -83,6 +95,7 @@ const std::map<std::string_view, PickleConstructor>& constructors() {
   static const std::map<std::string_view, PickleConstructor> all{
       {"torch._utils._rebuild_tensor", rebuild_tensor},
       {"torch._utils._rebuild_tensor_v2", rebuild_tensor},
+      {"torch._utils._rebuild_tensor_v3", rebuild_untyped_tensor},
       {"torch._utils._rebuild_qtensor", rebuild_quantized},
       {"torch._utils._rebuild_parameter", rebuild_parameter},
       {"torch._utils._rebuild_parameter_with_state", rebuild_parameter},

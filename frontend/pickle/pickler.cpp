@@ -9,6 +9,7 @@
 #include "frontend/pickle/quantized_state.h"
 #include "ir/graph/module.h"
 #include "ir/support/limits.h"
+#include "ir/values/custom_class.h"
 #include "ir/values/packed_layer.h"
 #include "ir/values/quantizer.h"
 
@@ -104,7 +105,9 @@ class Pickler {
         break;
       case Kind::List:
       case Kind::Dict: push_call("torch.jit._pickle.restore_type_tag", [&] { push_tagged(value); }); break;
-      case Kind::Object: is_packed(value) ? push_packed(value) : push_object(*value.to_object()); break;
+      case Kind::Object:
+        is_packed(value) || is_custom(value) ? push_by_state(value) : push_object(*value.to_object());
+        break;
       case Kind::Enum:
         push_global(options_.annotate(value.type()));
         push(value.to_enum().type->members()[value.to_enum().index].value);
@@ -144,10 +147,10 @@ class Pickler {
     emit(Opcode::SetItems, Opcode::Build);
   }
 
-  void push_packed(const IValue& object) {
+  void push_by_state(const IValue& object) {
     push_global(object.to_object()->type->name());
     emit(Opcode::EmptyTuple, Opcode::NewObj);
-    push(states_.emplace_back(packed_state(object)));
+    push(states_.emplace_back(is_custom(object) ? custom_state(object) : packed_state(object)));
     emit(Opcode::Build);
   }
 
@@ -195,7 +198,7 @@ class Pickler {
   Pickle result_;
   std::map<MemoKey, uint32_t> memo_;
   std::set<MemoKey> started_;
-  std::deque<IValue> states_;  ///< The states of packed layers. They are held so that their addresses stay unique.
+  std::deque<IValue> states_;  ///< Those of C++ objects. They are held so that their addresses stay unique.
   std::map<const Storage*, size_t> keys_;
 };
 

@@ -24,7 +24,7 @@ struct Pickle {
   std::vector<std::shared_ptr<Storage>> records;
 };
 
-/// Writes what `unpickle` and PyTorch read. What is shared stays shared, and objects are written attribute by
+/// Writes what `unpickle` and PyTorch read. What is shared stays shared, and script objects are written attribute by
 /// attribute, without `__getstate__`. Throws an `ErrorKind::Unsupported` error if a value contains itself.
 Pickle pickle(const IValue& value, const PickleOptions& options);
 

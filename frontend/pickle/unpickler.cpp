@@ -11,6 +11,7 @@
 #include "frontend/pickle/quantized_state.h"
 #include "ir/graph/module.h"
 #include "ir/values/conform.h"
+#include "ir/values/custom_class.h"
 #include "ir/values/packed_layer.h"
 
 namespace relight {
@@ -62,6 +63,7 @@ const std::map<std::string_view, PickleConstructor>& constructors() {
 std::optional<DType> dtype_of_global(std::string_view name) {
   constexpr std::string_view prefix = "torch.";
   constexpr std::string_view suffix = "Storage";
+  if (name == "torch.storage.UntypedStorage") return DType::Byte;
   if (!name.starts_with(prefix)) return std::nullopt;
   name.remove_prefix(prefix.size());
   if (name.ends_with(suffix)) name.remove_suffix(suffix.size());
@@ -281,6 +283,10 @@ class Unpickler {
     Object& object = *guard_.unsealed(self).to_object();
     if (is_packed(self)) {
       restore_packed(object, state);
+      return;
+    }
+    if (is_custom(self)) {
+      restore_custom(object, state);
       return;
     }
     if (const Function* restore = object.type->find_method("__setstate__")) {

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "frontend/script/debug_records.h"
+#include "frontend/script/frozen_objects.h"
 #include "frontend/script/importer.h"
 #include "frontend/script/source_parser.h"
 #include "frontend/script/upgraders.h"
@@ -96,6 +97,7 @@ Archive read_archive(const Container& container, const SchemaTable& schemas, con
   if (!root.is(IValue::Kind::Object)) fail(ErrorKind::File, "its data.pkl holds no module");
   importer.compile_pending();
   archive.module = {root.to_object(), {importer.unit()}};
+  thaw_custom_objects(archive.module);
 
   if (container.has("traced_inputs.pkl")) {
     context.allows_empty_records = true;

@@ -6,6 +6,7 @@
 #include "frontend/script/upgraders.h"
 #include "ir/graph/verifier.h"
 #include "ir/support/limits.h"
+#include "ir/values/custom_class.h"
 #include "ir/values/packed_layer.h"
 
 namespace relight {
@@ -352,6 +353,7 @@ Value* ExpressionCompiler::emit_method_call(Value* self, const std::string& name
     return emit_unreachable(prim::call_method, arguments)->s_(attr::name, name)->add_output(self->type());
   const ClassType* type = self->type()->as_class();
   if (!type) return emit_operator(Symbol::in("aten", name), arguments);
+  if (is_custom(*type)) return emit_operator(method_operator(type->name(), name), arguments);
   if (const std::optional<PackedClass> packed = find_packed_class(type->name())) {
     const bool is_part = name == "weight" || name == "bias";
     Value* result = emit_operator(packed_method(*packed, is_part ? "unpack" : name), arguments);

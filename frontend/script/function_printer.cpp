@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/match_schema.h"
+#include "ir/values/custom_class.h"
 
 namespace relight {
 namespace {
@@ -227,6 +228,8 @@ class FunctionPrinter {
     if (node.is_a(prim::call_function)) return call(use(node.input()), node, 1);
     if (node.is_a(prim::call_method))
       return call(variable(node.input()) + "." + saved_method_name(node.s(attr::name)), node, 1);
+    if (const auto method = node.inputs().empty() ? std::nullopt : method_name(*node.input()->type(), node.kind()))
+      return call(variable(node.input()) + "." + *method, node, 1);
     if (node.is_a(prim::isinstance)) {
       const std::string classes = tested_classes(node.ty(attr::type));
       return fmt::format("isinstance({}, {})", use(node.input()), classes);

@@ -10,6 +10,7 @@
 #include "ir/graph/graph.h"
 #include "ir/support/limits.h"
 #include "ir/values/conform.h"
+#include "ir/values/custom_class.h"
 #include "ir/values/packed_layer.h"
 
 namespace relight {
@@ -89,8 +90,12 @@ TypePtr Importer::find_type(const QualifiedName& name) {
   if (being_defined_.contains(name)) fail(ErrorKind::File, "the type {} contains itself", name.str());
   if (const auto known = types_.find(name); known != types_.end()) return known->second;
   if (const std::optional<PackedClass> packed = find_packed_class(name.str())) return type_of(*packed);
-  if (name.str().starts_with("__torch__.torch.classes.")) {
-    fail(ErrorKind::Unsupported, "the custom C++ class {} is not supported", name.str());
+  if (name.str().starts_with(custom_class_prefix)) {
+    if (TypePtr custom = schemas_.find_class(name.str())) return types_[name] = std::move(custom);
+    fail(ErrorKind::Unsupported,
+         "it uses the custom C++ class {}, which is not registered; load a plug-in that defines it first, with "
+         "relight.load_library or --plugin",
+         name.str().substr(custom_class_prefix.size()));
   }
   const Statement* definition = find_definition(name, Statement::Kind::Class);
   if (!definition) return nullptr;

@@ -5,6 +5,7 @@
 
 #include "frontend/script/importer.h"
 #include "ir/graph/reach.h"
+#include "ir/values/custom_class.h"
 #include "ir/values/packed_layer.h"
 
 namespace relight {
@@ -18,7 +19,8 @@ constexpr size_t most_literal_items = 64;
 }  // namespace
 
 std::string Spelling::define(const TypePtr& type) {
-  if (!is_packed(*type) && defined_.emplace(type->kind(), type->name()).second) definitions_.push_back(type);
+  if (!is_packed(*type) && !is_custom(*type) && defined_.emplace(type->kind(), type->name()).second)
+    definitions_.push_back(type);
   return saved_name(type->name()).str();
 }
 

@@ -1,5 +1,7 @@
 #include "ir/expr/expr.h"
 
+#include "ir/expr/unsigned_forms.h"
+
 namespace relight {
 namespace {
 
@@ -28,6 +30,7 @@ bool is_always_one(Expr a) {
 
 Expr call(const ScalarFunction& function, Expr a, Expr b) {
   require_same_type(a, b);
+  if (const std::optional<Expr> form = unsigned_form(ExprOp::Call, a, b)) return *form;
   ExprGraph& graph = a.graph();
   graph.functions.push_back(&function);
   return graph.add({ExprOp::Call, a.dtype(), {a.id(), b.id(), -1}, static_cast<int32_t>(graph.functions.size() - 1)});
@@ -61,6 +64,7 @@ Expr Term::beside(const Term& other) const {
 Expr apply(ExprOp op, Expr a) {
   const bool rounds = op >= ExprOp::Floor && op <= ExprOp::Trunc;
   if (rounds && is_integral(a.dtype())) return a;
+  if (const std::optional<Expr> form = unsigned_form(op, a, a)) return *form;
   return a.graph().add({op, a.dtype(), {a.id(), -1, -1}});
 }
 
@@ -70,6 +74,7 @@ Expr apply(ExprOp op, const Term& a, const Term& b) {
   require_same_type(left, right);
   if ((op == ExprOp::Mul || op == ExprOp::Div) && is_always_one(right)) return left;
   if (op == ExprOp::Mul && is_always_one(left)) return right;
+  if (const std::optional<Expr> form = unsigned_form(op, left, right)) return *form;
   if (left.dtype() == DType::Bool) op = on_bools(op);
   return left.graph().add({op, compares(op) ? DType::Bool : left.dtype(), {left.id(), right.id(), -1}});
 }
@@ -83,6 +88,7 @@ Expr apply(const ScalarFunction& function, const Term& a, const Term& b) {
 
 Expr cast(Expr a, DType dtype) {
   if (a.dtype() == dtype) return a;
+  if (const std::optional<Expr> form = unsigned_cast(a, dtype)) return *form;
   const ExprNode node = a.graph().nodes[a.id()];
   if (node.op == ExprOp::Constant) return a.graph().constant(Scalar(a.graph().constants[node.index]), dtype);
   return a.graph().add({ExprOp::Cast, dtype, {a.id(), -1, -1}});

@@ -9,6 +9,7 @@
 
 #include "ir/graph/module.h"
 #include "ir/graph/text_version.h"
+#include "ir/values/element_values.h"
 
 namespace relight {
 namespace {
@@ -101,7 +102,7 @@ class Printer {
       const Scalar value = Scalar::load(element, tensor.dtype());
       const bool is_short = tensor.dtype() == DType::Float && value.to_bool();  // Fewer digits than a double needs.
       text += text.empty() ? "" : ", ";
-      text += is_short ? fmt::format("{}", static_cast<float>(value.to_double())) : to_string(value);
+      text += is_short ? fmt::format("{}", static_cast<float>(value.to_double())) : element_text(value, tensor.dtype());
     });
     return text;
   }

@@ -241,7 +241,15 @@ IValue Scanner::tensor_literal() {
   }
   const Tensor tensor = Tensor::empty(shape->dtype(), shape->geometry());
   for_each_element(tensor, [&](std::byte* element) {
-    literal(*Type::of(TypeKind::Number)).to_scalar().store(element, tensor.dtype());
+    peek();
+    const char* const begin = text_.begin() + position_;
+    Scalar value = literal(*Type::of(TypeKind::Number)).to_scalar();
+    // `number` takes an integer beyond Long for a float, which has fewer digits.
+    uint64_t digits = 0;
+    const std::from_chars_result read = std::from_chars(begin, text_.end(), digits);
+    if (tensor.dtype() == DType::UInt64 && read.ec == std::errc() && read.ptr == text_.begin() + position_)
+      value = digits;
+    value.store(element, tensor.dtype());
     accept(",");
   });
   expect("}");

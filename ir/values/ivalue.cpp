@@ -4,10 +4,12 @@
 #include <array>
 #include <bit>
 #include <boost/container_hash/hash.hpp>
+#include <list>
 #include <unordered_set>
 
 #include "ir/budget.h"
 #include "ir/values/class_type.h"
+#include "ir/values/custom_class.h"
 #include "ir/values/parts.h"
 
 namespace relight {
@@ -323,6 +325,7 @@ namespace {
 struct DeepCopy {
   const std::function<Tensor(const Tensor&)>& map_tensor;
   std::unordered_map<const void*, IValue> copies;
+  std::list<IValue> states;  ///< Those of custom objects. They are held so that their addresses stay unique.
 
   IValue operator()(const IValue& value) {
     if (value.is(Kind::Tuple))
@@ -347,6 +350,10 @@ struct DeepCopy {
     } else {
       copy = std::make_shared<Object>(value.to_object()->type);
       copy.to_object()->slots = all(value.to_object()->slots);
+      if (value.to_object()->instance) {
+        const Nested nested;
+        restore_custom(*copy.to_object(), (*this)(states.emplace_back(custom_state(value))));
+      }
     }
     return copy;
   }

@@ -7,6 +7,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "ir/types/float8.h"
+
 namespace relight {
 namespace {
 
@@ -20,6 +22,12 @@ T read(const std::byte* element) {
 template <class T>
 void write(std::byte* element, T value) {
   std::memcpy(element, &value, sizeof value);
+}
+
+/// Converts as `truncate` does, but reaches the upper half of UInt64.
+int64_t unsigned_bits(const Scalar& number) {
+  const bool is_in_upper_half = !number.is_integral() && number.to_double() >= 0x1p63;
+  return is_in_upper_half ? truncate(number.to_double() - 0x1p63) ^ INT64_MIN : number.to_int();
 }
 
 std::string float_text(double value) {
@@ -38,11 +46,23 @@ Scalar Scalar::load(const std::byte* element, DType dtype) {
     case DType::Char: return read<int8_t>(element);
     case DType::Short: return read<int16_t>(element);
     case DType::Int: return read<int32_t>(element);
+    case DType::UInt16: return read<uint16_t>(element);
+    case DType::UInt32: return read<uint32_t>(element);
+    case DType::UInt64:
     case DType::Long: return read<int64_t>(element);
+    case DType::Float8E5M2:
+    case DType::Float8E4M3Fn:
+    case DType::Float8E5M2Fnuz:
+    case DType::Float8E4M3Fnuz:
+    case DType::Float8E8M0Fnu: return double{from_float8_bits(read<uint8_t>(element), dtype)};
     case DType::Half: return double{from_half_bits(read<uint16_t>(element))};
     case DType::BFloat16: return double{from_bfloat16_bits(read<uint16_t>(element))};
     case DType::Float: return double{read<float>(element)};
     case DType::Double: return read<double>(element);
+    case DType::ComplexHalf: {
+      const auto [real, imaginary] = read<std::array<uint16_t, 2>>(element);
+      return Complex(from_half_bits(real), from_half_bits(imaginary));
+    }
     case DType::ComplexFloat: return Complex(read<std::complex<float>>(element));
     case DType::ComplexDouble: break;
   }
@@ -54,13 +74,26 @@ void Scalar::store(std::byte* element, DType dtype) const {
     case DType::Bool: write(element, to_bool()); break;
     case DType::Byte:
     case DType::Char: write(element, static_cast<uint8_t>(to_int())); break;
+    case DType::UInt16:
     case DType::Short: write(element, static_cast<int16_t>(to_int())); break;
+    case DType::UInt32:
     case DType::Int: write(element, static_cast<int32_t>(to_int())); break;
     case DType::Long: write(element, to_int()); break;
+    case DType::UInt64: write(element, unsigned_bits(*this)); break;
+    case DType::Float8E5M2:
+    case DType::Float8E4M3Fn:
+    case DType::Float8E5M2Fnuz:
+    case DType::Float8E4M3Fnuz:
+    case DType::Float8E8M0Fnu: write(element, float8_bits(static_cast<float>(to_double()), dtype)); break;
     case DType::Half: write(element, half_bits(static_cast<float>(to_double()))); break;
     case DType::BFloat16: write(element, bfloat16_bits(static_cast<float>(to_double()))); break;
     case DType::Float: write(element, static_cast<float>(to_double())); break;
     case DType::Double: write(element, to_double()); break;
+    case DType::ComplexHalf: {
+      const std::complex<float> number(to_complex());
+      write(element, std::array{half_bits(number.real()), half_bits(number.imag())});
+      break;
+    }
     case DType::ComplexFloat: write(element, std::complex<float>(to_complex())); break;
     case DType::ComplexDouble: write(element, to_complex()); break;
   }

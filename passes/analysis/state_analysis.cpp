@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/graph/module.h"
+#include "ir/values/custom_class.h"
 #include "passes/analysis/alias_analysis.h"
 
 namespace relight {
@@ -20,6 +21,7 @@ StateAnalysis::StateAnalysis(const Unit& unit) : self_(unit.self) {
   if (self_) {
     for_each_value(self_, [&](const IValue& value) {
       if (value.is(IValue::Kind::Object)) objects_.push_back(value.to_object().get());
+      if (is_custom(value)) taint(value);
     });
   }
   for (const Graph* graph : unit.graphs) {
@@ -64,6 +66,9 @@ void StateAnalysis::taint(const IValue& value) {
   for_each_value(value, [&](const IValue& part) {
     if (part.identity()) tainted_.insert(memory_of(part));
     if (!part.is(IValue::Kind::Object)) return;
+    // It may write the tensors that it holds, which other attributes can share.
+    if (part.to_object()->instance && part.to_object()->type->custom->get_state)
+      taint(states_.emplace_back(custom_state(part)));
     for (size_t slot = 0; slot < part.to_object()->slots.size(); ++slot)
       assigned_.emplace(part.to_object().get(), slot);
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
@@ -11,7 +12,7 @@ namespace relight {
 /// Which attributes of a module its methods can still change. Everything else may be frozen.
 ///
 /// An attribute is state if a method assigns it, may write to it, or passes its owner to a call that was not
-/// inlined; and also if it shares memory with such an attribute.
+/// inlined; if it holds an object of a custom class; and also if it shares memory with such an attribute.
 class StateAnalysis {
  public:
   explicit StateAnalysis(const Unit& unit);
@@ -36,6 +37,7 @@ class StateAnalysis {
   std::unordered_map<const Value*, Object*> resolved_;
   std::set<std::pair<const Object*, size_t>> assigned_;
   std::unordered_set<const void*> tainted_;  ///< Storages and containers.
+  std::list<IValue> states_;  ///< Those of custom objects. They are held so that their addresses stay unique.
 };
 
 }  // namespace relight

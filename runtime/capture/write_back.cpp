@@ -78,6 +78,7 @@ IValue container_like(const IValue& model, std::vector<IValue> parts) {
   }
   const auto object = std::make_shared<Object>(model.to_object()->type);
   std::ranges::move(parts, object->slots.begin());
+  object->instance = model.to_object()->instance;
   return object;
 }
 

@@ -16,8 +16,6 @@ std::span<const FunctionSchema* const> Dispatcher::overloads(Symbol name) const 
   return Registry::instance().overloads(name);
 }
 
-std::shared_ptr<const ClassType> Dispatcher::find_class(std::string_view /*name*/) const { return nullptr; }
-
 std::vector<std::reference_wrapper<const Operator>> Dispatcher::operators() const {
   return Registry::instance().operators();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/types/dtype_traits.h"
 #include "runtime/fallback/number_ranges.h"
 
 namespace relight {
@@ -11,7 +12,7 @@ namespace {
 std::optional<DType> combine(std::optional<DType> stronger, std::optional<DType> weaker) {
   if (!stronger || !weaker) return stronger ? stronger : weaker;
   if (category(*weaker) <= category(*stronger)) return stronger;
-  if (is_complex(*weaker) && is_floating(*stronger)) return promote_types(*stronger, DType::ComplexFloat);
+  if (is_complex(*weaker) && is_floating(*stronger)) return complex_type(*stronger);
   return weaker;
 }
 
@@ -138,7 +139,7 @@ bool Formula::mixes_precisions(Args args) const {
 
 Expr Formula::build(ExprGraph& graph, Args args, const std::function<Expr(size_t)>& load) const {
   const DType common = operand_type(args);
-  const DType wide = compute_type(common);
+  const DType wide = common == DType::UInt64 ? common : compute_type(common);  // See ir/expr/unsigned_forms.h.
   Operands operands(conversions_.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     const IValue& argument = args[i];

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/types/dtype_traits.h"
+#include "ir/values/custom_class.h"
 #include "runtime/dispatch/number_formula.h"
 #include "runtime/dispatch/registry.h"
 #include "runtime/fallback/evaluate.h"
@@ -57,6 +59,16 @@ bool has_wildcard(const FunctionSchema& schema) {
     return is_wild(argument.alias) || is_wild(argument.item_alias);
   };
   return std::ranges::any_of(schema.arguments, has_wild) || std::ranges::any_of(schema.results, has_wild);
+}
+
+bool mentions_custom_class(const TypePtr& type) {
+  return is_custom(*type) || std::ranges::any_of(type->parts(), mentions_custom_class);
+}
+
+/// No annotation tells what such an object holds, or when that changes.
+bool passes_custom_objects(const FunctionSchema& schema) {
+  return std::ranges::any_of(schema.arguments, mentions_custom_class, &Argument::type) ||
+         std::ranges::any_of(schema.results, mentions_custom_class, &Argument::type);
 }
 
 /// Throws unless a kernel can be registered for `key`.
@@ -219,7 +231,7 @@ Definition Library::def(std::string_view schema, AliasAnalysisKind alias_analysi
   const bool is_trusted =
       alias_analysis == AliasAnalysisKind::PureFunction ||
       (alias_analysis != AliasAnalysisKind::Conservative && !has_wildcard(parsed) && !parsed.has_varargs);
-  if (!is_trusted) return definition.conservative();
+  if (!is_trusted || passes_custom_objects(parsed)) return definition.conservative();
   // An operator that gives nothing and writes nothing can only be called for its effects.
   if (parsed.results.empty() && !parsed.is_mutable()) definition.with_effects().ends_region();
   return definition;
@@ -321,7 +333,8 @@ Definition Library::reduction(const Schemas& schemas, ReductionKind kind) {
   return add(schemas, [&](Operator& op) {
     op.kind = OperatorKind::Reduction;
     op.reduction = kind;
-    op.shape_rule = boxed([](const Tensor& self, const Dims& dims) {
+    op.shape_rule = boxed([kind](const Tensor& self, const Dims& dims) {
+      if (kind > ReductionKind::Product) check_ordered_as_long(self.dtype());
       return Tensor::meta(self.dtype(), reduced_sizes(self.sizes(), dims));
     });
     op.cpu_kernel = boxed([kind](const Tensor& self, const Dims& dims) { return reduce(kind, self, dims); });

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/budget.h"
+#include "ir/types/float8.h"
 
 namespace relight {
 namespace {
@@ -24,6 +25,23 @@ struct Bits16 {
   static uint16_t narrow(float value) { return Narrow(value); }
 };
 
+template <DType Type>
+struct Bits8 {
+  using Stored = uint8_t;
+  using Wide = float;
+  static float widen(uint8_t bits) { return from_float8_bits(bits, Type); }
+  static uint8_t narrow(float value) { return float8_bits(value, Type); }
+};
+
+struct HalfPair {
+  using Stored = std::array<uint16_t, 2>;
+  using Wide = Complex;
+  static Complex widen(Stored parts) { return {from_half_bits(parts[0]), from_half_bits(parts[1])}; }
+  static Stored narrow(Complex value) {
+    return {half_bits(static_cast<float>(value.real())), half_bits(static_cast<float>(value.imag()))};
+  }
+};
+
 template <class Visit>
 void with_codec(DType dtype, Visit visit) {
   switch (dtype) {
@@ -32,11 +50,20 @@ void with_codec(DType dtype, Visit visit) {
     case DType::Char: visit(Plain<int8_t, int64_t>()); break;
     case DType::Short: visit(Plain<int16_t, int64_t>()); break;
     case DType::Int: visit(Plain<int32_t, int64_t>()); break;
+    case DType::UInt16: visit(Plain<uint16_t, int64_t>()); break;
+    case DType::UInt32: visit(Plain<uint32_t, int64_t>()); break;
+    case DType::UInt64:
     case DType::Long: visit(Plain<int64_t, int64_t>()); break;
+    case DType::Float8E5M2: visit(Bits8<DType::Float8E5M2>()); break;
+    case DType::Float8E4M3Fn: visit(Bits8<DType::Float8E4M3Fn>()); break;
+    case DType::Float8E5M2Fnuz: visit(Bits8<DType::Float8E5M2Fnuz>()); break;
+    case DType::Float8E4M3Fnuz: visit(Bits8<DType::Float8E4M3Fnuz>()); break;
+    case DType::Float8E8M0Fnu: visit(Bits8<DType::Float8E8M0Fnu>()); break;
     case DType::Half: visit(Bits16<from_half_bits, half_bits>()); break;
     case DType::BFloat16: visit(Bits16<from_bfloat16_bits, bfloat16_bits>()); break;
     case DType::Float: visit(Plain<float, float>()); break;
     case DType::Double: visit(Plain<double, double>()); break;
+    case DType::ComplexHalf: visit(HalfPair()); break;
     case DType::ComplexFloat: visit(Plain<std::complex<float>, Complex>()); break;
     case DType::ComplexDouble: visit(Plain<Complex, Complex>()); break;
   }

@@ -2,16 +2,29 @@
 
 #include <cmath>
 #include <limits>
+#include <utility>
+
+#include "ir/types/dtype_traits.h"
+#include "ir/types/float8.h"
 
 namespace relight {
 namespace {
 
 bool is_in_integer_range(const Scalar& number, DType dtype) {
-  const bool is_unsigned = dtype == DType::Byte;
-  const int64_t highest = is_unsigned ? UINT8_MAX : INT64_MAX >> (64 - (8 * size_of(dtype)));
-  if (number.is_integral()) return number.to_int() >= -highest - (is_unsigned ? 0 : 1) && number.to_int() <= highest;
-  const int64_t lowest = is_unsigned ? 0 : -highest - 1;
-  return number.to_double() >= static_cast<double>(lowest) && number.to_double() <= static_cast<double>(highest);
+  const int64_t lowest = lowest_integer(dtype);
+  const uint64_t highest = highest_integer(dtype);
+  if (!number.is_integral())
+    return number.to_double() >= static_cast<double>(lowest) && number.to_double() <= static_cast<double>(highest);
+  const int64_t value = number.to_int();
+  if (value >= 0) return std::cmp_less_equal(value, highest);
+  return is_unsigned(dtype) ? -static_cast<uint64_t>(value) <= highest : value >= lowest;
+}
+
+/// Whether a number that is not NaN lies between the ends of an 8-bit float.
+bool is_in_float8_range(double number, DType dtype) {
+  const Float8Format format = float8_format(dtype);
+  if (number < 0 && format.is_exponent()) return false;
+  return std::abs(number) <= largest_finite(dtype) || std::abs(number) == from_float8_bits(format.overflow, dtype);
 }
 
 bool is_in_range(const Scalar& number, DType dtype) {
@@ -19,6 +32,7 @@ bool is_in_range(const Scalar& number, DType dtype) {
   const Complex value = number.to_complex();
   if (value.imag() != 0 && !is_complex(dtype)) return false;
   if (is_integral(dtype)) return is_in_integer_range(number, dtype);
+  if (is_float8(dtype)) return std::isnan(value.real()) || is_in_float8_range(value.real(), dtype);
   const auto fits = [&](double part) {
     return !std::isfinite(part) || std::abs(part) <= largest_finite(real_type(dtype));
   };
@@ -40,6 +54,7 @@ void check_fill(const Scalar& number, DType dtype, Size count) {
 }
 
 double largest_finite(DType dtype) {
+  if (is_float8(dtype)) return from_float8_bits(float8_format(dtype).largest, dtype);
   switch (dtype) {
     case DType::Half: return 0x1.ffcp15;
     case DType::BFloat16: return 0x1.fep127;

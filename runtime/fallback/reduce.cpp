@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/types/dtype_traits.h"
 #include "runtime/fallback/cursor.h"
 
 namespace relight {
@@ -45,6 +46,7 @@ Scalar identity_of(ReductionKind kind, DType dtype) {
 }
 
 Tensor reduce(ReductionKind kind, const Tensor& input, const Dims& dims) {
+  if (kind > ReductionKind::Product) check_ordered_as_long(input.dtype());
   const Tensor result = Tensor::empty(input.dtype(), reduced_sizes(input.sizes(), dims));
   Dims order;
   for (int64_t dim = 0; dim < input.dim(); ++dim) {

@@ -8,7 +8,7 @@ import zipfile
 from dataclasses import dataclass, field
 
 STORAGES = {"float32": "Float", "float64": "Double", "int64": "Long", "int32": "Int", "bool": "Bool"}
-STORAGES |= {"float16": "Half", "int8": "Char", "uint8": "Byte"}
+STORAGES |= {"float16": "Half", "int8": "Char", "uint8": "Byte", "uint16": "UInt16", "uint64": "UInt64"}
 
 
 @dataclass
@@ -28,8 +28,18 @@ class Module:
         return "".join([f"class {self.name}(Module):\n{textwrap.indent(body, '  ')}\n", *inner])
 
 
+@dataclass
+class Custom:
+    """An object of a class that is written in C++, such as `lab.RunningSum`."""
+
+    name: str
+    state: object
+
+
 def annotation(value):
     match value:
+        case Custom():
+            return f"__torch__.torch.classes.{value.name}"
         case Module():
             return f"__torch__.{value.name}"
         case list():
@@ -71,6 +81,9 @@ class Pickler:
             case Module():
                 instance = named("__torch__", value.name) + pickle.EMPTY_TUPLE + pickle.NEWOBJ
                 return instance + self.encode(value.attributes) + pickle.BUILD
+            case Custom():
+                instance = named(*annotation(value).rsplit(".", 1)) + pickle.EMPTY_TUPLE + pickle.NEWOBJ
+                return instance + self.encode(value.state) + pickle.BUILD
         return self.tensor(value.copy(order="C"))
 
     def marked(self, values):

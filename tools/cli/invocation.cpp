@@ -30,9 +30,10 @@ bool is_file(const std::string& text) {
 
 std::optional<DType> parse_dtype(const std::string& name) {
   static const std::map<std::string, DType> short_names{
-      {"f16", DType::Half}, {"bf16", DType::BFloat16},   {"f32", DType::Float}, {"f64", DType::Double},
-      {"u8", DType::Byte},  {"i8", DType::Char},         {"i16", DType::Short}, {"i32", DType::Int},
-      {"i64", DType::Long}, {"c64", DType::ComplexFloat}};
+      {"f16", DType::Half},        {"bf16", DType::BFloat16},   {"f32", DType::Float},  {"f64", DType::Double},
+      {"u8", DType::Byte},         {"i8", DType::Char},         {"i16", DType::Short},  {"i32", DType::Int},
+      {"i64", DType::Long},        {"u16", DType::UInt16},      {"u32", DType::UInt32}, {"u64", DType::UInt64},
+      {"c32", DType::ComplexHalf}, {"c64", DType::ComplexFloat}};
   const auto found = short_names.find(name);
   return found == short_names.end() ? dtype_from_name(name) : found->second;
 }

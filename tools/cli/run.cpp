@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "api/results.h"
+#include "ir/values/element_values.h"
 #include "tools/cli/invocation.h"
 #include "tools/cli/json.h"
 #include "tools/cli/outputs.h"
@@ -32,7 +33,7 @@ std::string describe(const IValue& value) {
   std::vector<std::string> shown;
   for (const Scalar& element : first_elements(value.to_tensor(), most_shown_elements)) {
     shown.push_back(element.category() == Category::Floating ? fmt::format("{:.6g}", element.to_double())
-                                                             : to_string(element));
+                                                             : element_text(element, value.to_tensor().dtype()));
   }
   if (value.to_tensor().numel() > most_shown_elements) shown.emplace_back("...");
   return fmt::format("{} [{}]", value, fmt::join(shown, ", "));
@@ -51,7 +52,10 @@ Json to_json(const IValue& value) {
   }
   const Tensor& tensor = value.to_tensor();
   Json elements = Json::array();
-  for (const Scalar& element : first_elements(tensor, tensor.numel())) elements.push_back(to_json(element));
+  for (const Scalar& element : first_elements(tensor, tensor.numel())) {
+    elements.push_back(is_wrapped(element, tensor.dtype()) ? Json(static_cast<uint64_t>(element.to_int()))
+                                                           : to_json(element));
+  }
   return {{"dtype", info(tensor.dtype()).python_name},
           {"shape", std::vector<int64_t>(tensor.sizes().begin(), tensor.sizes().end())},
           {"values", elements}};

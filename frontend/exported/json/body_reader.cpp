@@ -161,32 +161,31 @@ TracedInt read_traced_int(const Json& size) {
 }
 
 DType read_dtype(const Json& code) {
-  static const std::map<int64_t, std::string_view> names{{1, "uint8"},
-                                                         {2, "int8"},
-                                                         {3, "int16"},
-                                                         {4, "int32"},
-                                                         {5, "int64"},
-                                                         {6, "float16"},
-                                                         {7, "float32"},
-                                                         {8, "float64"},
-                                                         {9, "complex32"},
-                                                         {10, "complex64"},
-                                                         {11, "complex128"},
-                                                         {12, "bool"},
-                                                         {13, "bfloat16"},
-                                                         {28, "uint16"},
-                                                         {29, "float8_e4m3fn"},
-                                                         {30, "float8_e5m2"},
-                                                         {31, "float8_e4m3fnuz"},
-                                                         {32, "float8_e5m2fnuz"},
-                                                         {33, "float8_e8m0fnu"},
-                                                         {34, "uint32"},
-                                                         {35, "uint64"}};
-  const auto name = names.find(read_int(code));
-  if (name == names.end()) fail(ErrorKind::Unsupported, "it uses the unknown element type {}", read_int(code));
-  const std::optional<DType> dtype = dtype_from_name(name->second);
-  if (!dtype) fail(ErrorKind::Unsupported, "it uses the element type {}, which Relight lacks", name->second);
-  return *dtype;
+  using enum DType;
+  static const std::map<int64_t, DType> types{{1, Byte},
+                                              {2, Char},
+                                              {3, Short},
+                                              {4, Int},
+                                              {5, Long},
+                                              {6, Half},
+                                              {7, Float},
+                                              {8, Double},
+                                              {9, ComplexHalf},
+                                              {10, ComplexFloat},
+                                              {11, ComplexDouble},
+                                              {12, Bool},
+                                              {13, BFloat16},
+                                              {28, UInt16},
+                                              {29, Float8E4M3Fn},
+                                              {30, Float8E5M2},
+                                              {31, Float8E4M3Fnuz},
+                                              {32, Float8E5M2Fnuz},
+                                              {33, Float8E8M0Fnu},
+                                              {34, UInt32},
+                                              {35, UInt64}};
+  const auto type = types.find(read_int(code));
+  if (type == types.end()) fail(ErrorKind::Unsupported, "it uses the unknown element type {}", read_int(code));
+  return type->second;
 }
 
 std::pair<std::string_view, const Json&> read_union(const Json& object) {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ir/sizes/extents.h"
+#include "ir/types/dtype_traits.h"
 #include "runtime/autograd/backward.h"
 #include "runtime/cpp_function.h"
 #include "runtime/fallback/cursor.h"
@@ -210,6 +211,7 @@ Tensor checked_position(const Tensors& indices, const Dims& sizes, const Dims& s
 }
 
 Tensor scatter(const Tensor& self, const Tensors& indices, const Tensor& source, Combine combine, bool wraps) {
+  if (combine >= Combine::Min) check_ordered_as_long(self.dtype());
   return call<"relight::scatter">(self, indices, source, static_cast<int64_t>(combine), wraps);
 }
 
@@ -228,6 +230,7 @@ Tensor scatter_as_rows(const Tensor& self, const Tensors& indices, const Tensor&
 }
 
 void scatter_(const Tensor& self, const Tensors& indices, const Tensor& source, Combine combine, bool wraps) {
+  if (combine >= Combine::Min) check_ordered_as_long(self.dtype());
   call<"relight::scatter_", IValue>(self, indices, source, static_cast<int64_t>(combine), wraps);
 }
 

@@ -299,7 +299,11 @@ const Family family("sorting", [](Library& library) {
 
 Elements<int64_t> sort_keys(const Tensor& self) {
   check(!is_complex(self.dtype()), "complex numbers have no order");
-  if (is_integral(self.dtype())) return Elements<int64_t>(self);
+  if (is_integral(self.dtype())) {
+    Elements<int64_t> keys(self);
+    if (self.dtype() == DType::UInt64) std::ranges::for_each(keys, [](int64_t& key) { key ^= INT64_MIN; });
+    return keys;
+  }
   Elements<int64_t> keys(self.sizes());
   const auto key_of = [](double value) {
     const auto bits = std::bit_cast<int64_t>(value);

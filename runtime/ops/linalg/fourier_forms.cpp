@@ -19,8 +19,9 @@ Divisor divisor_for(const Norm& norm, bool inverse) {
 
 /// Integers become floats, and those complex numbers unless they are the real side.
 Tensor as_input(const Tensor& self, RealSide side) {
-  check(self.dtype() != DType::Half && self.dtype() != DType::BFloat16, "Unsupported dtype {}", self.dtype());
-  return cast(self, promote_types(self.dtype(), side == RealSide::Input ? DType::Float : DType::ComplexFloat));
+  const DType dtype = is_integral(self.dtype()) ? DType::Float : self.dtype();
+  check(size_of(real_type(dtype)) >= size_of(DType::Float), "Unsupported dtype {}", dtype);
+  return cast(self, promote_types(dtype, side == RealSide::Input ? DType::Float : DType::ComplexFloat));
 }
 
 /// The order of dimensions in which PyTorch lays out a transform of `self`: those of the batch and then the transformed
@@ -50,7 +51,7 @@ Tensor transform(Tensor self, const Dims& lengths, const Dims& dims, RealSide si
   check(wrap_dims(dims, self.dim()).size() == dims.size(), "a tensor of no dimensions cannot be transformed");
   check(side != RealSide::Input || !is_complex(self.dtype()), "it needs a real input, but got {}", self.dtype());
   check(side == RealSide::Neither || !dims.empty(), "it must transform at least one dimension");
-  if (dims.empty()) return clone(cast(self, promote_types(self.dtype(), DType::ComplexFloat)));
+  if (dims.empty()) return clone(as_input(self, RealSide::Neither));
   if (side == RealSide::Input && inverse && dims.size() > 1) {  // PyTorch's two steps decide the layout.
     const Tensor half = transform(self, {lengths.back()}, {dims.back()}, side, inverse, divisor);
     return transform(half, {lengths.begin(), lengths.end() - 1}, {dims.begin(), dims.end() - 1}, RealSide::Neither,

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ir/sizes/extents.h"
+#include "ir/types/dtype_traits.h"
 #include "runtime/autograd/backward.h"
 #include "runtime/ops/reduction/reductions.h"
 #include "runtime/ops/schemas.h"
@@ -97,8 +98,9 @@ Tensor pooled_layout(const Tensor& input, const Tensor& result, int64_t rank) {
 }
 
 Scalar lowest(DType dtype) {
+  check(!is_float8(dtype), "it is not defined for {} tensors", dtype);  // Most have no infinity.
   if (!is_integral(dtype)) return -HUGE_VAL;
-  return dtype == DType::Byte ? 0 : INT64_MIN >> (64 - (8 * size_of(dtype)));
+  return lowest_integer(dtype);
 }
 
 Tensor average_pool(const Tensor& self, const Windows& windows, bool counts_padding, std::optional<int64_t> divisor) {

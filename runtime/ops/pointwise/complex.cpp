@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "ir/types/dtype_traits.h"
 #include "runtime/fallback/overlap.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/pointwise/formulas.h"
@@ -14,15 +15,15 @@ namespace {
 
 using enum Promotion;
 
-DType complex_type(DType part) {
-  check(part == DType::Float || part == DType::Double, "the parts of a complex number must be Float or Double, not {}",
-        part);
-  return promote_types(part, DType::ComplexFloat);
+DType made_of(DType part) {
+  check(is_floating(part) && part != DType::BFloat16,
+        "the parts of a complex number must be Half, Float or Double, not {}", part);
+  return complex_type(part);
 }
 
-DType complex_type(Expr a, Expr b) {
+DType made_of(Expr a, Expr b) {
   check(a.dtype() == b.dtype(), "both tensors must have the same dtype, but have {} and {}", a.dtype(), b.dtype());
-  return complex_type(a.dtype());
+  return made_of(a.dtype());
 }
 
 Expr angle(Unpromoted element) {
@@ -51,7 +52,7 @@ Tensor numbers_around(const Tensor& part) {
   Geometry geometry = part.geometry();
   for (Size& stride : geometry.strides) stride /= 2;
   geometry.offset /= 2;
-  return Tensor(part.storage(), complex_type(part.dtype()), std::move(geometry), part.device()).with_keys(part.keys());
+  return Tensor(part.storage(), made_of(part.dtype()), std::move(geometry), part.device()).with_keys(part.keys());
 }
 
 Tensor view_as_real(const Tensor& self) {
@@ -109,12 +110,14 @@ void define_lazy_views(Library& library) {
 const Family family("complex", [](Library& library) {
   library.pointwise("aten::complex(Tensor real, Tensor imag) -> Tensor", AsWritten,
                     [](Unpromoted real, Unpromoted imaginary) {
-                      return cast(complex_from(real, imaginary), complex_type(real, imaginary));
+                      return cast(complex_from(real, imaginary), made_of(real, imaginary));
                     });
   library.pointwise("aten::polar(Tensor abs, Tensor angle) -> Tensor", AsWritten,
                     [](Unpromoted radius, Unpromoted angle) {
-                      const DType dtype = complex_type(radius, angle);
-                      return cast(complex_from(radius * cos(angle), radius * sin(angle)), dtype);
+                      const DType dtype = made_of(radius, angle);
+                      const Expr length = cast(radius, compute_type(radius.dtype()));
+                      const Expr turn = cast(angle, length.dtype());
+                      return cast(complex_from(length * cos(turn), length * sin(turn)), dtype);
                     });
   library.pointwise(unary("angle"), AsWritten, angle);
   library.pointwise(unary("isreal"), ToBool, [](Expr x) {

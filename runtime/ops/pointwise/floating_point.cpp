@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/types/dtype_traits.h"
 #include "runtime/fallback/number_ranges.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/pointwise/formulas.h"
@@ -62,6 +63,7 @@ double next_value(double from, double toward) {
 }
 
 Expr next_after(Expr from, Expr toward, DType dtype) {
+  check(!is_float8(dtype), "it is not defined for {} tensors", dtype);
   switch (dtype) {
     case DType::Half: return calling_binary<next_value<DType::Half>>(from, toward);
     case DType::BFloat16: return calling_binary<next_value<DType::BFloat16>>(from, toward);

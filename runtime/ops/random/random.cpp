@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "ir/types/dtype_traits.h"
+#include "ir/types/float8.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {
@@ -32,7 +34,7 @@ Tensor uniform(const Geometry& layout, DType dtype, double from = 0, double to =
   const Tensor result = by_parts(
       layout, dtype, [&](const Geometry& parts, DType type) { return unit_uniform(parts, type) * (to - from) + from; });
   // Rounding to half precision can reach the end of the range, which is excluded.
-  return size_of(dtype) == 2 ? where(result == to, from, result) : result;
+  return size_of(dtype) <= 2 ? where(result == to, from, result) : result;
 }
 
 Tensor normal(const Geometry& layout, DType dtype, double mean = 0, double deviation = 1) {
@@ -47,13 +49,15 @@ Tensor normal(const Geometry& layout, DType dtype, double mean = 0, double devia
 int64_t largest_exact(DType dtype) {
   switch (dtype) {
     case DType::Bool: return 1;
-    case DType::Byte: return UINT8_MAX;
     case DType::Half: return 1 << 11;
     case DType::BFloat16: return 1 << 8;
     case DType::Float: return 1 << 24;
     case DType::Double: return int64_t{1} << 53;
-    default: return INT64_MAX >> (64 - 8 * std::min<int64_t>(size_of(dtype), 8));
+    default: break;
   }
+  if (is_complex(dtype)) return largest_exact(real_type(dtype));
+  if (is_float8(dtype)) return 2 << float8_format(dtype).mantissa_bits;
+  return static_cast<int64_t>(std::min<uint64_t>(highest_integer(dtype), INT64_MAX));
 }
 
 /// Draws integers from `from` up to `to`, or as far as the type goes.
@@ -61,7 +65,7 @@ Tensor integers(const Geometry& layout, DType dtype, int64_t from, std::optional
   check(!to || from < *to, "the range from {} to {} is empty", from, to.value_or(0));
   const int64_t highest = to ? *to - 1 : largest_exact(dtype);
   if (is_integral(dtype)) {
-    const int64_t lowest = dtype == DType::Bool || dtype == DType::Byte ? 0 : -largest_exact(dtype) - 1;
+    const int64_t lowest = dtype == DType::Bool ? 0 : lowest_integer(dtype);
     check(from >= lowest && from <= highest && highest <= largest_exact(dtype), "{} to {} is out of bounds for {}",
           from, highest, dtype);
   }

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/types/dtype_traits.h"
 #include "runtime/autograd/backward.h"
 #include "runtime/fallback/cursor.h"
 #include "runtime/ops/reduction/reductions.h"
@@ -59,7 +60,8 @@ Tensor scan_kernel(const Tensor& rows, int64_t kind) {
 /// Accumulates in the widest type, and rounds each total to that of `self`.
 Tensor running(Scan scan, const Tensor& self, int64_t dim) {
   if (self.dim() == 0) return view(running(scan, unsqueeze(self, 0), dim), {});
-  const DType wide = promote_types(self.dtype(), is_integral(self.dtype()) ? DType::Long : DType::Double);
+  if (scan > Scan::Product) check_ordered_as_long(self.dtype());
+  const DType wide = is_integral(self.dtype()) ? DType::Long : promote_types(compute_type(self.dtype()), DType::Double);
   const Tensor totals = call<"relight::scan">(cast(movedim(self, dim, -1), wide), static_cast<int64_t>(scan));
   return packed(cast(movedim(totals, -1, dim), self.dtype()));
 }

@@ -34,6 +34,9 @@ bool truth(const IValue& value) {
   return number(value).to_bool();
 }
 
+/// Unlike `item`, it never turns an integer into a float.
+Scalar exact_item(const Tensor& self) { return self.dtype() == DType::UInt64 ? checked_int(item(self)) : item(self); }
+
 /// Converts a tensor that stands where a number is expected.
 Scalar implicit_number(const Tensor& a) {
   check(a.dim() == 0, "a tensor that stands for a number must have no dimensions");
@@ -86,7 +89,7 @@ const Family family("conversions", [](Library& library) {
     }
   }
 
-  library.builtin("aten::item(Tensor self) -> Scalar", item).also("aten::_local_scalar_dense");
+  library.builtin("aten::item(Tensor self) -> Scalar", exact_item).also("aten::_local_scalar_dense");
   library.builtin("aten::ScalarImplicit(Tensor a) -> Scalar", implicit_number);
   library.builtin("aten::FloatImplicit(Tensor a) -> float",
                   [](const Tensor& a) { return implicit_number(a).converted(DType::Double); });
@@ -94,7 +97,7 @@ const Family family("conversions", [](Library& library) {
                   [](const Tensor& a) { return implicit_number(a).to_complex(); });
   library.builtin("aten::IntImplicit(Tensor a) -> int", [](const Tensor& a) {
     check(category(a.dtype()) == Category::Integer, "a tensor of {} cannot stand for an int", a.dtype());
-    return implicit_number(a).converted(DType::Long);
+    return checked_int(implicit_number(a));
   });
 });
 

@@ -7,6 +7,7 @@
 #include "ir/graph/module.h"
 #include "ir/sizes/extents.h"
 #include "ir/support/limits.h"
+#include "ir/values/element_values.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {
@@ -35,8 +36,9 @@ std::string float_text(double value) {
 std::vector<std::string> cell_texts(const Tensor& tensor) {
   require_room<std::string>(tensor.numel());
   std::vector<double> values;
-  for_each_element(contents(tensor),
-                   [&](const std::byte* at) { values.push_back(Scalar::load(at, tensor.dtype()).to_double()); });
+  for_each_element(contents(tensor), [&](const std::byte* at) {
+    values.push_back(element_value(Scalar::load(at, tensor.dtype()), tensor.dtype()).to_double());
+  });
   const bool are_whole = std::ranges::all_of(values, [](double x) { return std::isnan(x) || x == std::trunc(x); });
   const bool has_tiny = std::ranges::any_of(values, [](double x) { return x != 0 && std::abs(x) < 1e-4; });
   std::vector<std::string> cells;

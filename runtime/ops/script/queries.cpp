@@ -1,4 +1,6 @@
 #include "ir/sizes/extents.h"
+#include "ir/types/dtype_traits.h"
+#include "ir/values/element_values.h"
 #include "ir/values/quantizer.h"
 #include "runtime/devices.h"
 #include "runtime/dispatch/formula.h"
@@ -66,8 +68,10 @@ void define_element_types(Library& library) {
   library.builtin("aten::is_floating_point(Tensor self) -> bool",
                   [](const Tensor& self) { return is_floating(self.dtype()); });
   library.builtin("aten::is_complex(Tensor self) -> bool", [](const Tensor& self) { return is_complex(self.dtype()); });
-  library.builtin("aten::is_signed(Tensor self) -> bool",
-                  [](const Tensor& self) { return self.dtype() != DType::Byte && self.dtype() != DType::Bool; });
+  library.builtin("aten::is_signed(Tensor self) -> bool", [](const Tensor& self) {
+    const DType dtype = self.dtype();
+    return !is_unsigned(dtype) && dtype != DType::Bool && dtype != DType::Float8E8M0Fnu;
+  });
   library.builtin({"aten::result_type.Tensor(Tensor tensor, Tensor other) -> ScalarType",
                    "aten::result_type.Scalar(Tensor tensor, Scalar other) -> ScalarType",
                    "aten::result_type.Scalar_Tensor(Scalar scalar, Tensor tensor) -> ScalarType",
@@ -112,7 +116,8 @@ void define_representation(Library& library) {
 
 /// The elements from `offset` on, along the dimensions from `dim` on, as nested lists of `type`.
 IValue nested_list(const Tensor& tensor, const TypePtr& type, int64_t dim, int64_t offset) {
-  if (dim == tensor.dim()) return Scalar::load(tensor.bytes() + offset * size_of(tensor.dtype()), tensor.dtype());
+  const DType dtype = tensor.dtype();
+  if (dim == tensor.dim()) return exact_element(Scalar::load(tensor.bytes() + offset * size_of(dtype), dtype), dtype);
   const Nested nested;
   std::vector<IValue> items;
   require_room<IValue>(tensor.size(dim));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ir/values/element_values.h"
 #include "runtime/devices.h"
 #include "runtime/fallback/evaluate.h"
 #include "runtime/fallback/evaluate_number.h"
@@ -57,7 +58,7 @@ Tensor contents(const Tensor& self) { return call<"relight::contents">(self); }
 
 Scalar item(const Tensor& self) {
   check(self.numel() == 1, "a tensor with {} elements is not one number", self.numel());
-  return only_element(contents(self));
+  return element_value(only_element(contents(self)), self.dtype());
 }
 
 Geometry layout_for(const Tensor& self, std::optional<int64_t> format) {

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "ir/sizes/extents.h"
+#include "ir/types/dtype_traits.h"
 #include "runtime/devices.h"
 #include "runtime/fallback/number_ranges.h"
 #include "runtime/ops/functional.h"
@@ -24,6 +25,19 @@ Tensor full(const Dims& sizes, const Scalar& value, DType dtype) {
   return full(Geometry::contiguous(sizes), value, dtype);
 }
 
+namespace {
+
+bool may_overflow(DType from, DType to) {
+  if (from == to || from == DType::Bool || to == DType::Bool) return false;
+  if (category(from) > category(to)) return true;
+  if (is_integral(to)) return lowest_integer(from) < lowest_integer(to) || highest_integer(from) > highest_integer(to);
+  const double largest =
+      is_integral(from) ? static_cast<double>(highest_integer(from)) : largest_finite(real_type(from));
+  return is_float8(to) || largest > largest_finite(real_type(to));
+}
+
+}  // namespace
+
 Tensor as_element(const IValue& value, DType dtype) {
   if (!value.is_tensor()) {
     check_range(value.to_scalar(), dtype);
@@ -32,9 +46,7 @@ Tensor as_element(const IValue& value, DType dtype) {
   const Tensor& given = value.to_tensor();
   check(given.dim() == 0, "the value must have no dimensions, but is {}", given);
   // Reading the value may end a region, so it is read only if its type has a wider range.
-  const bool may_overflow =
-      dtype == DType::Half ? given.dtype() != dtype : promote_types(given.dtype(), dtype) != dtype;
-  if (may_overflow && dtype != DType::Bool) check_range(item(given), dtype);
+  if (may_overflow(given.dtype(), dtype)) check_range(item(given), dtype);
   return cast(given, dtype);
 }
 

@@ -111,9 +111,27 @@ TEST_P(CCalls, TakeArgumentsByPositionNameAndDefault) {
 
 TEST_P(CCalls, PassEveryElementType) {
   alignas(8) std::array<char, 16> memory{1};
-  for (const relight_dtype dtype :
-       {RELIGHT_UINT8, RELIGHT_INT8, RELIGHT_INT16, RELIGHT_INT32, RELIGHT_INT64, RELIGHT_FLOAT16, RELIGHT_FLOAT32,
-        RELIGHT_FLOAT64, RELIGHT_COMPLEX64, RELIGHT_COMPLEX128, RELIGHT_BOOL, RELIGHT_BFLOAT16}) {
+  for (const relight_dtype dtype : {RELIGHT_UINT8,
+                                    RELIGHT_INT8,
+                                    RELIGHT_INT16,
+                                    RELIGHT_INT32,
+                                    RELIGHT_INT64,
+                                    RELIGHT_FLOAT16,
+                                    RELIGHT_FLOAT32,
+                                    RELIGHT_FLOAT64,
+                                    RELIGHT_COMPLEX64,
+                                    RELIGHT_COMPLEX128,
+                                    RELIGHT_BOOL,
+                                    RELIGHT_BFLOAT16,
+                                    RELIGHT_COMPLEX32,
+                                    RELIGHT_UINT16,
+                                    RELIGHT_UINT32,
+                                    RELIGHT_UINT64,
+                                    RELIGHT_FLOAT8_E5M2,
+                                    RELIGHT_FLOAT8_E4M3FN,
+                                    RELIGHT_FLOAT8_E5M2FNUZ,
+                                    RELIGHT_FLOAT8_E4M3FNUZ,
+                                    RELIGHT_FLOAT8_E8M0FNU}) {
     alignas(8) std::array<char, 16> copy{};
     const relight_tensor input{memory.data(), dtype};
     const relight_tensor output{copy.data(), dtype};

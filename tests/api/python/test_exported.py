@@ -180,7 +180,7 @@ REFUSED = {
     "schema version is 9": with_json(SCALER, '"major": 8', '"major": 9'),
     "limit": SCALER.archive({"models/model.json": "[" * 100_000}),
     "uses 'y' without defining it": unary(result="y").archive(),
-    "element type float8_e4m3fn": with_json(SCALER, '"dtype": 7', '"dtype": 29'),
+    "unknown element type 99": with_json(SCALER, '"dtype": 7', '"dtype": 99'),
     "custom class lab.Queue": unary(node("lab.push.default", [], OBJECT)).archive(),
     "prim::If, which is no operator": unary(node("prim.If.default", [], "x")).archive(),
     "cannot check: __import__": unary(guards=["__import__('os').system('true') == 0"]).archive(),

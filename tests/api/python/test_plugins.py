@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import relight
-from archives import archive
+from archives import Custom, Module, Pickler, archive
 from models import assert_close, floats
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "extending"
@@ -101,6 +101,57 @@ def test_a_plugin_that_fails_registers_nothing_and_can_be_loaded_again(built):
         print(relight.Operator("lab::peaks").schema)
     """
     assert run(sys.executable, "-c", script, built / "liblab.so") == "lab::peaks(Tensor x) -> Tensor\n"
+
+
+HOLDS_AN_OBJECT = Module(
+    """
+    def forward(self, x: Tensor) -> Tensor:
+      twice = __torch__.torch.classes.lab.RunningSum.__new__(__torch__.torch.classes.lab.RunningSum)
+      _0 = (twice).__init__(x, 0., )
+      _1 = (twice).decay_setter(torch.add((twice).decay_getter(), 1.), )
+      running = self.running
+      return (running).add((twice).add(x, ), )
+    """,
+    {"running": Custom("lab.RunningSum", (np.full(1, 8, np.float32), 0.5))},
+)
+FROZEN = """
+def forward(self, x: Tensor) -> Tensor:
+  return (CONSTANTS.c0).add(torch.mul(x, 2), )
+"""
+
+
+def frozen_archive():
+    """What `torch.jit.freeze` makes of a module that holds an object."""
+    pickler = Pickler()
+    constants = pickler.dumps((HOLDS_AN_OBJECT.attributes["running"],))
+    return archive(FROZEN, members={"constants.pkl": constants, "constants/0": pickler.records[0]})
+
+
+@pytest.mark.parametrize("contents", [archive(HOLDS_AN_OBJECT), frozen_archive()], ids=["attribute", "constant"])
+def test_an_object_of_a_plugins_class_is_state_and_is_saved(built, model, contents):
+    Path("model.pt").write_bytes(contents)
+    assert "class lab.RunningSum, which is not registered" in command("run", *model, status=4)
+    script = """if True:
+        import sys, numpy, relight
+        relight.load_library(sys.argv[1])
+        for level in range(3):
+            model, x = relight.load("model.pt", opt_level=level), numpy.ones(1, numpy.float32)
+            first = model(x)
+            clone = model.clone()
+            model.save("saved.pt")
+            relight.optimize("saved.pt", "optimized.pt")
+            later = [each(x) for each in (model, model, clone, relight.load("saved.pt"), relight.load("optimized.pt"))]
+            print(numpy.concatenate([first, *later]).tolist())
+    """
+    assert run(sys.executable, "-c", script, built / "liblab.so") == "[6.0, 5.0, 4.5, 5.0, 5.0, 5.0]\n" * 3
+
+
+@pytest.mark.parametrize("state", ["text", (1, 2)])
+def test_an_object_with_a_wrong_state_is_refused(built, model, state):
+    Path("model.pt").write_bytes(archive(Module(HOLDS_AN_OBJECT.methods, {"running": Custom("lab.RunningSum", state)})))
+    assert "lab.RunningSum must be Tuple[Tensor, float]" in command(
+        "run", *model, "--plugin", built / "liblab.so", status=3
+    )
 
 
 def test_what_is_no_plugin_is_refused(model):

@@ -13,7 +13,16 @@ public enum DType {
   COMPLEX64(9, 8),
   COMPLEX128(10, 16),
   BOOL(11, 1),
-  BFLOAT16(15, 2);
+  BFLOAT16(15, 2),
+  COMPLEX32(8, 4),
+  FLOAT8_E5M2(23, 1),
+  FLOAT8_E4M3FN(24, 1),
+  FLOAT8_E5M2FNUZ(25, 1),
+  FLOAT8_E4M3FNUZ(26, 1),
+  UINT16(27, 2),
+  UINT32(28, 4),
+  UINT64(29, 8),
+  FLOAT8_E8M0FNU(44, 1);
 
   /** The {@code relight_dtype}. */
   final int code;
