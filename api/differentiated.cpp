@@ -24,7 +24,7 @@ std::optional<size_t> find_part(const IValue& container, const IValue& key) {
 
 Tensor mark(IValue& value, Args path) {
   if (path.empty()) {
-    if (!value.is_tensor() || !is_floating(value.to_tensor().dtype())) {
+    if (!value.is_dense_tensor() || !is_floating(value.to_tensor().dtype())) {
       fail(ErrorKind::Usage, "a gradient needs a floating-point tensor, but the chosen argument is {}",
            value.is_tensor() ? to_string(value) : annotation(*value.type()));
     }

@@ -11,6 +11,7 @@
 #include "backends/cuda/boundary.h"
 #include "frontend/model_file.h"
 #include "ir/graph/graph_builder.h"
+#include "ir/values/parts.h"
 #include "passes/analysis/derivative_order.h"
 #include "passes/analysis/state_analysis.h"
 #include "passes/inference/optimize_for_inference.h"
@@ -89,6 +90,7 @@ Tensor unless_frozen(const Tensor& tensor) {
 }
 
 void refuse_gpu_argument(const Tensor& tensor) {
+  if (tensor.is_wrapper()) std::ranges::for_each(tensor.parts()->tensors, refuse_gpu_argument);
   if (tensor.storage()->is_on_gpu())
     fail(ErrorKind::Usage, "an argument is on {0}, but the model was loaded for the CPU; load it for {0}",
          tensor.device());
@@ -282,7 +284,7 @@ Modes Model::modes_for(const Function& entry) const {
 IValue Model::call(const Function& entry, Args arguments) const {
   const auto run_and_copy = [&](Args inputs) -> IValue {
     const IValue result = run(entry, inputs);
-    return result.is_tensor() ? unless_frozen(result.to_tensor()) : deep_copy(result, unless_frozen);
+    return result.is_dense_tensor() ? unless_frozen(result.to_tensor()) : deep_copy(result, unless_frozen);
   };
   if (options_.device.type == DeviceType::CUDA) return call_on_gpu(options_.device, arguments, run_and_copy);
   for_each_tensor(arguments, refuse_gpu_argument);

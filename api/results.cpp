@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ir/support/limits.h"
+#include "ir/values/parts.h"
 
 namespace relight {
 namespace {
@@ -21,13 +22,20 @@ class Flattener {
     } else {
       const std::string stem = name.empty() ? fmt::format("output{}", unnamed_++) : name;
       const int earlier = taken_[stem]++;
-      leaves.emplace_back(earlier == 0 ? stem : fmt::format("{}.{}", stem, earlier), value);
+      add_leaf(value, earlier == 0 ? stem : fmt::format("{}.{}", stem, earlier));
     }
   }
 
   NamedValues leaves;
 
  private:
+  void add_leaf(const IValue& value, const std::string& name) {
+    const Parts* parts = value.is_tensor() ? value.to_tensor().parts() : nullptr;
+    if (!parts) leaves.emplace_back(name, value);
+    for (size_t i = 0; parts && i < parts->tensors.size(); ++i)
+      add(parts->tensors[i], fmt::format("{}.{}", name, part_name(*parts, i)));
+  }
+
   int unnamed_ = 0;
   std::map<std::string, int> taken_;
 };

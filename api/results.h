@@ -4,7 +4,8 @@
 
 namespace relight {
 
-/// The leaves of a result, named `output0`, `output1` and so on, or by their keys within a dict.
+/// The leaves of a result, named `output0`, `output1` and so on, or by their keys within a dict. A sparse or nested
+/// tensor gives its parts, such as `output0.indices` and `output0.values`.
 NamedValues flatten_result(const IValue& result);
 
 }  // namespace relight

@@ -38,6 +38,8 @@ IValue exported_dict(const Dict& dict) {
 
 /// A tensor of its own, whose sizes no later call can change.
 Tensor exported_tensor(const Tensor& tensor) {
+  if (tensor.is_wrapper())
+    fail(ErrorKind::Unsupported, "C cannot read {}; let the model return its parts, or a dense tensor", tensor);
   if (!tensor.is_plain()) fail(ErrorKind::Unsupported, "C cannot read a tensor with {}", tensor.keys());
   return {tensor.storage(), tensor.dtype(), tensor.geometry()};
 }

@@ -66,6 +66,7 @@ void collect_tensors(const IValue& value, std::vector<Tensor>& tensors) {
 }
 
 void check_fit(const Tensor& output, const Tensor& source, size_t index) {
+  if (source.is_wrapper()) fail(ErrorKind::Unsupported, "outputs[{}] is dense, and cannot take {}", index, source);
   if (output.dtype() != source.dtype() || output.sizes() != source.sizes()) {
     fail(ErrorKind::Usage, "outputs[{}] is {} {}, but the tensor for it is {} {}", index,
          info(output.dtype()).python_name, output.sizes(), info(source.dtype()).python_name, source.sizes());

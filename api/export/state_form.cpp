@@ -5,6 +5,7 @@
 
 #include "ir/graph/module.h"
 #include "ir/support/limits.h"
+#include "ir/values/parts.h"
 #include "runtime/capture/write_back.h"
 
 namespace relight {
@@ -25,7 +26,7 @@ std::map<std::string, std::string> attribute_texts(const std::shared_ptr<Object>
 StateForm::StateForm(std::shared_ptr<Object> self) : self_(std::move(self)) {
   std::vector<std::vector<Tensor>> views;
   for_each_value(self_, [&](const IValue& value) {
-    if (!value.is_tensor() || value.to_tensor().storage()->is_frozen || value.to_tensor().numel() == 0) return;
+    if (!value.is_dense_tensor() || value.to_tensor().storage()->is_frozen || value.to_tensor().numel() == 0) return;
     const auto [entry, is_new] = buffer_indices_.try_emplace(value.to_tensor().storage().get(), views.size());
     (is_new ? views.emplace_back() : views[entry->second]).push_back(value.to_tensor());
   });
@@ -60,13 +61,14 @@ void StateForm::outline(const IValue& value, std::unordered_map<const void*, int
     add(number->second);
     if (!is_new) return;
   }
-  if (value.is_tensor()) {
+  if (value.is_dense_tensor()) {
     const Tensor& tensor = value.to_tensor();
     add(tensor.dtype(), tensor.requires_grad(), to_string(tensor.sizes()), to_string(tensor.strides()));
     if (const Buffer* buffer = buffer_of(tensor)) add(buffer->offset, tensor.offset() - buffer->source.offset());
     if (tensor.storage()->is_frozen) add(int64_t{reinterpret_cast<intptr_t>(tensor.bytes())});
   } else if (value.identity() || value.is(IValue::Kind::Tuple)) {
     const Nested nested;
+    if (value.is_tensor()) add(to_string(value), value.to_tensor().parts()->is_coalesced);
     const std::vector<IValue> parts = parts_of(value);
     add(value.is(IValue::Kind::Object) ? IValue(value.to_object()->type->name()) : IValue(std::ssize(parts)));
     for (const IValue& part : parts) outline(part, numbers);

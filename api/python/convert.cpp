@@ -112,6 +112,11 @@ bool is_torch_tensor(nb::handle object) {
   return torch && nb::isinstance(object, torch.attr(class_name));
 }
 
+bool is_parts(nb::handle object) {
+  static const nb::handle class_name = interned("Parts");
+  return !PyCapsule_CheckExact(object.ptr()) && nb::isinstance(object, helpers().attr(class_name));
+}
+
 std::string from_python_string(nb::handle text) {
   const auto bytes = nb::steal<nb::bytes>(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"));
   if (!bytes.is_valid()) nb::raise_python_error();
@@ -166,6 +171,7 @@ Tensor Converter::import_tensor(nb::handle object) {
     static const nb::handle helper_name = interned("plain_torch_tensor");
     requires_grad = nb::cast<bool>(object.attr(flag_name));
     source = helpers().attr(helper_name)(object, requires_grad);
+    if (is_parts(source)) return import_wrapper(object, source);
   }
   std::optional<Tensor> tensor = try_view(source);
   if (!tensor) tensor = import_copy(is_from_torch ? object.attr("detach")() : source);  // A capsule is used up.
@@ -204,13 +210,15 @@ IValue Converter::from_python(nb::handle object) {
     for (const auto [key, item] : nb::borrow<nb::dict>(object))
       result.to_dict().set(from_python(key), from_python(item));
   } else {
-    result = from_python(helper("simplify")(object));
+    const nb::object simpler = helper("simplify")(object);
+    result = is_parts(simpler) ? import_wrapper(object, simpler) : from_python(simpler);
   }
   --depth_;
   return result;
 }
 
 nb::object Converter::export_tensor(const Tensor& tensor) const {
+  if (tensor.is_wrapper()) return export_wrapper(tensor);
   if (tensor.storage()->is_on_gpu()) {
     const nb::object own = nb::cast(tensor, nb::rv_policy::copy);
     return has_seen_torch_ ? nb::module_::import_("torch").attr("from_dlpack")(own) : own;
@@ -275,6 +283,7 @@ nb::object Converter::to_python(const IValue& value) const {
 
 void Converter::write_back() const {
   for (const auto& [original, copy] : copies_) helper("write_back")(original, copy);
+  write_back_wrappers();
 }
 
 }  // namespace relight

@@ -33,6 +33,12 @@ class Converter {
   Tensor remember(nb::handle object, const Tensor& tensor);
   nb::object export_tensor(const Tensor& tensor) const;
 
+  /// The sparse, nested or Mkldnn tensor that `object` stands for, given its `relight.Parts`.
+  Tensor import_wrapper(nb::handle object, nb::handle parts);
+  nb::object export_wrapper(const Tensor& wrapper) const;
+  /// Passes on that the model has given such arguments other parts.
+  void write_back_wrappers() const;
+
   bool has_seen_torch_ = false;
   int depth_ = 0;
   std::array<std::byte, 512> first_entries_;  ///< With this room, a usual call allocates nothing for `imported_`.
@@ -40,6 +46,8 @@ class Converter {
   /// An object that is passed twice is one tensor. Each is held, so that no other can take its address.
   std::pmr::map<PyObject*, std::pair<nb::object, Tensor>> imported_{&pool_};
   std::vector<std::pair<nb::object, nb::object>> copies_;  ///< An argument, and the array that stood for it.
+  /// An argument that became a wrapper, and the storage with the parts that it had then.
+  std::vector<std::pair<nb::object, std::shared_ptr<Storage>>> wrappers_;
 };
 
 /// Throws unless the elements of `tensor` lie in the host's memory as they are.

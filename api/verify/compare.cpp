@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/graph/module.h"
+#include "ir/values/parts.h"
 
 namespace relight {
 namespace {
@@ -54,9 +55,23 @@ Dims position_of(int64_t index, Dims sizes) {
   return sizes;
 }
 
+Outcome compare_wrappers(const Tensor& actual, const Tensor& expected, const std::string& name, Tolerance tolerance) {
+  const Parts* const ours = actual.parts();
+  const Parts* const theirs = expected.parts();
+  if (!ours || !theirs || ours->kind != theirs->kind)
+    return fmt::format("{}: it is {}, not {}", name, actual, expected);
+  Outcome difference;
+  for (size_t i = 0; !difference && i < ours->tensors.size(); ++i) {
+    const std::string part = fmt::format("{}.{}", name, part_name(*ours, i));
+    difference = find_difference(ours->tensors[i], theirs->tensors[i], part, tolerance);
+  }
+  return difference;
+}
+
 Outcome compare_tensors(const Tensor& actual, const Tensor& expected, const std::string& name, Tolerance tolerance) {
   if (actual.dtype() != expected.dtype() || actual.sizes() != expected.sizes())
     return fmt::format("{}: it is {}, not {}", name, actual, expected);
+  if (actual.is_wrapper() || expected.is_wrapper()) return compare_wrappers(actual, expected, name, tolerance);
   const DType dtype = expected.dtype();
   const double allowed = tolerance.value_or(default_tolerance(dtype));
   const double typical = typical_size(expected);

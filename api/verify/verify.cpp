@@ -44,7 +44,7 @@ class RegionChecker : public Observer {
   void on_capture(const Graph& region, Args references) override {
     std::vector<Tensor> inputs;
     for (const IValue& reference : references) {
-      if (reference.is_tensor()) inputs.push_back(reference.to_tensor());
+      if (reference.is_dense_tensor()) inputs.push_back(reference.to_tensor());
     }
     try {
       if (!fault) fault = check_lowering(region, inputs, lowering_pipeline(target_), target_, workspace_, tolerance_);

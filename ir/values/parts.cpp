@@ -1,7 +1,32 @@
 #include "ir/values/parts.h"
 
+#include <algorithm>
+#include <array>
+
+#include "ir/values/sparse.h"
+
 namespace relight {
 namespace {
+
+struct KindInfo {
+  Parts::Kind kind;
+  std::string_view name;
+  int64_t layout;
+  std::array<std::string_view, 2> structure;  ///< The names of the parts before the values.
+};
+
+constexpr std::array<KindInfo, 8> kinds{{
+    {Parts::Kind::Coo, "sparse_coo", 1, {"indices"}},
+    {Parts::Kind::Csr, "sparse_csr", 2, {"crow_indices", "col_indices"}},
+    {Parts::Kind::Csc, "sparse_csc", 4, {"ccol_indices", "row_indices"}},
+    {Parts::Kind::Bsr, "sparse_bsr", 5, {"crow_indices", "col_indices"}},
+    {Parts::Kind::Bsc, "sparse_bsc", 6, {"ccol_indices", "row_indices"}},
+    {Parts::Kind::Mkldnn, "mkldnn", 3, {}},
+    {Parts::Kind::Nested, "nested", 0, {"offsets", "sizes"}},
+    {Parts::Kind::Batch, "batched", 0, {}},
+}};
+
+const KindInfo& info(Parts::Kind kind) { return kinds[static_cast<size_t>(kind)]; }
 
 /// `tensor` with the lazy marks and the quantizer of `model`.
 Tensor marked_like(const Tensor& model, const Tensor& tensor) {
@@ -22,6 +47,19 @@ DispatchKey key_of(Parts::Kind kind) {
   }
 }
 
+std::string_view to_string(Parts::Kind kind) { return info(kind).name; }
+
+std::optional<Parts::Kind> kind_from_name(std::string_view name) {
+  const auto* const found = std::ranges::find(kinds, name, &KindInfo::name);
+  return found == kinds.end() ? std::nullopt : std::optional(found->kind);
+}
+
+int64_t layout_code(Parts::Kind kind) { return info(kind).layout; }
+
+std::string_view part_name(const Parts& parts, size_t index) {
+  return index + 1 == parts.tensors.size() ? "values" : info(parts.kind).structure.at(index);
+}
+
 std::shared_ptr<Storage> Storage::of_parts(Parts parts, Size bytes) {
   std::shared_ptr<Storage> storage = without_data(bytes);
   storage->parts_ = std::make_shared<const Parts>(std::move(parts));
@@ -31,6 +69,11 @@ std::shared_ptr<Storage> Storage::of_parts(Parts parts, Size bytes) {
 Tensor wrap(Parts parts, const Dims& sizes) {
   const DType dtype = parts.tensors.back().dtype();
   return {Storage::of_parts(std::move(parts), size_of(dtype)), dtype, {sizes, Dims(sizes.size(), 0)}};
+}
+
+Tensor checked_wrap(Parts parts, const Dims& sizes) {
+  if (parts.kind <= Parts::Kind::Bsc) return make_sparse(std::move(parts), sizes);
+  fail(ErrorKind::Unsupported, "a {} tensor cannot be made from parts", parts.kind);
 }
 
 Tensor batched(const Tensor& samples) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include "ir/values/tensor.h"
@@ -23,6 +25,13 @@ inline constexpr DispatchKeySet layout_keys{DispatchKey::Sparse, DispatchKey::Sp
                                             DispatchKey::MkldnnCPU, DispatchKey::NestedTensor};
 
 DispatchKey key_of(Parts::Kind kind);
+/// A name such as `sparse_coo`, which is PyTorch's where that has a layout for the kind.
+std::string_view to_string(Parts::Kind kind);
+std::optional<Parts::Kind> kind_from_name(std::string_view name);
+/// What a model gets as the `layout` of such a tensor.
+int64_t layout_code(Parts::Kind kind);
+/// The name of one of the parts, such as `col_indices` or `values`.
+std::string_view part_name(const Parts& parts, size_t index);
 
 inline bool wraps(const Tensor& tensor, Parts::Kind kind) {
   return tensor.is_wrapper() && tensor.parts()->kind == kind;
@@ -31,6 +40,8 @@ inline bool is_batched(const Tensor& tensor) { return wraps(tensor, Parts::Kind:
 
 /// A wrapper without strides. It does not check that the parts agree with each other or with `sizes`.
 Tensor wrap(Parts parts, const Dims& sizes);
+/// The same for parts that come from a caller. Throws unless they agree.
+Tensor checked_wrap(Parts parts, const Dims& sizes);
 
 /// A *batched* tensor: it has the sizes and strides of one item of the first dimension of `samples`, and stands for
 /// all of those items. Its views are batched too.
@@ -45,3 +56,5 @@ std::vector<Tensor> dense_parts(const Tensor& wrapper);
 Tensor with_parts(const Tensor& model, std::vector<Tensor> parts);
 
 }  // namespace relight
+
+RELIGHT_FORMATTABLE(relight::Parts::Kind);

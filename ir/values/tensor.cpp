@@ -219,7 +219,8 @@ void for_each_element(const Tensor& tensor, const std::function<void(std::byte*)
 
 std::string to_string(const Tensor& tensor) {
   const std::string_view type = tensor.is_quantized() ? info(tensor.quantizer()->type).name : to_string(tensor.dtype());
-  return fmt::format("{}({})", type, fmt::join(tensor.sizes(), ", "));
+  std::string text = fmt::format("{}({})", type, fmt::join(tensor.sizes(), ", "));
+  return tensor.is_wrapper() && !is_batched(tensor) ? fmt::format("{} {}", tensor.parts()->kind, text) : text;
 }
 
 }  // namespace relight

@@ -52,7 +52,8 @@ bool form_linear(JitNode& product, const AliasAnalysis& aliases) {
   if (aliases.may_be_written(matrix)) return false;
   const GraphBuilder builder(&product);
   Value* weight = nullptr;
-  if (const IValue* constant = constant_of(matrix); constant && constant->to_tensor().dim() == 2) {
+  if (const IValue* constant = constant_of(matrix);
+      constant && constant->is_dense_tensor() && constant->to_tensor().dim() == 2) {
     weight = builder.constant(constant->to_tensor().view(constant->to_tensor().geometry().permuted({1, 0})));
   } else if (calls(*matrix->node(), "aten::t") && known_rank(*matrix->node()->input()) == 2) {
     weight = matrix->node()->input();

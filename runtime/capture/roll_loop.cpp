@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/support/limits.h"
+#include "ir/values/parts.h"
 #include "runtime/capture/loop_body.h"
 #include "runtime/capture/write_back.h"
 #include "runtime/interpreter/interpreter.h"
@@ -28,11 +29,12 @@ std::vector<IValue> leaves_of(const IValue& value) {
   return leaves;
 }
 
-/// The lists, dicts and objects in `value`, in an order that is the same for a deep copy.
+/// The lists, dicts, objects and wrappers without strides in `value`, in an order that is the same for a deep copy.
 std::vector<IValue> containers_in(const IValue& value) {
   std::vector<IValue> containers;
   for_each_value(value, [&](const IValue& part) {
-    if (part.identity() && !part.is_tensor()) containers.push_back(part);
+    if (part.is_tensor() ? !(part.to_tensor().keys() & layout_keys).empty() : part.identity() != nullptr)
+      containers.push_back(part);
   });
   return containers;
 }
@@ -110,7 +112,7 @@ class LoopRoller {
   void enter() {
     std::vector<IValue> shared;
     for (const Register id : trips_.loop.reads) shared.push_back(trips_.frame.read(id));
-    for (const IValue& leaf : leaves_of(carried_)) shared.push_back(leaf.is_tensor() ? IValue() : leaf);
+    for (const IValue& leaf : leaves_of(carried_)) shared.push_back(leaf.is_dense_tensor() ? IValue() : leaf);
     const IValue outer = IValue::tuple(std::move(shared));
     const IValue inner = deep_copy(outer, [&](const Tensor& tensor) {
       return loops_.is_placeholder(tensor) ? tensor : body_.add_parameter(tensor);
@@ -123,7 +125,7 @@ class LoopRoller {
     for (const Register id : trips_.loop.reads) frame_.write(id, *copy++);
     const IValue carried = map_leaves(carried_, [&](const IValue& leaf) {
       const IValue& other = *copy++;
-      if (!leaf.is_tensor()) return first_.emplace_back(other);
+      if (!leaf.is_dense_tensor()) return first_.emplace_back(other);
       LoopBody::Input& input = body_.add_carried(leaf.to_tensor());
       carried_tensors_.emplace_back(first_.size(), &input);
       return first_.emplace_back(input.inner);
@@ -163,8 +165,8 @@ class LoopRoller {
   /// Makes each tensor that the trip hands on take the place of the one that it got.
   Outcome tie_carried() {
     const auto is_settled = [](const IValue& first, const IValue& next) {
-      return first.is_tensor() ? next.is_tensor() && has_same_form(first.to_tensor(), next.to_tensor())
-                               : identical(first, next);
+      return first.is_dense_tensor() ? next.is_dense_tensor() && has_same_form(first.to_tensor(), next.to_tensor())
+                                     : identical(first, next);
     };
     if (!std::ranges::equal(first_, next_, is_settled)) return Outcome::Unsettled;
     std::unordered_set<size_t> outputs;
@@ -184,7 +186,7 @@ class LoopRoller {
       const std::vector<IValue> after = parts_of(inner);
       if (std::ranges::equal(before, after, identical)) continue;
       const bool is_append = inner.is(Kind::List) && !read_lists_.contains(inner.identity()) &&
-                             after.size() == before.size() + 1 && after.back().is_tensor();
+                             after.size() == before.size() + 1 && after.back().is_dense_tensor();
       if (!is_append) return false;
       Append& append = appends_.emplace_back(outer, after.back().to_tensor());
       if (const LoopBody::Input* input = body_.input_under(append.item)) {

@@ -61,7 +61,8 @@ std::optional<TripIndex::Item> TripIndex::item_of(const Instruction& instruction
   const std::string_view name = name_of(instruction);
   const bool is_select = name == "aten::select";
   const bool is_slice = name == "aten::slice";
-  if (!(is_select || is_slice || name == "aten::narrow") || !frame.read(inputs[0]).is_tensor() || moves({inputs[1]}))
+  if (!(is_select || is_slice || name == "aten::narrow") || !frame.read(inputs[0]).is_dense_tensor() ||
+      moves({inputs[1]}))
     return std::nullopt;
   const Tensor& tensor = frame.read(inputs[0]).to_tensor();
   const int64_t dim = frame.read(inputs[1]).to_int();

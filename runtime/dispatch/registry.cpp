@@ -112,7 +112,9 @@ void Registry::check(const Batch& batch) const {
   }
   for (const auto& [name, key, kernel] : batch.implementations) {
     if (name.empty()) continue;
-    const auto own = std::ranges::find(batch.operators, name, [](const Operator& op) { return op.schema.full_name(); });
+    const Symbol symbol(std::string_view(name).substr(0, name.find('.')));
+    const auto own = std::ranges::find_if(
+        batch.operators, [&](const Operator& op) { return op.schema.name == symbol && op.schema.full_name() == name; });
     if (const Operator* op = own == batch.operators.end() ? lookup(name) : &*own) check_kernel(*op, kernel);
   }
 }

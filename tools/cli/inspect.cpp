@@ -54,7 +54,10 @@ Json summarize(const Model& model) {
     if (!value.is_tensor()) return;
     if (attribute.role == ClassType::Role::Parameter && counted.insert(value.identity()).second)
       parameters += value.to_tensor().numel();
-    if (counted.insert(value.to_tensor().storage().get()).second) bytes += value.to_tensor().storage()->bytes();
+    for_each_value(value, [&](const IValue& part) {
+      const Storage* storage = part.to_tensor().storage().get();
+      if (part.is_dense_tensor() && counted.insert(storage).second) bytes += storage->bytes();
+    });
   });
   summary["parameters"] = parameters;
   summary["tensor_bytes"] = bytes;

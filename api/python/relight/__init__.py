@@ -10,6 +10,7 @@ from relight._module import Module, load
 from relight._native import Method, Operator, Tensor, __version__, canonical_schema, load_library
 from relight._operators import DispatchMode, Registration, register_op
 from relight._optimize import Optimized, PassRun, optimize, pass_names
+from relight._parts import Parts
 from relight._profile import Profile, profile
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Module",
     "Operator",
     "Optimized",
+    "Parts",
     "PassRun",
     "Profile",
     "Registration",

@@ -12,10 +12,15 @@ from typing import Any, cast
 import numpy as np
 
 from relight._error import WRONG_USAGE, Error
+from relight._parts import Parts, from_scipy, from_torch, is_from_scipy
 
 
 def simplify(value: object) -> object:
-    """Return the plain Python value that `value` stands for."""
+    """Return the plain Python value, or the `Parts`, that `value` stands for."""
+    if isinstance(value, Parts):
+        return value
+    if is_from_scipy(value):
+        return from_scipy(value)
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, enum.Enum):
@@ -30,14 +35,17 @@ def simplify(value: object) -> object:
 
 
 def plain_torch_tensor(tensor: Any, requires_grad: bool) -> object:
-    """Return a PyTorch tensor in a form that DLPack can export, which on the CPU is a capsule."""
+    """Return a PyTorch tensor in a form that DLPack can export, which on the CPU is a capsule, or else its `Parts`."""
+    torch = sys.modules["torch"]
     if requires_grad:
         tensor = tensor.detach()
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        return from_torch(tensor)
     if tensor.is_conj() or tensor.is_neg():
         tensor = tensor.resolve_conj().resolve_neg()
     try:
-        return sys.modules["torch"].to_dlpack(tensor) if tensor.is_cpu else tensor  # `__dlpack__` is ten times slower.
-    except (BufferError, RuntimeError):  # It is sparse or quantized, say, which the caller reports.
+        return torch.to_dlpack(tensor) if tensor.is_cpu else tensor  # `__dlpack__` is ten times slower.
+    except (BufferError, RuntimeError):  # It is quantized, say, which the caller reports.
         return tensor
 
 

@@ -1,5 +1,6 @@
 #include "ir/sizes/extents.h"
 #include "ir/values/quantizer.h"
+#include "ir/values/sparse.h"
 #include "runtime/devices.h"
 #include "runtime/dispatch/formula.h"
 #include "runtime/ops/functional.h"
@@ -28,8 +29,7 @@ void define_geometry(Library& library) {
       .also("aten::sym_stride");
   library.builtin("aten::stride(Tensor self) -> int[]", [](const Tensor& self) { return self.strides(); })
       .also("aten::sym_stride");
-  library.builtin("aten::dim(Tensor self) -> int", [](const Tensor& self) { return self.dim(); })
-      .also("aten::dense_dim");
+  library.builtin("aten::dim(Tensor self) -> int", [](const Tensor& self) { return self.dim(); });
   library.builtin("aten::numel(Tensor self) -> int", [](const Tensor& self) { return self.numel(); })
       .also("aten::sym_numel");
   library.builtin("aten::len.Tensor(Tensor t) -> int", [](const Tensor& self) {
@@ -96,15 +96,23 @@ void define_devices(Library& library) {
                   [](Device device) { return device.index < 0 ? IValue() : IValue(int64_t{device.index}); });
 }
 
-/// Every tensor is strided.
 void define_representation(Library& library) {
-  library.builtin({"prim::layout(Tensor a) -> Layout", "aten::sparse_dim(Tensor self) -> int"}, [] { return 0; });
+  library.builtin("prim::layout(Tensor a) -> Layout",
+                  [](const Tensor& self) { return self.is_wrapper() ? layout_code(self.parts()->kind) : 0; });
+  library.builtin("aten::sparse_dim(Tensor self) -> int",
+                  [](const Tensor& self) { return is_sparse(self) ? SparseForm(self).sparse_dims : 0; });
+  library.builtin("aten::dense_dim(Tensor self) -> int",
+                  [](const Tensor& self) { return is_sparse(self) ? SparseForm(self).dense_dims : self.dim(); });
+  using enum Parts::Kind;
+  for (const auto& [name, kind] :
+       {std::pair("sparse", Coo), {"sparse_csr", Csr}, {"mkldnn", Mkldnn}, {"nested", Nested}})
+    library.builtin(fmt::format("prim::is_{}(Tensor self) -> bool", name),
+                    [kind](const Tensor& self) { return wraps(self, kind); });
   library.builtin("prim::name(Tensor a) -> str?", [] {});
   Schemas never{"aten::is_pinned(Tensor self, Device? device=None) -> bool"};
   for (const char* name :
-       {"prim::is_sparse", "prim::is_sparse_csr", "prim::is_mkldnn", "prim::is_nested", "prim::is_vulkan",
-        "prim::is_xla", "prim::is_ipu", "prim::is_mtia", "prim::is_maia", "aten::is_inference", "aten::is_distributed",
-        "aten::_is_zerotensor", "aten::retains_grad", "aten::cudnn_is_acceptable"}) {
+       {"prim::is_vulkan", "prim::is_xla", "prim::is_ipu", "prim::is_mtia", "prim::is_maia", "aten::is_inference",
+        "aten::is_distributed", "aten::_is_zerotensor", "aten::retains_grad", "aten::cudnn_is_acceptable"}) {
     never.push_back(fmt::format("{}(Tensor self) -> bool", name));
   }
   library.builtin(never, [] { return false; });
