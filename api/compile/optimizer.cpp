@@ -18,6 +18,7 @@
 #include "ir/printer.h"
 #include "passes/inference/optimize_for_inference.h"
 #include "runtime/dispatch/dispatcher.h"
+#include "runtime/interpreter/interpreter.h"
 
 namespace relight {
 namespace {
@@ -200,7 +201,8 @@ void Optimizer::write(const std::filesystem::path& path) const {
     case OutputFormat::Svg: write_file(path, render_svg(picture())); break;
     case OutputFormat::Archive: {
       const Reach reach(subject_->archive->module, subject_->methods);
-      write_archive(path, *subject_->archive, subject_->is_whole ? nullptr : &reach, Dispatcher::instance());
+      const auto run = [](const Function& method, Args arguments) { Interpreter().run(method.graph(), arguments); };
+      write_archive(path, *subject_->archive, subject_->is_whole ? nullptr : &reach, Dispatcher::instance(), run);
     }
   }
 }

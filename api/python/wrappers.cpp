@@ -45,7 +45,11 @@ nb::object Converter::export_wrapper(const Tensor& wrapper) const {
 void Converter::write_back_wrappers() const {
   for (const auto& [object, storage] : wrappers_) {
     const Tensor& wrapper = imported_.at(object.ptr()).second;
-    if (wrapper.storage() != storage) helper("overwrite")(object, export_tensor(wrapper));
+    if (wraps(wrapper, Parts::Kind::Mkldnn)) {
+      helper("write_back_mkldnn")(object, export_tensor(wrapper.parts()->tensors[0]));
+    } else if (wrapper.storage() != storage) {
+      helper("overwrite")(object, export_tensor(wrapper));
+    }
   }
 }
 

@@ -139,7 +139,13 @@ class Pickler {
 
   void push_object(const Object& object) {
     push_global(options_.annotate(object.type));
-    emit(Opcode::EmptyTuple, Opcode::NewObj, Opcode::EmptyDict, Opcode::Mark);
+    emit(Opcode::EmptyTuple, Opcode::NewObj);
+    if (std::optional<IValue> state = options_.state_of ? options_.state_of(object) : std::nullopt) {
+      push(states_.emplace_back(std::move(*state)));
+      emit(Opcode::Build);
+      return;
+    }
+    emit(Opcode::EmptyDict, Opcode::Mark);
     for (size_t slot = 0; slot < object.slots.size(); ++slot) {
       const std::string& name = object.type->attributes()[slot].name;
       if (options_.keeps(*object.type, name)) push_all({name, object.slots[slot]});
@@ -198,7 +204,7 @@ class Pickler {
   Pickle result_;
   std::map<MemoKey, uint32_t> memo_;
   std::set<MemoKey> started_;
-  std::deque<IValue> states_;  ///< Those of C++ objects. They are held so that their addresses stay unique.
+  std::deque<IValue> states_;  ///< They are held so that their addresses stay unique.
   std::map<const Storage*, size_t> keys_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct PickleOptions {
   std::function<bool(const ClassType& owner, const std::string& name)> keeps;
   /// PyTorch refuses a constant that requires a gradient.
   bool keeps_requires_grad = true;
+  /// What is written in place of an object's attributes, if anything.
+  std::function<std::optional<IValue>(const Object&)> state_of;
 };
 
 struct Pickle {

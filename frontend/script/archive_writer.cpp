@@ -24,11 +24,12 @@ ZipMembers members_of(const Archive& archive, const Reach* reach) {
   };
   SourcePrinter printer(archive.module, reach);
   const auto add_pickle = [&](const std::string& name, const IValue& value, bool keeps_requires_grad) {
-    const Pickle pickled = pickle(value, {[&](const TypePtr& type) { return printer.spelling().type(type); },
-                                          [&](const ClassType& owner, const std::string& attribute) {
-                                            return printer.keeps_attribute(owner, attribute);
-                                          },
-                                          keeps_requires_grad});
+    const Pickle pickled =
+        pickle(value, {[&](const TypePtr& type) { return printer.spelling().type(type); },
+                       [&](const ClassType& owner, const std::string& attribute) {
+                         return printer.keeps_attribute(owner, attribute);
+                       },
+                       keeps_requires_grad, [&](const Object& object) { return printer.state_of(object); }});
     add(name + ".pkl", pickled.bytes);
     for (size_t key = 0; key < pickled.records.size(); ++key)
       members.emplace_back(fmt::format("{}{}/{}", folder, name, key), pickled.records[key]);
@@ -47,12 +48,12 @@ ZipMembers members_of(const Archive& archive, const Reach* reach) {
 }  // namespace
 
 void write_archive(const std::filesystem::path& path, const Archive& archive, const Reach* reach,
-                   const SchemaTable& schemas) {
+                   const SchemaTable& schemas, const MethodRunner& run) {
   const ZipMembers members = members_of(archive, reach);
   replace_file(path, [&](const std::filesystem::path& target) {
     if (!write_zip(target, members)) return false;
     try {
-      if (std::filesystem::is_regular_file(target)) read_archive(Container(Input::open(target)), schemas, nullptr);
+      if (std::filesystem::is_regular_file(target)) read_archive(Container(Input::open(target)), schemas, run);
     } catch (const Error& error) {
       fail(ErrorKind::Unsupported, "cannot save {}, since it would not load again: {}", path.string(), error.what());
     }

@@ -38,9 +38,19 @@ bool SourcePrinter::keeps_attribute(const ClassType& owner, const std::string& n
   return !reach_ || !owner.is_module() || name == "training" || reach_->has_attribute(owner, name);
 }
 
+std::vector<size_t> SourcePrinter::kept_slots(const ClassType& owner) const {
+  std::vector<size_t> slots;
+  for (size_t slot = 0; slot < owner.attributes().size(); ++slot) {
+    if (keeps_attribute(owner, owner.attributes()[slot].name)) slots.push_back(slot);
+  }
+  return slots;
+}
+
 bool SourcePrinter::keeps_method(const ClassType& owner, const Function& method) const {
   if (owner.is(TypeKind::Interface)) return true;
   if (method.name() == "__call__" && !hooks_of(owner).empty()) return false;  // Loading defines it.
+  if (is_pickling_method(method.name()) && owner.find_method(saved_method_name(method.name())))
+    return false;  // An earlier save has printed it.
   return !reach_ || reach_->has_function(method);
 }
 
@@ -74,7 +84,7 @@ std::string SourcePrinter::print_class(const ClassType& type) {
   for (const Function* method : type.methods()) {
     if (keeps_method(type, *method)) text += print_function(*method, 1, spelling_);
   }
-  return text;
+  return text + mkldnn_.print_methods(type, kept_slots(type), spelling_);
 }
 
 std::string SourcePrinter::print_attributes(const ClassType& type) {

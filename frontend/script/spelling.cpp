@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "frontend/script/importer.h"
+#include "frontend/script/mkldnn_state.h"
 #include "ir/graph/reach.h"
 #include "ir/values/custom_class.h"
 #include "ir/values/packed_layer.h"
@@ -58,7 +59,9 @@ std::string Spelling::value(const IValue& value) {
     case Kind::Tuple:
     case Kind::List:
     case Kind::Dict: return container(value);
-    default: return shared(value);
+    default:
+      return is_mkldnn(value) ? fmt::format("torch.to_mkldnn({})", shared(value.to_tensor().parts()->tensors[0]))
+                              : shared(value);
   }
 }
 

@@ -73,6 +73,11 @@ Tensor wrap(Parts parts, const Dims& sizes) {
 
 Tensor checked_wrap(Parts parts, const Dims& sizes) {
   if (parts.kind <= Parts::Kind::Bsc) return make_sparse(std::move(parts), sizes);
+  if (parts.kind == Parts::Kind::Mkldnn) {
+    const bool is_whole = parts.tensors.size() == 1 && parts.tensors[0].is_plain() && parts.tensors[0].is_contiguous();
+    check(is_whole && parts.tensors[0].sizes() == sizes, "an Mkldnn tensor needs one contiguous part of its own sizes");
+    return wrap(std::move(parts), sizes);
+  }
   fail(ErrorKind::Unsupported, "a {} tensor cannot be made from parts", parts.kind);
 }
 

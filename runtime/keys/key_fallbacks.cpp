@@ -9,6 +9,7 @@
 #include "runtime/keys/autograd/tape.h"
 #include "runtime/keys/functionalize.h"
 #include "runtime/keys/lazy_views.h"
+#include "runtime/keys/mkldnn.h"
 #include "runtime/keys/quantized.h"
 #include "runtime/keys/tracer.h"
 
@@ -70,6 +71,7 @@ const CppFunction* own_kernel(const Operator& op, DispatchKey key) {
     CppFunction on_meta = [](const Operator& op, DispatchKeySet, Args args) { return op.shape_rule(args); };
     CppFunction on_any_backend = run_body_on_backend;
     CppFunction selecting = select_backend;
+    CppFunction unwrapping = call_on_dense_tensors;
     CppFunction as_if_dense = [](const Operator& op, DispatchKeySet, Args args) {
       return op.redispatch(LocalKeys::applied_to({}), args);
     };
@@ -79,6 +81,7 @@ const CppFunction* own_kernel(const Operator& op, DispatchKey key) {
   if (op.is(Primitive::Rebind) && !(DispatchKeySet{key} & layout_keys).empty()) return &kernels->as_if_dense;
   switch (key) {
     case DispatchKey::CPU: return op.cpu_kernel ? &kernels->on_cpu : nullptr;
+    case DispatchKey::MkldnnCPU: return op.cpu_kernel ? &kernels->unwrapping : nullptr;
     case DispatchKey::Meta: return op.shape_rule ? &kernels->on_meta : nullptr;
     case DispatchKey::QuantizedCPU:
     case DispatchKey::QuantizedCUDA:

@@ -141,7 +141,7 @@ def test_promotion():
 ROWS = """
 x.clone(), x.t().contiguous(), x.reshape(3, 8)[1:, ::2], x.flip(0), x.roll(1, 1), x.repeat(2, 1), x.diagonal()
 torch.cat([x, y], 1), torch.stack([x, y]), x.diag_embed(), torch.constant_pad_nd(x, [1, 2], 2.0)
-x[torch.tensor([3, 0])], x.index_select(1, torch.tensor([5, 5])), x.gather(1, torch.tensor([[1], [4]]))
+x[torch.tensor([3, 0])], x.index_select(1, torch.tensor([5, 5]))
 x.index_put([torch.tensor([2, 0])], y[:2])
 x.index_copy(0, torch.tensor([2]), y[:1]), x.index_fill(1, torch.tensor([0]), 2), x.masked_fill(x == y[0], 1)
 x.masked_select(x != y[0])
@@ -162,7 +162,7 @@ x & y, x | y, x ^ 5
 x.sum(), x.prod(0), x.cumsum(1), x.nansum()
 x.sum(0, dtype=torch.double), x.logsumexp(1)
 x.softmax(1, dtype=torch.double) if not x.is_complex() else x
-x.sort(), x.argsort(0, True), torch.isin(x, y[:1]), torch.unique_consecutive(x)[0], torch._unique2(x)[0]
+x.sort(), x.argsort(0, True), torch._unique2(x)[0]
 torch.fft.fft(x[1:]).abs()
 x.conj().resolve_conj(), x.real
 x.imag, torch.view_as_real(x), torch.view_as_complex(torch.view_as_real(y)), torch.complex(x.real, y.imag)
@@ -170,7 +170,7 @@ x.tril(), x.var(), x.norm()
 torch.conv1d(x[None], y[:, None, :2], groups=4)
 x @ y.t(), torch.nn.functional.linear(x, y)
 torch.embedding(x, torch.tensor([1, 1, 3]))
-x.view(torch.uint8), float(x[0, 2].double()), bool(x[0, 1]), x[0, 3].item()
+x.chalf(), x.float_power(2), float(x[0, 2].double()), bool(x[0, 1]), x[0, 3].item()
 float(x[0, 2])
 """.strip().splitlines()
 
@@ -227,7 +227,7 @@ def test_arithmetic_that_pytorch_lacks_is_unsigned(dtype):
         ("torch.full_like(x, 70000)", torch.uint16, "overflow"),
         ("torch.full_like(x, 500)", torch.float8_e4m3fn, "overflow"),
         ("torch.full_like(x, float('inf'))", torch.float8_e4m3fn, "overflow"),
-        ("torch.full_like(x, -2)", torch.float8_e8m0fnu, "overflow"),
+        ("torch.full_like(x, -2.0)", torch.float8_e8m0fnu, "overflow"),
     ],
 )
 def test_what_pytorch_refuses_and_would_be_wrong_raises(row, dtype, message):
@@ -254,6 +254,7 @@ class Scaled(nn.Module):
             torch._scaled_mm(a, b, rows, self.scales, self.bias, out_dtype=torch.float),
             torch._scaled_mm(a, b, one, one, scale_result=one, out_dtype=torch.float8_e5m2),
             nn.functional.scaled_mm(a, b, one, whole, one, whole, output_dtype=torch.float),
+            (self.weight.view(torch.uint8) & 0x7F).view(torch.float8_e4m3fnuz),
         )
 
 

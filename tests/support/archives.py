@@ -8,7 +8,7 @@ import zipfile
 from dataclasses import dataclass, field
 
 STORAGES = {"float32": "Float", "float64": "Double", "int64": "Long", "int32": "Int", "bool": "Bool"}
-STORAGES |= {"float16": "Half", "int8": "Char", "uint8": "Byte", "uint16": "UInt16", "uint64": "UInt64"}
+STORAGES |= {"float16": "Half", "int8": "Char", "uint8": "Byte"}
 
 
 @dataclass

@@ -41,11 +41,15 @@ def from_torch(tensor: Any) -> Parts:
     if layout in _SPARSE_PARTS:
         parts = tuple(getattr(tensor, name)() for name in _SPARSE_PARTS[layout])
         return Parts(layout, tuple(tensor.shape), parts, tensor.is_sparse and tensor.is_coalesced())
+    if layout == "mkldnn":  # Only oneDNN can read its memory.
+        return Parts(layout, tuple(tensor.shape), (tensor.to_dense(),))
     raise Error(f"a model cannot take a {'nested' if tensor.is_nested else layout} tensor", WRONG_USAGE)
 
 
 def to_torch(parts: Parts) -> object:
     torch = sys.modules["torch"]
+    if parts.layout == "mkldnn":
+        return parts.tensors[0].to_mkldnn()
     if parts.layout == "sparse_coo":
         return torch.sparse_coo_tensor(
             *parts.tensors, parts.shape, is_coalesced=parts.is_coalesced, check_invariants=False
@@ -81,6 +85,8 @@ def from_scipy(array: Any) -> Parts:
 def to_scipy(parts: Parts) -> object:
     """Return a SciPy array over the same memory, or `parts` if SciPy is not installed or has no such array."""
     *structure, values = parts.tensors
+    if parts.layout == "mkldnn":
+        return values
     value_dims = {"sparse_coo": 1, "sparse_csr": 1, "sparse_csc": 1, "sparse_bsr": 3}.get(parts.layout)
     fits = isinstance(values, np.ndarray) and values.dtype != np.float16 and values.ndim == value_dims
     if not fits or len(parts.shape) != 2 or not (sys.modules.get("scipy") or importlib.util.find_spec("scipy")):
@@ -88,6 +94,15 @@ def to_scipy(parts: Parts) -> object:
     make = getattr(importlib.import_module("scipy.sparse"), f"{parts.layout.removeprefix('sparse_')}_array")
     arrays = (values, tuple(structure[0])) if parts.layout == "sparse_coo" else (values, *reversed(structure))
     return make(arrays, shape=parts.shape)
+
+
+def write_back_mkldnn(argument: Any, dense: Any) -> None:
+    """Pass on what a model has written to the copy that it got of an Mkldnn tensor."""
+    torch = sys.modules.get("torch")
+    if not torch or not isinstance(argument, torch.Tensor):
+        return
+    if not torch.equal(argument.detach().to_dense().flatten().view(torch.uint8), dense.flatten().view(torch.uint8)):
+        argument.copy_(dense.to_mkldnn())
 
 
 def overwrite(argument: Any, changed: Any) -> None:

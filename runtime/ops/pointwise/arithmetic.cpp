@@ -86,7 +86,8 @@ Expr power(Expr x, Expr exponent) {
 
 /// Raises in double precision, whatever the operands' types.
 IValue float_power(Args operands) {
-  const DType dtype = promote_types(result_type(operands), DType::Double);
+  const bool has_complex = std::max(category_of(operands[0]), category_of(operands[1])) == Category::Complex;
+  const DType dtype = has_complex ? DType::ComplexDouble : DType::Double;
   const auto widened = [&](const IValue& operand) { return cast(operand.to_tensor(), dtype); };
   if (!operands[0].is_tensor()) return call<"aten::pow.Scalar">(operands[0], widened(operands[1]));
   if (!operands[1].is_tensor()) return call<"aten::pow.Tensor_Scalar">(widened(operands[0]), operands[1]);

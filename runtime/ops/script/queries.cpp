@@ -38,7 +38,8 @@ void define_geometry(Library& library) {
     check(self.dim() > 0, "a tensor without dimensions has no length");
     return self.size(0);
   });
-  library.builtin("aten::is_contiguous(Tensor self) -> bool", [](const Tensor& self) { return self.is_contiguous(); });
+  library.builtin("aten::is_contiguous(Tensor self) -> bool",
+                  [](const Tensor& self) { return self.is_contiguous() || wraps(self, Parts::Kind::Mkldnn); });
   library.builtin({"aten::is_contiguous.memory_format(Tensor self, MemoryFormat memory_format) -> bool",
                    "aten::sym_is_contiguous(Tensor self, MemoryFormat memory_format=0) -> SymBool"},
                   is_contiguous_as);

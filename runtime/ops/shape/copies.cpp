@@ -222,6 +222,10 @@ void define_conversions(Library& library) {
         .may_return_input();
   }
   library
+      .composite("aten::chalf(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor",
+                 [](const Tensor& self, Format format) { return to(self, DType::ComplexHalf, false, format); })
+      .may_return_input();
+  library
       .composite(
           "aten::type_as(Tensor self, Tensor other) -> Tensor",
           [](const Tensor& self, const Tensor& other) { return moved(cast(self, other.dtype()), other.device()); })

@@ -57,6 +57,20 @@ def test_numpy_reads_a_copy_of_a_tensor_on_the_gpu():
         np.from_dlpack(on_gpu(X), device="cpu", copy=False)
 
 
+@pytest.mark.parametrize("float8", [23, 24, 25, 26, 44])
+def test_8_bit_floats_and_unsigned_integers_convert_as_on_the_cpu(load, float8):
+    source = f"""
+    def forward(self, x: Tensor, n: Tensor) -> Tuple[Tensor, Tensor, Tensor, Tensor]:
+      y = torch.to(x, {float8})
+      return (torch.to(y, 6), torch.to(torch.mm(y, torch.t(y)), 6), torch.to(n, 7), torch.to(torch.to(n, 27), 6))
+    """
+    x = np.abs(floats(8, 8)).round(1)
+    x[0, :4] = [1e9, 1e-3, -0.0, np.nan]
+    n = np.array([2**64 - 1, 2**63 + 2**10 + 1, 40000], np.uint64)
+    for actual, expected in zip(load(source)(x, n), relight.load(archive(source), opt_level=0)(x, n), strict=True):
+        np.testing.assert_array_equal(actual, expected)
+
+
 def test_writes_reach_arguments_on_either_side(load):
     model = load("""
         def forward(self, x: Tensor) -> Tensor:
