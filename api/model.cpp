@@ -11,7 +11,6 @@
 #include "backends/cuda/boundary.h"
 #include "frontend/model_file.h"
 #include "ir/graph/graph_builder.h"
-#include "ir/values/custom_class.h"
 #include "ir/values/parts.h"
 #include "passes/analysis/derivative_order.h"
 #include "passes/analysis/state_analysis.h"
@@ -181,7 +180,6 @@ struct Model::Engine {
       frozen.insert(&storage);
     };
     has_state = false;
-    for_each_value(unit.self, [&](const IValue& part) { has_state |= is_custom(part); });
     for_each_attribute(unit.self, [&](const std::string& /*path*/, const Object& owner, size_t slot) {
       has_state |= analysis.is_state(owner, slot);
       if (!analysis.is_state(owner, slot)) for_each_value(owner.slots[slot], mark);

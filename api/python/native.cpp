@@ -15,6 +15,7 @@
 #include "api/python/tensor_exports.h"
 #include "api/python/tools.h"
 #include "api/session.h"
+#include "ir/values/custom_class.h"
 #include "runtime/devices.h"
 
 namespace relight {
@@ -106,7 +107,8 @@ nb::dict members(const Session& session, const MemberPath& path) {
   const nb::dict kinds;
   for (const ClassType::Attribute& attribute : type->attributes()) {
     constexpr std::array by_role{"attribute", "parameter", "buffer"};
-    const bool is_object = attribute.type->is(TypeKind::Class) || attribute.type->is(TypeKind::Interface);
+    const bool is_object =
+        (attribute.type->is(TypeKind::Class) && !is_custom(*attribute.type)) || attribute.type->is(TypeKind::Interface);
     kinds[to_python_string(attribute.name)] = is_object ? "module" : by_role[static_cast<size_t>(attribute.role)];
   }
   for (const ClassType::Member& constant : type->members()) kinds[to_python_string(constant.name)] = "attribute";

@@ -248,7 +248,8 @@ CallArguments ExpressionCompiler::emit_arguments(const Expression& call) {
 Value* ExpressionCompiler::emit_call(const Expression& call, const TypePtr& hint) {
   const Expression& callee = call.parts[0];
   const std::string name = callee.dotted_name();
-  if (!name.empty() && !find_variable(name.substr(0, name.find('.')))) {
+  const std::string first = name.substr(0, name.find('.'));
+  if (!name.empty() && first != "CONSTANTS" && !find_variable(first)) {
     if (Value* result = emit_special_form(call)) return result;
     return emit_global_call(name, emit_arguments(call));
   }

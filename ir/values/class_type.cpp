@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "ir/support/limits.h"
+#include "ir/values/custom_class.h"
 
 namespace relight {
 
@@ -56,7 +57,7 @@ void for_each_attribute(const std::shared_ptr<Object>& self,
     const Nested nested;
     for (size_t slot = 0; slot < object.slots.size(); ++slot) {
       const std::string path = prefix + "." + object.type->attributes()[slot].name;
-      if (object.slots[slot].is(IValue::Kind::Object)) {
+      if (object.slots[slot].is(IValue::Kind::Object) && !is_custom(object.slots[slot])) {
         walk(*object.slots[slot].to_object(), path);
       } else {
         visit(path, object, slot);
