@@ -1,7 +1,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "api/python/convert.h"
-#include "ir/values/sparse.h"
+#include "runtime/ops/sparse/layouts.h"
 
 /// Tensors that wrap others cross to and from Python as a `relight.Parts`. relight/_parts.py knows the other libraries.
 namespace relight {
@@ -32,6 +32,7 @@ Tensor Converter::import_wrapper(nb::handle object, nb::handle parts) {
 }
 
 nb::object Converter::export_wrapper(const Tensor& wrapper) const {
+  if (is_sparse(wrapper)) check_indices(wrapper);  // The other libraries would follow them unchecked.
   const Parts& parts = *wrapper.parts();
   nb::list tensors;
   for (const Tensor& part : parts.tensors) tensors.append(export_tensor(part));

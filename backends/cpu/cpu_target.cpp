@@ -7,6 +7,7 @@
 #include "backends/cpu/kernels/contractions.h"
 #include "backends/cpu/kernels/loop_kernel.h"
 #include "backends/cpu/kernels/scatter_kernel.h"
+#include "backends/cpu/kernels/sparse/sparse_matmul_kernel.h"
 #include "backends/cpu/lower_contraction.h"
 #include "backends/cpu/narrowing.h"
 #include "runtime/dispatch/dispatcher.h"
@@ -16,6 +17,7 @@
 #include "runtime/ops/nn/attention_parts.h"
 #include "runtime/ops/quantized/narrow_products.h"
 #include "runtime/ops/quantized/rounded_products.h"
+#include "runtime/ops/sparse/sparse_matmul.h"
 #include "runtime/plan/fused_kernel.h"
 
 namespace relight {
@@ -42,6 +44,7 @@ std::unique_ptr<KernelCode> make_kernel(const JitNode& node, const cpu::Context&
   if (NarrowMatmulNode::of(*form.contraction)) return cpu::make_narrow_matmul_kernel(std::move(form), context);
   if (RoundedMatmulNode::of(*form.contraction)) return cpu::make_rounded_matmul_kernel(std::move(form), context);
   if (attention_parts_of(*form.contraction)) return cpu::make_attention_parts_kernel(std::move(form), context);
+  if (SparseMatmulNode::of(*form.contraction)) return cpu::make_sparse_matmul_kernel(std::move(form), context);
   if (is_matmul(*form.contraction)) return cpu::make_matmul_kernel(std::move(form), context);
   if (is_convolution(*form.contraction)) return cpu::make_convolution_kernel(std::move(form), context);
   if (FourierNode::of(*form.contraction)) return cpu::make_fourier_kernel(std::move(form), context);
@@ -83,6 +86,7 @@ bool CpuTarget::can_compile(const JitNode& node) const {
     return (is_tiled || convolution->is_widening) && constant_tensor(convolution->weight).defined();
   if (const auto product = MatmulNode::of(node))
     return product->is_plain() ? is_tiled : constant_tensor(product->right).defined();
+  if (op->is(Primitive::SparseMatmul)) return is_tiled;
   if (op->is(Primitive::CombineRows)) return cpu::has_scatters(node.input()->type()->dtype());
   return is_tiled &&
          (op->traits.products == Products::Attention || op->is(Primitive::NarrowMatmul) || RoundedMatmulNode::of(node));
@@ -91,6 +95,7 @@ bool CpuTarget::can_compile(const JitNode& node) const {
 std::optional<Dims> CpuTarget::required_order(const JitNode& contraction, size_t input,
                                               const Geometry& geometry) const {
   if (primitive_of(contraction) == Primitive::CombineRows || UpdateNode::of(contraction)) return std::nullopt;
+  if (SparseMatmulNode::of(contraction) && input > 0) return std::nullopt;
   if (FourierNode::of(contraction))
     return cpu::suits_fourier_kernel(geometry) ? std::nullopt : std::optional(identity_order(geometry.rank()));
   const int64_t last = geometry.rank() - 1;

@@ -4,6 +4,7 @@
 
 #include "frontend/files/file.h"
 #include "frontend/files/npy.h"
+#include "frontend/pickle/pickled_sparse.h"
 #include "frontend/pickle/quantized_state.h"
 #include "ir/support/limits.h"
 
@@ -84,6 +85,8 @@ const std::map<std::string_view, PickleConstructor>& constructors() {
       {"torch._utils._rebuild_tensor", rebuild_tensor},
       {"torch._utils._rebuild_tensor_v2", rebuild_tensor},
       {"torch._utils._rebuild_qtensor", rebuild_quantized},
+      {sparse_constructor, rebuild_sparse},
+      {"torch.serialization._get_layout", layout_from_name},
       {"torch._utils._rebuild_parameter", rebuild_parameter},
       {"torch._utils._rebuild_parameter_with_state", rebuild_parameter},
       {"torch._tensor._rebuild_from_type", rebuild_from_type},

@@ -6,17 +6,21 @@
 #include <set>
 
 #include "frontend/pickle/pickle_opcode.h"
+#include "frontend/pickle/pickled_sparse.h"
 #include "frontend/pickle/quantized_state.h"
 #include "ir/graph/module.h"
 #include "ir/support/limits.h"
 #include "ir/values/packed_layer.h"
 #include "ir/values/quantizer.h"
+#include "ir/values/sparse.h"
 
 namespace relight {
 namespace {
 
 using Kind = IValue::Kind;
 using Opcode = PickleOpcode;
+
+IValue as_tuple(const Dims& dims) { return IValue::tuple({dims.begin(), dims.end()}); }
 
 class Pickler {
  public:
@@ -96,7 +100,9 @@ class Pickler {
         result_.bytes += value.to_str();
         break;
       case Kind::Device: push_call("torch.device", [&] { push(to_string(value.to_device())); }); break;
-      case Kind::Tensor: push_tensor(value.to_tensor()); break;
+      case Kind::Tensor:
+        is_sparse(value.to_tensor()) ? push_sparse(value.to_tensor()) : push_tensor(value.to_tensor());
+        break;
       case Kind::Tuple:
         emit(Opcode::Mark);
         push_all(value.items());
@@ -159,18 +165,30 @@ class Pickler {
     emit(Opcode::Tuple);
   }
 
+  void push_sparse(const Tensor& tensor) {
+    push_call(sparse_constructor, [&] {
+      push_all({layout_code(tensor.parts()->kind), as_tuple(tensor.sizes()),
+                options_.keeps_requires_grad && tensor.requires_grad()});
+      for (const Tensor& part : tensor.parts()->tensors) push(part);
+      push_no_hooks();
+    });
+  }
+
+  void push_no_hooks() {
+    push_global("collections.OrderedDict");
+    emit(Opcode::EmptyTuple, Opcode::Reduce);
+  }
+
   void push_tensor(const Tensor& tensor) {
     if (tensor.has_data() && !integers_of(tensor).is_plain())
       fail(ErrorKind::Unsupported, "the state holds {} as a lazy view or on another device, which cannot be saved",
            tensor);
-    const auto as_tuple = [](const Dims& dims) { return IValue::tuple({dims.begin(), dims.end()}); };
     push_call(tensor.is_quantized() ? "torch._utils._rebuild_qtensor" : "torch._utils._rebuild_tensor_v2", [&] {
       push_storage(tensor);
       push_all({tensor.offset(), as_tuple(tensor.sizes()), as_tuple(tensor.strides())});
       if (tensor.is_quantized()) push_quantizer(tensor);
       push(options_.keeps_requires_grad && tensor.requires_grad());
-      push_global("collections.OrderedDict");  // Its backward hooks.
-      emit(Opcode::EmptyTuple, Opcode::Reduce);
+      push_no_hooks();
     });
   }
 

@@ -10,6 +10,7 @@
 #include "runtime/keys/functionalize.h"
 #include "runtime/keys/lazy_views.h"
 #include "runtime/keys/quantized.h"
+#include "runtime/keys/sparse.h"
 #include "runtime/keys/tracer.h"
 
 namespace relight {
@@ -83,6 +84,11 @@ const CppFunction* own_kernel(const Operator& op, DispatchKey key) {
     case DispatchKey::QuantizedCPU:
     case DispatchKey::QuantizedCUDA:
     case DispatchKey::QuantizedMeta: return quantized_kernel(op);
+    case DispatchKey::SparseCPU:
+    case DispatchKey::SparseCUDA:
+    case DispatchKey::SparseMeta:
+    case DispatchKey::SparseCsrCPU:
+    case DispatchKey::SparseCsrCUDA: return sparse_kernel(op, key);
     case DispatchKey::CompositeExplicitAutograd: return op.body ? &kernels->on_any_backend : nullptr;
     case DispatchKey::BackendSelect: return op.cpu_kernel && device_argument(op) ? &kernels->selecting : nullptr;
     default: return nullptr;

@@ -124,7 +124,7 @@ class Rare(torch.nn.Module):
 
 class Sparse(torch.nn.Module):
     def forward(self, x):
-        return x.to_sparse().to_dense()
+        return torch.ops.aten._spdiags(x[None], torch.tensor([0]), [2, 2]).to_dense()
 
 
 @pytest.mark.parametrize("level", [0, 1, 2])
@@ -154,5 +154,5 @@ def test_a_scripted_call_runs_after_register_op():
 
 
 def test_a_sparse_result_is_refused():
-    with pytest.raises(relight.Error, match="aten::to_sparse gives a tensor that is not dense"):
+    with pytest.raises(relight.Error, match="aten::_spdiags gives a tensor that is not dense"):
         relight.load(saved(Sparse()), fallback="torch")(torch.ones(2))

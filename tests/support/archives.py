@@ -34,7 +34,7 @@ def annotation(value):
             return f"__torch__.{value.name}"
         case list():
             return f"List[{annotation(value[0])}]"
-    return "Tensor" if hasattr(value, "dtype") else type(value).__name__
+    return "Tensor" if hasattr(value, "shape") else type(value).__name__
 
 
 class Pickler:
@@ -71,7 +71,7 @@ class Pickler:
             case Module():
                 instance = named("__torch__", value.name) + pickle.EMPTY_TUPLE + pickle.NEWOBJ
                 return instance + self.encode(value.attributes) + pickle.BUILD
-        return self.tensor(value.copy(order="C"))
+        return self.sparse(value) if hasattr(value, "layout") else self.tensor(value.copy(order="C"))
 
     def marked(self, values):
         return pickle.MARK + b"".join(map(self.encode, values))
@@ -83,6 +83,11 @@ class Pickler:
         strides = tuple(stride // array.itemsize for stride in array.strides)
         arguments = self.encode((storage, 0, array.shape, strides, False, {}))
         return named("torch._utils", "_rebuild_tensor_v2") + arguments + pickle.REDUCE
+
+    def sparse(self, parts):
+        layout = {"sparse_coo": 1, "sparse_csr": 2}[parts.layout]
+        arguments = self.encode((layout, parts.shape, False, *parts.tensors, {}))
+        return named("torch._utils", "_rebuild_sparse_tensor") + arguments + pickle.REDUCE
 
 
 def named(module, name):

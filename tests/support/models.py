@@ -23,6 +23,35 @@ def kernels_run(model, *inputs):
     return [row["name"] for row in summary["kernels"]]
 
 
+def thin(*shape):
+    """An array of which two thirds are zeros."""
+    return floats(*shape) * (floats(*shape, seed=1) > 0.4)
+
+
+def coordinates(dense):
+    """`dense` as a COO tensor that is not coalesced: it holds each element as two halves."""
+    indices = np.tile(np.array(dense.nonzero())[:, ::-1], 2)
+    return relight.Parts("sparse_coo", dense.shape, (indices, dense[tuple(indices)] / 2))
+
+
+def compressed(dense):
+    rows, columns = (index.copy() for index in dense.nonzero())
+    offsets = np.searchsorted(rows, np.arange(len(dense) + 1))
+    return relight.Parts("sparse_csr", dense.shape, (offsets, columns, dense[rows, columns]))
+
+
+def densified(coo):
+    indices, values = coo.tensors
+    dense = np.zeros(coo.shape, values.dtype)
+    np.add.at(dense, tuple(indices), values)
+    return dense
+
+
+PROPAGATION = """
+def forward(self, x: Tensor) -> Tensor:
+  return torch.mm(torch.t(self.links), torch.tanh(torch.mm(self.links, x)))
+"""
+
 WEIGHT = floats(3, 4, seed=1)
 BIAS = floats(3, seed=2)
 

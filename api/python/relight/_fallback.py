@@ -15,7 +15,7 @@ UNSUPPORTED = 4
 
 # Operators that PyTorch cannot run for Relight, told by their names, since it may not be imported yet.
 _BEYOND_FALLBACK = re.compile(
-    r"sparse|nested|jagged|mkldnn|quantized|_dense$|coalesce|::_?(c(row|col)_|row_|col_)?(indices|values)$"  # not dense
+    r"sparse|spdiags|nested|jagged|mkldnn|quantized|_dense$|coalesce|::_?(c(row|col)_|row_|col_)?(indices|values)$"  # not dense
     r"|cudnn|miopen|mps_|_mps|flash_attention|efficient_attention|_scaled_mm|triton|cslt|int4pack"  # only for a GPU
     r"|hash_tensor|chalf"  # of an element type that Relight lacks
     r"|^prim::"  # a part of the language
@@ -90,5 +90,5 @@ def _call(torch: Any, schema: Any, /, *args: object, **kwargs: object) -> object
         if isinstance(result, torch.Tensor) and (
             result.layout != torch.strided or result.is_quantized or result.is_nested
         ):
-            raise Error(f"{schema.name} gives a tensor that is not dense, which Relight cannot hold", UNSUPPORTED)
+            raise Error(f"{schema.name} gives a tensor that is not dense, which the fallback cannot pass", UNSUPPORTED)
     return results

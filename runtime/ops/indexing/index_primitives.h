@@ -10,6 +10,8 @@ namespace relight {
 Dims broadcast_indices(const Tensors& indices);
 /// The sizes of `self[indices]`.
 Dims selected_sizes(const Tensor& self, const Tensors& indices);
+/// Returns `self[indices]`, for integers that index its first dimensions.
+Tensor slices_at(const Tensor& self, const Tensors& indices, bool wraps);
 /// The sum of each of `indices` times its stride, or `outside` where one lies beyond its size. With `wraps`, a negative
 /// index counts from the end.
 Tensor checked_position(const Tensors& indices, const Dims& sizes, const Dims& strides, bool wraps, Size outside);

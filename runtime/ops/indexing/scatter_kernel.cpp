@@ -93,17 +93,6 @@ Tensor scatter_kernel(const Tensor& self, const Tensors& indices, const Tensor& 
   return cast(result, self.dtype());
 }
 
-/// Returns `self[indices]`.
-Tensor slices_at(const Tensor& self, const Tensors& indices, bool wraps) {
-  Tensor source = self;
-  Tensors spread;
-  for (const Tensor& index : indices) {
-    source = movedim(source, 0, -1);
-    spread.push_back(with_unit_dims(index, -1, self.dim() - std::ssize(indices)));
-  }
-  return indices.empty() ? self : gather(source, spread, wraps);
-}
-
 Tensor scatter_derivative(const Backward& backward) {
   const ScatterCall forward = *ScatterCall::of({backward.op(), backward.arguments()});
   const Tensors& indices = forward.indices;
@@ -194,6 +183,16 @@ Dims selected_sizes(const Tensor& self, const Tensors& indices) {
   Dims sizes = broadcast_indices(indices);
   sizes.insert(sizes.end(), self.sizes().begin() + std::ssize(indices), self.sizes().end());
   return sizes;
+}
+
+Tensor slices_at(const Tensor& self, const Tensors& indices, bool wraps) {
+  Tensor source = self;
+  Tensors spread;
+  for (const Tensor& index : indices) {
+    source = movedim(source, 0, -1);
+    spread.push_back(with_unit_dims(index, -1, self.dim() - std::ssize(indices)));
+  }
+  return indices.empty() ? self : gather(source, spread, wraps);
 }
 
 Tensor checked_position(const Tensors& indices, const Dims& sizes, const Dims& strides, bool wraps, Size outside) {

@@ -7,6 +7,7 @@
 #include "ir/graph/module.h"
 #include "ir/sizes/extents.h"
 #include "ir/support/limits.h"
+#include "ir/values/sparse.h"
 #include "runtime/ops/functional.h"
 
 namespace relight {
@@ -62,6 +63,15 @@ std::string tensor_text(const Tensor& tensor) {
   return fmt::format("{}[ CPU{}Type{{{}}} ]", text, tensor.dtype(), fmt::join(tensor.sizes(), ","));
 }
 
+/// The parts that a sparse tensor stores, since all of its elements could be far too many.
+std::string sparse_text(const Tensor& tensor) {
+  const Parts& parts = *tensor.parts();
+  std::string text = fmt::format("[ {}\n", tensor);
+  for (size_t i = 0; i < parts.tensors.size(); ++i)
+    text += fmt::format("{}:\n{}\n", part_name(parts, i), tensor_text(parts.tensors[i]));
+  return text + "]";
+}
+
 /// TorchScript's `str`, which unlike Python's puts no quotes around the strings in a container.
 std::string text_of(const IValue& value) {
   const Nested nested;
@@ -74,7 +84,7 @@ std::string text_of(const IValue& value) {
     }
     case Kind::String: return value.to_str();
     case Kind::Device: return to_string(value.to_device());
-    case Kind::Tensor: return tensor_text(value.to_tensor());
+    case Kind::Tensor: return (is_sparse(value.to_tensor()) ? sparse_text : tensor_text)(value.to_tensor());
     case Kind::List: return "[" + joined(value.items(), ", ") + "]";
     case Kind::Tuple: return "(" + joined(value.items(), ", ") + (value.items().size() == 1 ? ",)" : ")");
     case Kind::Dict: {

@@ -6,6 +6,7 @@
 #include "runtime/fallback/number_ranges.h"
 #include "runtime/ops/functional.h"
 #include "runtime/ops/schemas.h"
+#include "runtime/ops/sparse/layouts.h"
 
 namespace relight {
 
@@ -65,22 +66,33 @@ namespace {
 
 using OptionalDType = std::optional<DType>;
 using Format = std::optional<int64_t>;
+using Layout = std::optional<int64_t>;
 using Ignored = const IValue&;
 
 constexpr std::string_view with_format = ", MemoryFormat? memory_format=None";
 
+/// `full`, unless a sparse layout is asked for. Such a tensor can only be all zeros.
+Tensor filled(const Geometry& geometry, int value, DType dtype, Layout layout) {
+  const std::optional<Parts::Kind> kind = layout ? sparse_kind(*layout) : std::nullopt;
+  if (!kind) return full(geometry, value, dtype);
+  check(value == 0, "a {} tensor cannot be filled with {}", *kind, value);
+  return stored(Entries::none(geometry.sizes, geometry.rank(), dtype), {*kind});
+}
+
 /// Defines `name`, `name_like` and `new_name`, which fill with `value`.
 void define_filled(Library& library, std::string_view name, int value, std::string_view more = "") {
-  library.composite(
-      factory(fmt::format("{}(SymInt[] size", more.empty() ? name : "empty.memory_format"), more),
-      [value](const Dims& sizes, OptionalDType dtype) { return full(sizes, value, dtype.value_or(DType::Float)); });
+  library.composite(factory(fmt::format("{}(SymInt[] size", more.empty() ? name : "empty.memory_format"), more),
+                    [value](const Dims& sizes, OptionalDType dtype, Layout layout) {
+                      return filled(Geometry::contiguous(sizes), value, dtype.value_or(DType::Float), layout);
+                    });
   library.composite(factory(fmt::format("{}_like(Tensor self", name), with_format),
-                    [value](const Tensor& self, OptionalDType dtype, Ignored, Ignored, Ignored, Format format) {
-                      return full(layout_for(self, format), value, dtype.value_or(self.dtype()));
+                    [value](const Tensor& self, OptionalDType dtype, Layout layout, Ignored, Ignored, Format format) {
+                      return filled(layout_for(self, format), value, dtype.value_or(self.dtype()), layout);
                     });
   library.composite(factory(fmt::format("new_{}(Tensor self, SymInt[] size", name)),
-                    [value](const Tensor& self, const Dims& sizes, OptionalDType dtype) {
-                      return full(sizes, value, dtype.value_or(self.dtype()));
+                    [value](const Tensor& self, const Dims& sizes, OptionalDType dtype, Layout layout) {
+                      if (!layout && is_sparse(self)) layout = layout_code(self.parts()->kind);
+                      return filled(Geometry::contiguous(sizes), value, dtype.value_or(self.dtype()), layout);
                     });
 }
 

@@ -8,7 +8,18 @@ import pytest
 
 import relight
 from archives import Module, archive
-from models import ACCUMULATOR, CLASSIFIER, assert_close, classify, floats
+from models import (
+    ACCUMULATOR,
+    CLASSIFIER,
+    PROPAGATION,
+    assert_close,
+    classify,
+    compressed,
+    coordinates,
+    densified,
+    floats,
+    thin,
+)
 
 X = floats(2, 4)
 
@@ -145,3 +156,15 @@ def test_an_argument_on_another_device_is_refused():
         relight.load(archive(CLASSIFIER))(on_gpu(X))
     with pytest.raises(relight.Error, match="there is no cuda:99"):
         relight.load(archive(CLASSIFIER), device="cuda:99")
+
+
+@pytest.mark.parametrize("make", [coordinates, compressed])
+def test_sparse_tensors_are_weights_arguments_and_results(load, make):
+    links, x = thin(6, 6), floats(6, 3)
+    assert_close(load(Module(PROPAGATION, {"links": make(links)}))(x), links.T @ np.tanh(links @ x))
+    product, rectified = load("""
+    def forward(self, a: Tensor, x: Tensor) -> Tuple[Tensor, Tensor]:
+      return (torch.mm(a, x), torch.unsqueeze(torch.relu(torch.to_sparse(a)), 0))
+    """)(make(links), x)
+    assert_close(product, links @ x)
+    assert_close(densified(rectified)[0], np.maximum(links, 0))

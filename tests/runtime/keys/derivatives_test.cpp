@@ -188,6 +188,10 @@ void check_contractions() {
     check_both_orders("_grouped_mm", sizes,
                       [&](const Tensors& x) { return call<"aten::_grouped_mm">(x[0], x[1], ends); });
   }
+  check_both_orders("_sparse_mm", {{4}, {3, 2}}, [](const Tensors& x) {
+    const Tensor places = tensor("Long(2, 4){1, 0, 1, 1, 2, 0, 0, 2}");
+    return call<"aten::_sparse_mm">(call<"aten::sparse_coo_tensor.indices">(places, x[0]), x[1]);
+  });
   check_both_orders("einsum", {{2, 3, 3}, {2, 3}},
                     [](const Tensors& x) { return call<"aten::einsum">("zii,zj->ij", x); });
   check_both_orders("attention", {{1, 2, 2}, {1, 3, 2}, {1, 3, 2}},
