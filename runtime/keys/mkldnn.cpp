@@ -10,6 +10,8 @@ bool is_mkldnn(const Tensor& tensor) { return wraps(tensor, Parts::Kind::Mkldnn)
 
 Tensor unwrapped(const Tensor& tensor) { return is_mkldnn(tensor) ? tensor.parts()->tensors[0] : tensor; }
 
+Tensor as_mkldnn(const Tensor& dense) { return wrap({Parts::Kind::Mkldnn, {contiguous(dense)}}, dense.sizes()); }
+
 bool starts_with_mkldnn(Args args) {
   std::optional<bool> first;
   for_each_tensor(args, [&](const Tensor& tensor) { first = first.value_or(is_mkldnn(tensor)); });
@@ -45,7 +47,5 @@ IValue call_on_dense_tensors(const Operator& op, DispatchKeySet /*keys*/, Args a
     return wraps_results && result.defined() && !result.is_wrapper() ? as_mkldnn(result) : result;
   });
 }
-
-Tensor as_mkldnn(const Tensor& dense) { return wrap({Parts::Kind::Mkldnn, {contiguous(dense)}}, dense.sizes()); }
 
 }  // namespace relight

@@ -10,7 +10,4 @@ namespace relight {
 /// operator of Relight's own, and so also those that PyTorch refuses for this layout.
 IValue call_on_dense_tensors(const Operator& op, DispatchKeySet keys, Args args);
 
-/// It copies `dense` only if that is not contiguous.
-Tensor as_mkldnn(const Tensor& dense);
-
 }  // namespace relight

@@ -33,7 +33,9 @@ def test_a_result_that_was_not_asked_for_is_none(level):
     torch.testing.assert_close(relight.load(data, fallback="torch", opt_level=level)(X), ((X / 2, None), X / 2 + 1))
 
 
-@pytest.mark.parametrize("body", ["torch._foreach_neg([x])", "torch.ops.spare.halves(x, True)"])
+@pytest.mark.parametrize(
+    "body", ["torch._foreach_neg([x])", "[torch.hash_tensor(x)]", "torch.ops.spare.halves(x, True)"]
+)
 def test_the_fallback_is_advised_where_it_works(body, monkeypatch):
     data = archive(body)
     assert 'or load the model with fallback="torch"' in error_of(data)
@@ -47,8 +49,7 @@ def test_the_fallback_is_advised_where_it_works(body, monkeypatch):
     "body",
     [
         "torch.ops.aten._spdiags(x[None], torch.tensor([0]), [3, 3])",
-        "x.to_mkldnn()",
-        "torch.hash_tensor(x)",
+        "torch.ops.aten.to_mkldnn_backward(x, x)",
         "x._nested_tensor_size()",
     ],
 )

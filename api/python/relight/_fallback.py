@@ -16,8 +16,7 @@ UNSUPPORTED = 4
 # Operators that PyTorch cannot run for Relight, told by their names, since it may not be imported yet.
 _BEYOND_FALLBACK = re.compile(
     r"sparse|spdiags|nested|jagged|mkldnn|quantized|_dense$|coalesce|::_?(c(row|col)_|row_|col_)?(indices|values)$"  # not dense
-    r"|cudnn|miopen|mps_|_mps|flash_attention|efficient_attention|_scaled_mm|triton|cslt|int4pack"  # only for a GPU
-    r"|hash_tensor|chalf"  # of an element type that Relight lacks
+    r"|cudnn|miopen|mps_|_mps|flash_attention|efficient_attention|triton|cslt|int4pack"  # only for a GPU
     r"|^prim::"  # a part of the language
 )
 

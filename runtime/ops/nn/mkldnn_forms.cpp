@@ -1,5 +1,5 @@
 #include "ir/values/parts.h"
-#include "runtime/keys/mkldnn.h"
+#include "runtime/cpp_function.h"
 #include "runtime/ops/functional.h"
 
 /// The operators of Mkldnn tensors, as `torch.utils.mkldnn` calls them. But for the conversions, they are defined on
@@ -18,7 +18,7 @@ Tensor to_mkldnn(const Tensor& self, std::optional<DType> dtype) {
                          each == DType::Byte || each == DType::Char;
     check(is_held, "an Mkldnn tensor holds floats of 32 or 16 bits or integers of 8, and not {}", each);
   }
-  return as_mkldnn(copied_as(self, dtype));
+  return wrap({Parts::Kind::Mkldnn, {copied_as(self, dtype)}}, self.sizes());
 }
 
 Tensor to_dense(const Tensor& self, std::optional<DType> dtype) { return copied_as(self.parts()->tensors[0], dtype); }

@@ -106,7 +106,7 @@ TEST(CTensors, RefuseWrongDescriptions) {
   EXPECT_TRUE(is_misuse(try_tensor({memory.data(), RELIGHT_FLOAT32, 1}), "'sizes' is NULL"));
   EXPECT_TRUE(is_misuse(try_tensor({nullptr, RELIGHT_FLOAT32}), "'data' is NULL"));
   EXPECT_TRUE(is_misuse(try_tensor({&memory[2], RELIGHT_FLOAT32}), "not aligned to 4 bytes"));
-  for (const relight_dtype dtype : {-1, 8, 262})
+  for (const relight_dtype dtype : {-1, 12, 262})
     EXPECT_TRUE(is_misuse(try_tensor({memory.data(), dtype}), "element type with code"));
   EXPECT_TRUE(is_misuse(try_tensor({.data = memory.data(), .dtype = RELIGHT_INT64, .requires_grad = true}),
                         "int64 cannot require a gradient"));
