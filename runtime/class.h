@@ -9,6 +9,7 @@
 #include "runtime/cpp_function.h"
 #include "runtime/dispatch/library.h"
 
+// NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses.
 /// Gives the C++ class `Type` the name by which models know it, such as `"lab.RunningSum"` for
 /// `torch.classes.lab.RunningSum`. It stands outside any namespace, before the first use of `Instance<Type>`.
 #define RELIGHT_CLASS(Type, name)                                       \
@@ -17,6 +18,7 @@
     return relight::custom_class_named(name);                           \
   }                                                                     \
   static_assert(std::string_view(name).find('.') != std::string_view::npos, "a class needs a namespace")
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace relight {
 

@@ -29,7 +29,7 @@ IValue call_on_dense_tensors(const Operator& op, DispatchKeySet /*keys*/, Args a
     dense.push_back(map_tensors(args[i], unwrapped));
     if (is_written(i)) dense[i] = call<"aten::alias">(dense[i]);  // The call may give this handle other sizes.
   }
-  const IValue results = op.call(dense);
+  IValue results = op.call(dense);
 
   for (size_t i = 0; i < args.size(); ++i) {
     if (!is_written(i)) continue;
