@@ -4,6 +4,10 @@
 #include <cmath>
 
 #include "ir/graph/module.h"
+#include "ir/types/dtype_traits.h"
+#include "ir/types/float8.h"
+#include "ir/values/element_values.h"
+#include "ir/values/parts.h"
 
 namespace relight {
 namespace {
@@ -12,6 +16,7 @@ using Kind = IValue::Kind;
 using Outcome = std::optional<std::string>;
 
 double default_tolerance(DType dtype) {
+  if (is_float8(dtype)) return std::ldexp(1.0, -float8_format(dtype).mantissa_bits);  // One step.
   switch (real_type(dtype)) {
     case DType::Double: return 1e-8;
     case DType::Half: return 1e-2;
@@ -54,9 +59,23 @@ Dims position_of(int64_t index, Dims sizes) {
   return sizes;
 }
 
+Outcome compare_wrappers(const Tensor& actual, const Tensor& expected, const std::string& name, Tolerance tolerance) {
+  const Parts* const ours = actual.parts();
+  const Parts* const theirs = expected.parts();
+  if (!ours || !theirs || ours->kind != theirs->kind)
+    return fmt::format("{}: it is {}, not {}", name, actual, expected);
+  Outcome difference;
+  for (size_t i = 0; !difference && i < ours->tensors.size(); ++i) {
+    const std::string part = fmt::format("{}.{}", name, part_name(*ours, i));
+    difference = find_difference(ours->tensors[i], theirs->tensors[i], part, tolerance);
+  }
+  return difference;
+}
+
 Outcome compare_tensors(const Tensor& actual, const Tensor& expected, const std::string& name, Tolerance tolerance) {
   if (actual.dtype() != expected.dtype() || actual.sizes() != expected.sizes())
     return fmt::format("{}: it is {}, not {}", name, actual, expected);
+  if (actual.is_wrapper() || expected.is_wrapper()) return compare_wrappers(actual, expected, name, tolerance);
   const DType dtype = expected.dtype();
   const double allowed = tolerance.value_or(default_tolerance(dtype));
   const double typical = typical_size(expected);
@@ -68,7 +87,8 @@ Outcome compare_tensors(const Tensor& actual, const Tensor& expected, const std:
     const Scalar a = Scalar::load(element, dtype);
     const Scalar b = Scalar::load(wanted[index], dtype);
     if (!is_close(a, b, allowed, typical) && count++ == 0)
-      first = fmt::format("at {} it is {}, not {}", position_of(index, actual.sizes()), a, b);
+      first = fmt::format("at {} it is {}, not {}", position_of(index, actual.sizes()), element_text(a, dtype),
+                          element_text(b, dtype));
     ++index;
   });
   return count == 0 ? Outcome() : fmt::format("{}: {} of {} elements differ; {}", name, count, index, first);
@@ -125,8 +145,8 @@ Deviation measure_deviation(const Tensor& actual, const Tensor& expected) {
   double difference_square = 0;
   double product = 0;
   for_each_element(actual, [&](const std::byte* element) {
-    const double a = Scalar::load(element, actual.dtype()).to_double();
-    const double b = Scalar::load(*next++, expected.dtype()).to_double();
+    const double a = element_value(Scalar::load(element, actual.dtype()), actual.dtype()).to_double();
+    const double b = element_value(Scalar::load(*next++, expected.dtype()), expected.dtype()).to_double();
     if ((std::isinf(b) && a == b) || (std::isnan(a) && std::isnan(b))) return;
     if (std::isnan(a - b) || std::abs(a - b) > deviation.largest) deviation.largest = std::abs(a - b);
     actual_square += a * a;

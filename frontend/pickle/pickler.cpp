@@ -6,17 +6,22 @@
 #include <set>
 
 #include "frontend/pickle/pickle_opcode.h"
+#include "frontend/pickle/pickled_sparse.h"
 #include "frontend/pickle/quantized_state.h"
 #include "ir/graph/module.h"
 #include "ir/support/limits.h"
+#include "ir/values/custom_class.h"
 #include "ir/values/packed_layer.h"
 #include "ir/values/quantizer.h"
+#include "ir/values/sparse.h"
 
 namespace relight {
 namespace {
 
 using Kind = IValue::Kind;
 using Opcode = PickleOpcode;
+
+IValue as_tuple(const Dims& dims) { return IValue::tuple({dims.begin(), dims.end()}); }
 
 class Pickler {
  public:
@@ -96,7 +101,9 @@ class Pickler {
         result_.bytes += value.to_str();
         break;
       case Kind::Device: push_call("torch.device", [&] { push(to_string(value.to_device())); }); break;
-      case Kind::Tensor: push_tensor(value.to_tensor()); break;
+      case Kind::Tensor:
+        is_sparse(value.to_tensor()) ? push_sparse(value.to_tensor()) : push_tensor(value.to_tensor());
+        break;
       case Kind::Tuple:
         emit(Opcode::Mark);
         push_all(value.items());
@@ -104,7 +111,9 @@ class Pickler {
         break;
       case Kind::List:
       case Kind::Dict: push_call("torch.jit._pickle.restore_type_tag", [&] { push_tagged(value); }); break;
-      case Kind::Object: is_packed(value) ? push_packed(value) : push_object(*value.to_object()); break;
+      case Kind::Object:
+        is_packed(value) || is_custom(value) ? push_by_state(value) : push_object(*value.to_object());
+        break;
       case Kind::Enum:
         push_global(options_.annotate(value.type()));
         push(value.to_enum().type->members()[value.to_enum().index].value);
@@ -136,7 +145,13 @@ class Pickler {
 
   void push_object(const Object& object) {
     push_global(options_.annotate(object.type));
-    emit(Opcode::EmptyTuple, Opcode::NewObj, Opcode::EmptyDict, Opcode::Mark);
+    emit(Opcode::EmptyTuple, Opcode::NewObj);
+    if (std::optional<IValue> state = options_.state_of ? options_.state_of(object) : std::nullopt) {
+      push(states_.emplace_back(std::move(*state)));
+      emit(Opcode::Build);
+      return;
+    }
+    emit(Opcode::EmptyDict, Opcode::Mark);
     for (size_t slot = 0; slot < object.slots.size(); ++slot) {
       const std::string& name = object.type->attributes()[slot].name;
       if (options_.keeps(*object.type, name)) push_all({name, object.slots[slot]});
@@ -144,10 +159,10 @@ class Pickler {
     emit(Opcode::SetItems, Opcode::Build);
   }
 
-  void push_packed(const IValue& object) {
+  void push_by_state(const IValue& object) {
     push_global(object.to_object()->type->name());
     emit(Opcode::EmptyTuple, Opcode::NewObj);
-    push(states_.emplace_back(packed_state(object)));
+    push(states_.emplace_back(is_custom(object) ? custom_state(object) : packed_state(object)));
     emit(Opcode::Build);
   }
 
@@ -159,18 +174,30 @@ class Pickler {
     emit(Opcode::Tuple);
   }
 
+  void push_sparse(const Tensor& tensor) {
+    push_call(sparse_constructor, [&] {
+      push_all({layout_code(tensor.parts()->kind), as_tuple(tensor.sizes()),
+                options_.keeps_requires_grad && tensor.requires_grad()});
+      for (const Tensor& part : tensor.parts()->tensors) push(part);
+      push_no_hooks();
+    });
+  }
+
+  void push_no_hooks() {
+    push_global("collections.OrderedDict");
+    emit(Opcode::EmptyTuple, Opcode::Reduce);
+  }
+
   void push_tensor(const Tensor& tensor) {
     if (tensor.has_data() && !integers_of(tensor).is_plain())
       fail(ErrorKind::Unsupported, "the state holds {} as a lazy view or on another device, which cannot be saved",
            tensor);
-    const auto as_tuple = [](const Dims& dims) { return IValue::tuple({dims.begin(), dims.end()}); };
     push_call(tensor.is_quantized() ? "torch._utils._rebuild_qtensor" : "torch._utils._rebuild_tensor_v2", [&] {
       push_storage(tensor);
       push_all({tensor.offset(), as_tuple(tensor.sizes()), as_tuple(tensor.strides())});
       if (tensor.is_quantized()) push_quantizer(tensor);
       push(options_.keeps_requires_grad && tensor.requires_grad());
-      push_global("collections.OrderedDict");  // Its backward hooks.
-      emit(Opcode::EmptyTuple, Opcode::Reduce);
+      push_no_hooks();
     });
   }
 
@@ -195,7 +222,7 @@ class Pickler {
   Pickle result_;
   std::map<MemoKey, uint32_t> memo_;
   std::set<MemoKey> started_;
-  std::deque<IValue> states_;  ///< The states of packed layers. They are held so that their addresses stay unique.
+  std::deque<IValue> states_;  ///< They are held so that their addresses stay unique.
   std::map<const Storage*, size_t> keys_;
 };
 

@@ -6,6 +6,7 @@
 #include "frontend/script/upgraders.h"
 #include "ir/graph/verifier.h"
 #include "ir/support/limits.h"
+#include "ir/values/custom_class.h"
 #include "ir/values/packed_layer.h"
 
 namespace relight {
@@ -247,7 +248,8 @@ CallArguments ExpressionCompiler::emit_arguments(const Expression& call) {
 Value* ExpressionCompiler::emit_call(const Expression& call, const TypePtr& hint) {
   const Expression& callee = call.parts[0];
   const std::string name = callee.dotted_name();
-  if (!name.empty() && !find_variable(name.substr(0, name.find('.')))) {
+  const std::string first = name.substr(0, name.find('.'));
+  if (!name.empty() && first != "CONSTANTS" && !find_variable(first)) {
     if (Value* result = emit_special_form(call)) return result;
     return emit_global_call(name, emit_arguments(call));
   }
@@ -352,6 +354,7 @@ Value* ExpressionCompiler::emit_method_call(Value* self, const std::string& name
     return emit_unreachable(prim::call_method, arguments)->s_(attr::name, name)->add_output(self->type());
   const ClassType* type = self->type()->as_class();
   if (!type) return emit_operator(Symbol::in("aten", name), arguments);
+  if (is_custom(*type)) return emit_operator(method_operator(type->name(), name), arguments);
   if (const std::optional<PackedClass> packed = find_packed_class(type->name())) {
     const bool is_part = name == "weight" || name == "bias";
     Value* result = emit_operator(packed_method(*packed, is_part ? "unpack" : name), arguments);

@@ -4,7 +4,9 @@
 #include <cctype>
 
 #include "frontend/script/importer.h"
+#include "frontend/script/mkldnn_state.h"
 #include "ir/graph/reach.h"
+#include "ir/values/custom_class.h"
 #include "ir/values/packed_layer.h"
 
 namespace relight {
@@ -18,7 +20,8 @@ constexpr size_t most_literal_items = 64;
 }  // namespace
 
 std::string Spelling::define(const TypePtr& type) {
-  if (!is_packed(*type) && defined_.emplace(type->kind(), type->name()).second) definitions_.push_back(type);
+  if (!is_packed(*type) && !is_custom(*type) && defined_.emplace(type->kind(), type->name()).second)
+    definitions_.push_back(type);
   return saved_name(type->name()).str();
 }
 
@@ -56,7 +59,9 @@ std::string Spelling::value(const IValue& value) {
     case Kind::Tuple:
     case Kind::List:
     case Kind::Dict: return container(value);
-    default: return shared(value);
+    default:
+      return is_mkldnn(value) ? fmt::format("torch.to_mkldnn({})", shared(value.to_tensor().parts()->tensors[0]))
+                              : shared(value);
   }
 }
 

@@ -9,7 +9,9 @@
 #include "runtime/keys/autograd/tape.h"
 #include "runtime/keys/functionalize.h"
 #include "runtime/keys/lazy_views.h"
+#include "runtime/keys/mkldnn.h"
 #include "runtime/keys/quantized.h"
+#include "runtime/keys/sparse.h"
 #include "runtime/keys/tracer.h"
 #include "runtime/keys/vmap/vmap.h"
 #include "runtime/keys/zero_tensor.h"
@@ -74,6 +76,7 @@ const CppFunction* own_kernel(const Operator& op, DispatchKey key) {
     CppFunction on_meta = [](const Operator& op, DispatchKeySet, Args args) { return op.shape_rule(args); };
     CppFunction on_any_backend = run_body_on_backend;
     CppFunction selecting = select_backend;
+    CppFunction unwrapping = call_on_dense_tensors;
     CppFunction as_if_dense = [](const Operator& op, DispatchKeySet, Args args) {
       return op.redispatch(LocalKeys::applied_to({}), args);
     };
@@ -83,10 +86,16 @@ const CppFunction* own_kernel(const Operator& op, DispatchKey key) {
   if (op.is(Primitive::Rebind) && !(DispatchKeySet{key} & layout_keys).empty()) return &kernels->as_if_dense;
   switch (key) {
     case DispatchKey::CPU: return op.cpu_kernel ? &kernels->on_cpu : nullptr;
+    case DispatchKey::MkldnnCPU: return op.cpu_kernel ? &kernels->unwrapping : nullptr;
     case DispatchKey::Meta: return op.shape_rule ? &kernels->on_meta : nullptr;
     case DispatchKey::QuantizedCPU:
     case DispatchKey::QuantizedCUDA:
     case DispatchKey::QuantizedMeta: return quantized_kernel(op);
+    case DispatchKey::SparseCPU:
+    case DispatchKey::SparseCUDA:
+    case DispatchKey::SparseMeta:
+    case DispatchKey::SparseCsrCPU:
+    case DispatchKey::SparseCsrCUDA: return sparse_kernel(op, key);
     case DispatchKey::CompositeExplicitAutograd: return op.body ? &kernels->on_any_backend : nullptr;
     case DispatchKey::BackendSelect: return op.cpu_kernel && device_argument(op) ? &kernels->selecting : nullptr;
     default: return nullptr;

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ir/sizes/extents.h"
+#include "ir/types/dtype_traits.h"
 #include "runtime/autograd/backward.h"
 #include "runtime/cpp_function.h"
 #include "runtime/fallback/cursor.h"
@@ -91,17 +92,6 @@ Tensor scatter_kernel(const Tensor& self, const Tensors& indices, const Tensor& 
   const Tensor result = copy_as(self, compute_type(self.dtype()), scatter_shape(self, indices, source).strides());
   combine_into(result, indices, source, static_cast<Combine>(combine), wraps);
   return cast(result, self.dtype());
-}
-
-/// Returns `self[indices]`.
-Tensor slices_at(const Tensor& self, const Tensors& indices, bool wraps) {
-  Tensor source = self;
-  Tensors spread;
-  for (const Tensor& index : indices) {
-    source = movedim(source, 0, -1);
-    spread.push_back(with_unit_dims(index, -1, self.dim() - std::ssize(indices)));
-  }
-  return indices.empty() ? self : gather(source, spread, wraps);
 }
 
 Tensor scatter_derivative(const Backward& backward) {
@@ -196,6 +186,16 @@ Dims selected_sizes(const Tensor& self, const Tensors& indices) {
   return sizes;
 }
 
+Tensor slices_at(const Tensor& self, const Tensors& indices, bool wraps) {
+  Tensor source = self;
+  Tensors spread;
+  for (const Tensor& index : indices) {
+    source = movedim(source, 0, -1);
+    spread.push_back(with_unit_dims(index, -1, self.dim() - std::ssize(indices)));
+  }
+  return indices.empty() ? self : gather(source, spread, wraps);
+}
+
 Tensor checked_position(const Tensors& indices, const Dims& sizes, const Dims& strides, bool wraps, Size outside) {
   Tensor position;
   Tensor is_valid;
@@ -210,6 +210,7 @@ Tensor checked_position(const Tensors& indices, const Dims& sizes, const Dims& s
 }
 
 Tensor scatter(const Tensor& self, const Tensors& indices, const Tensor& source, Combine combine, bool wraps) {
+  if (combine >= Combine::Min) check_ordered_as_long(self.dtype());
   return call<"relight::scatter">(self, indices, source, static_cast<int64_t>(combine), wraps);
 }
 
@@ -228,6 +229,7 @@ Tensor scatter_as_rows(const Tensor& self, const Tensors& indices, const Tensor&
 }
 
 void scatter_(const Tensor& self, const Tensors& indices, const Tensor& source, Combine combine, bool wraps) {
+  if (combine >= Combine::Min) check_ordered_as_long(self.dtype());
   call<"relight::scatter_", IValue>(self, indices, source, static_cast<int64_t>(combine), wraps);
 }
 

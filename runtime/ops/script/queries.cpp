@@ -1,5 +1,8 @@
 #include "ir/sizes/extents.h"
+#include "ir/types/dtype_traits.h"
+#include "ir/values/element_values.h"
 #include "ir/values/quantizer.h"
+#include "ir/values/sparse.h"
 #include "runtime/devices.h"
 #include "runtime/dispatch/formula.h"
 #include "runtime/ops/functional.h"
@@ -28,15 +31,15 @@ void define_geometry(Library& library) {
       .also("aten::sym_stride");
   library.builtin("aten::stride(Tensor self) -> int[]", [](const Tensor& self) { return self.strides(); })
       .also("aten::sym_stride");
-  library.builtin("aten::dim(Tensor self) -> int", [](const Tensor& self) { return self.dim(); })
-      .also("aten::dense_dim");
+  library.builtin("aten::dim(Tensor self) -> int", [](const Tensor& self) { return self.dim(); });
   library.builtin("aten::numel(Tensor self) -> int", [](const Tensor& self) { return self.numel(); })
       .also("aten::sym_numel");
   library.builtin("aten::len.Tensor(Tensor t) -> int", [](const Tensor& self) {
     check(self.dim() > 0, "a tensor without dimensions has no length");
     return self.size(0);
   });
-  library.builtin("aten::is_contiguous(Tensor self) -> bool", [](const Tensor& self) { return self.is_contiguous(); });
+  library.builtin("aten::is_contiguous(Tensor self) -> bool",
+                  [](const Tensor& self) { return self.is_contiguous() || wraps(self, Parts::Kind::Mkldnn); });
   library.builtin({"aten::is_contiguous.memory_format(Tensor self, MemoryFormat memory_format) -> bool",
                    "aten::sym_is_contiguous(Tensor self, MemoryFormat memory_format=0) -> SymBool"},
                   is_contiguous_as);
@@ -66,8 +69,10 @@ void define_element_types(Library& library) {
   library.builtin("aten::is_floating_point(Tensor self) -> bool",
                   [](const Tensor& self) { return is_floating(self.dtype()); });
   library.builtin("aten::is_complex(Tensor self) -> bool", [](const Tensor& self) { return is_complex(self.dtype()); });
-  library.builtin("aten::is_signed(Tensor self) -> bool",
-                  [](const Tensor& self) { return self.dtype() != DType::Byte && self.dtype() != DType::Bool; });
+  library.builtin("aten::is_signed(Tensor self) -> bool", [](const Tensor& self) {
+    const DType dtype = self.dtype();
+    return !is_unsigned(dtype) && dtype != DType::Bool && dtype != DType::Float8E8M0Fnu;
+  });
   library.builtin({"aten::result_type.Tensor(Tensor tensor, Tensor other) -> ScalarType",
                    "aten::result_type.Scalar(Tensor tensor, Scalar other) -> ScalarType",
                    "aten::result_type.Scalar_Tensor(Scalar scalar, Tensor tensor) -> ScalarType",
@@ -96,15 +101,23 @@ void define_devices(Library& library) {
                   [](Device device) { return device.index < 0 ? IValue() : IValue(int64_t{device.index}); });
 }
 
-/// Every tensor is strided.
 void define_representation(Library& library) {
-  library.builtin({"prim::layout(Tensor a) -> Layout", "aten::sparse_dim(Tensor self) -> int"}, [] { return 0; });
+  library.builtin("prim::layout(Tensor a) -> Layout",
+                  [](const Tensor& self) { return self.is_wrapper() ? layout_code(self.parts()->kind) : 0; });
+  library.builtin("aten::sparse_dim(Tensor self) -> int",
+                  [](const Tensor& self) { return is_sparse(self) ? SparseForm(self).sparse_dims : 0; });
+  library.builtin("aten::dense_dim(Tensor self) -> int",
+                  [](const Tensor& self) { return is_sparse(self) ? SparseForm(self).dense_dims : self.dim(); });
+  using enum Parts::Kind;
+  for (const auto& [name, kind] :
+       {std::pair("sparse", Coo), {"sparse_csr", Csr}, {"mkldnn", Mkldnn}, {"nested", Nested}})
+    library.builtin(fmt::format("prim::is_{}(Tensor self) -> bool", name),
+                    [kind](const Tensor& self) { return wraps(self, kind); });
   library.builtin("prim::name(Tensor a) -> str?", [] {});
   Schemas never{"aten::is_pinned(Tensor self, Device? device=None) -> bool"};
   for (const char* name :
-       {"prim::is_sparse", "prim::is_sparse_csr", "prim::is_mkldnn", "prim::is_nested", "prim::is_vulkan",
-        "prim::is_xla", "prim::is_ipu", "prim::is_mtia", "prim::is_maia", "aten::is_inference", "aten::is_distributed",
-        "aten::retains_grad", "aten::cudnn_is_acceptable"}) {
+       {"prim::is_vulkan", "prim::is_xla", "prim::is_ipu", "prim::is_mtia", "prim::is_maia", "aten::is_inference",
+        "aten::is_distributed", "aten::retains_grad", "aten::cudnn_is_acceptable"}) {
     never.push_back(fmt::format("{}(Tensor self) -> bool", name));
   }
   library.builtin(never, [] { return false; });
@@ -112,7 +125,8 @@ void define_representation(Library& library) {
 
 /// The elements from `offset` on, along the dimensions from `dim` on, as nested lists of `type`.
 IValue nested_list(const Tensor& tensor, const TypePtr& type, int64_t dim, int64_t offset) {
-  if (dim == tensor.dim()) return Scalar::load(tensor.bytes() + offset * size_of(tensor.dtype()), tensor.dtype());
+  const DType dtype = tensor.dtype();
+  if (dim == tensor.dim()) return exact_element(Scalar::load(tensor.bytes() + offset * size_of(dtype), dtype), dtype);
   const Nested nested;
   std::vector<IValue> items;
   require_room<IValue>(tensor.size(dim));

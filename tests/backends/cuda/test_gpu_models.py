@@ -8,7 +8,18 @@ import pytest
 
 import relight
 from archives import Module, archive
-from models import ACCUMULATOR, CLASSIFIER, assert_close, classify, floats
+from models import (
+    ACCUMULATOR,
+    CLASSIFIER,
+    PROPAGATION,
+    assert_close,
+    classify,
+    compressed,
+    coordinates,
+    densified,
+    floats,
+    thin,
+)
 
 X = floats(2, 4)
 
@@ -55,6 +66,20 @@ def test_numpy_reads_a_copy_of_a_tensor_on_the_gpu():
     assert_close(np.from_dlpack(on_gpu(X), device="cpu"), X)
     with pytest.raises(BufferError, match="without a copy"):
         np.from_dlpack(on_gpu(X), device="cpu", copy=False)
+
+
+@pytest.mark.parametrize("float8", [23, 24, 25, 26, 44])
+def test_8_bit_floats_and_unsigned_integers_convert_as_on_the_cpu(load, float8):
+    source = f"""
+    def forward(self, x: Tensor, n: Tensor) -> Tuple[Tensor, Tensor, Tensor, Tensor]:
+      y = torch.to(x, {float8})
+      return (torch.to(y, 6), torch.to(torch.mm(y, torch.t(y)), 6), torch.to(n, 7), torch.to(torch.to(n, 27), 6))
+    """
+    x = np.abs(floats(8, 8)).round(1)
+    x[0, :4] = [1e9, 1e-3, -0.0, np.nan]
+    n = np.array([2**64 - 1, 2**63 + 2**10 + 1, 40000], np.uint64)
+    for actual, expected in zip(load(source)(x, n), relight.load(archive(source), opt_level=0)(x, n), strict=True):
+        np.testing.assert_array_equal(actual, expected)
 
 
 def test_writes_reach_arguments_on_either_side(load):
@@ -145,3 +170,15 @@ def test_an_argument_on_another_device_is_refused():
         relight.load(archive(CLASSIFIER))(on_gpu(X))
     with pytest.raises(relight.Error, match="there is no cuda:99"):
         relight.load(archive(CLASSIFIER), device="cuda:99")
+
+
+@pytest.mark.parametrize("make", [coordinates, compressed])
+def test_sparse_tensors_are_weights_arguments_and_results(load, make):
+    links, x = thin(6, 6), floats(6, 3)
+    assert_close(load(Module(PROPAGATION, {"links": make(links)}))(x), links.T @ np.tanh(links @ x))
+    product, rectified = load("""
+    def forward(self, a: Tensor, x: Tensor) -> Tuple[Tensor, Tensor]:
+      return (torch.mm(a, x), torch.unsqueeze(torch.relu(torch.to_sparse(a)), 0))
+    """)(make(links), x)
+    assert_close(product, links @ x)
+    assert_close(densified(rectified)[0], np.maximum(links, 0))
