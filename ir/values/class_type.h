@@ -71,7 +71,7 @@ class ClassType : public Type {
   std::vector<Member> members_;
 };
 
-/// Calls `visit` on each attribute under `self` that is not itself an object, with a path such as `self.fc.bias`.
+/// Calls `visit` on each attribute under `self` that is no module or script object, with a path such as `self.fc.bias`.
 void for_each_attribute(const std::shared_ptr<Object>& self,
                         const std::function<void(const std::string& path, Object& owner, size_t slot)>& visit);
 

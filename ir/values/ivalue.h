@@ -259,8 +259,8 @@ bool has_type(const IValue& value, const Type& type);
 /// wrappers, other than batched ones.
 void for_each_value(const IValue& value, const std::function<void(const IValue&)>& visit);
 
-/// Copies the containers and objects in `value`, keeping what is shared shared, and maps each dense tensor.
-/// So a wrapper is made anew, around what its parts are mapped to.
+/// Copies the containers and objects in `value`, keeping what is shared shared, and maps each tensor that has strides.
+/// Any other wrapper is made anew around what its parts are mapped to, and a custom object from its pickled state.
 IValue deep_copy(const IValue& value, const std::function<Tensor(const Tensor&)>& map_tensor);
 
 /// Python's `repr`, with a tensor shown as its type.

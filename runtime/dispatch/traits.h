@@ -83,8 +83,7 @@ enum class QuantizedForm : uint8_t {
 enum class BatchForm : uint8_t {
   None,         ///< It cannot. A contraction runs its reference, and a kernel is called for each sample.
   Leading,      ///< Its tensor arguments and results may have any leading dimensions, which count independent items.
-  Rows,         ///< The first dimension of its tensor arguments and results counts independent items.
-  RowsOfFirst,  ///< The same holds for its first argument, and the others serve all of those items.
+  RowsOfFirst,  ///< The first dimension of its first argument and of its result counts items that share the others.
 };
 
 /// What keys, passes and backends must know of an operator beyond its schema.
