@@ -6,6 +6,7 @@
 #include "frontend/script/importer.h"
 #include "ir/graph/reach.h"
 #include "ir/values/packed_layer.h"
+#include "ir/values/sparse.h"
 
 namespace relight {
 namespace {
@@ -56,8 +57,17 @@ std::string Spelling::value(const IValue& value) {
     case Kind::Tuple:
     case Kind::List:
     case Kind::Dict: return container(value);
+    case Kind::Tensor: return is_sparse(value.to_tensor()) ? sparse(value.to_tensor()) : shared(value);
     default: return shared(value);
   }
+}
+
+std::string Spelling::sparse(const Tensor& tensor) {
+  const Parts& parts = *tensor.parts();
+  return fmt::format(
+      "torch.sparse_{}_tensor({}, {}, dtype={}, layout={}{})", parts.kind == Parts::Kind::Coo ? "coo" : "compressed",
+      comma_separated(parts.tensors, [&](const Tensor& part) { return shared(part); }), container(tensor.sizes()),
+      static_cast<int>(tensor.dtype()), layout_code(parts.kind), parts.is_coalesced ? ", is_coalesced=True" : "");
 }
 
 std::string Spelling::container(const IValue& value) {

@@ -25,6 +25,8 @@ class Spelling {
 
  private:
   std::string define(const TypePtr& type);
+  /// PyTorch takes no sparse constant, so the code puts one together from its parts.
+  std::string sparse(const Tensor& tensor);
   std::string container(const IValue& value);
 
   std::vector<TypePtr> definitions_;

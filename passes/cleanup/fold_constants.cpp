@@ -4,6 +4,7 @@
 
 #include "ir/graph/graph_builder.h"
 #include "ir/values/quantizer.h"
+#include "ir/values/sparse.h"
 #include "passes/analysis/alias_analysis.h"
 #include "passes/calls.h"
 #include "runtime/dispatch/dispatcher.h"
@@ -18,14 +19,15 @@ constexpr int64_t most_new_bytes = int64_t{1} << 20;
 /// The most bytes in all the strings and lists that operators make in one run of the pass.
 constexpr int64_t most_container_bytes = int64_t{16} << 20;
 
-/// Unlike `for_each_tensor`, it ends on a list that holds itself, which `__setstate__` can make.
+/// Unlike `for_each_tensor`, it ends on a list that holds itself, which `__setstate__` can make. It gives the parts
+/// of a sparse tensor in its place.
 std::vector<Tensor> tensors_in(Args values) {
   std::vector<Tensor> tensors;
   const auto add = [&](const IValue& part) {
-    if (part.is_tensor()) tensors.push_back(part.to_tensor());
+    if (part.is_tensor() && !is_sparse(part.to_tensor())) tensors.push_back(part.to_tensor());
   };
   for (const IValue& value : values) {
-    value.is(IValue::Kind::List) || value.is(IValue::Kind::Tuple) ? for_each_value(value, add) : add(value);
+    if (value.is_tensor() || value.is(IValue::Kind::List) || value.is(IValue::Kind::Tuple)) for_each_value(value, add);
   }
   return tensors;
 }

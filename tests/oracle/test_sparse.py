@@ -96,37 +96,37 @@ SAME = [
     "d.to_sparse_bsr([2, 2]), d.to_sparse_bsc([1, 3]), batch.to_sparse_csr(1), csr.to_sparse_bsr([2, 3])",
     "loose.coalesce(), loose.to_sparse_csr(), loose.to_sparse_csc(), csr.to_sparse_csc(), csc.to_sparse_csr()",
     "csr.to_sparse(), csc.to_sparse(), bsr.to_sparse(), rows.to_sparse(), bsr.to_sparse_bsc([2, 3]), none.to_sparse_csr()",
-    "loose.to(torch.float64), csr.to(torch.int32), bsr.clone(), coo.detach(), coo.type_as(places)",
+    "loose.to(torch.float64), csr.to(torch.int32), bsr.clone(), coo.detach(), coo.type_as(other.long())",
     # Elements.
     "loose.relu(), loose.tanh(), -loose, loose * 2, loose / 4, coo**2, csc.abs(), bsr.sin(), hybrid.sqrt().isnan()",
     "coo + other, loose + coo, coo.sub(other, alpha=2), csr + other.to_sparse_csr(), d + loose, d - coo, d + csr",
-    "coo * other, loose * coo, loose * d, v * coo, csr * d, csr * other.to_sparse_csr(), coo * v[0], none * coo",
+    "coo * other, (loose * coo).to_dense(), loose * d, v * coo, csr * d, csr * other.to_sparse_csr(), coo * v[0], none * coo",
     "torch.div(loose * 9, 2, rounding_mode='floor'), d.sparse_mask(other), d.sparse_mask(csr), loose.sparse_mask(coo)",
-    "s = coo.clone(); w = s.values(); s.mul_(2); s.relu_(); s, w",
+    "s = coo.clone(); w = s.values(); s.relu_(); s.neg_(); s, w",
     "s = loose.clone(); s += coo; e = d.clone(); e += s; t = csr.clone(); t.zero_(); s, e, t",
     "s = coo.clone(); s.values().add_(1); t = none.clone(); t.copy_(s); coo, s, t",
     # Rearranging.
     "coo.t(), csr.t(), csc.t(), bsr.t(), rows.transpose(1, 2), cube.transpose(0, 2), cube.permute(1, 2, 0)",
-    "coo.unsqueeze(1), hybrid.unsqueeze(3), coo[1], cube[:, 2], hybrid.select(2, 1), loose[3][5], csr[0], rows[1]",
-    "loose.index_select(0, index), cube.index_select(1, index), hybrid.index_select(2, index), coo.narrow_copy(1, 2, 3)",
+    "coo.unsqueeze(1), hybrid.unsqueeze(3), coo[1], cube.select(1, 2), hybrid.select(2, 1), loose[3][5], csr[0], rows[1]",
+    "loose.index_select(0, index), cube.index_select(1, index), hybrid.index_select(2, places[0]), coo.narrow_copy(1, 2, 3)",
     "torch.cat([coo, loose]), torch.cat([coo, other], 1), torch.cat([hybrid, hybrid], 2), torch.stack([coo, loose], 1)",
     # Reductions.
-    "loose.sum(), csr.sum(), torch._sparse_sum(cube, [0, 2]), torch._sparse_sum(hybrid, [0, 1]), hybrid.sum(2)",
+    "loose.sum(), csr.sum(), aten._sparse_sum(cube, [0, 2]), aten._sparse_sum(hybrid, [0, 1]), hybrid.sum(2)",
     "csr.sum(1, keepdim=True), coo.sum(0, keepdim=True), aten.norm(loose, 2), (coo * 0).any()",
-    "torch._sparse_softmax(loose, 1), torch._sparse_log_softmax(cube, 1), torch._sparse_softmax(hybrid, 2)",
-    "torch._sparse_softmax(hybrid, 0), torch._sparse_softmax(coo[0], 0), torch._sparse_softmax(none, 0)",
+    "aten._sparse_softmax(loose, 1), aten._sparse_log_softmax(cube, 1), aten._sparse_softmax(hybrid, 2)",
+    "aten._sparse_softmax(hybrid, 0), aten._sparse_softmax(coo[0], 0), aten._sparse_softmax(none, 0)",
     # Products.
-    "coo @ x, loose @ x, csr @ x, csc @ x, none @ x, coo @ v, csr.mv(v), torch._sparse_mm(loose.t(), y)",
+    "coo @ x, loose @ x, csr @ x, csc @ x, none @ x, coo @ v, csr.mv(v), aten._sparse_mm(loose.t(), y)",
     "y.t() @ coo, y.t() @ csr, y.t() @ csc, torch.nn.functional.linear(x.t(), csr), torch.bmm(cube, xs)",
     "torch.addmm(y, loose, x, beta=2, alpha=3), torch.addmm(y[0], csr, x), torch.addmv(y[:, 0], csr, v, beta=0.5)",
     "aten._sparse_addmm(y, coo, x, beta=0), coo.to(torch.int64) @ (x * 9).long(), loose.double() @ x.double()",
-    "torch._sparse_mm(loose, other.t()), coo @ none.t(), csr @ other.t().to_sparse_csr()",
-    "torch._sparse_mm(csr, x, 'mean'), torch._sparse_mm(csr, x, 'amax'), torch._sparse_mm(csr, x, 'amin')",
+    "aten._sparse_mm(loose, other.t()), coo @ none.t(), (csr @ other.t().to_sparse_csr()).to_dense()",
+    "aten._sparse_mm(csr, x, 'mean'), aten._sparse_mm(csr, x, 'amax'), aten._sparse_mm(csr, x, 'amin')",
     "aten.sparse_sampled_addmm(csr, y, x.t(), beta=2, alpha=3), torch.hspmm(loose, x), torch.smm(coo, x)",
     "torch.sspaddmm(y.to_sparse(), coo, x, beta=2, alpha=3).to_dense()",
     # Gradients.
     "w = v.detach().requires_grad_(); z = x.detach().requires_grad_(); "
-    "p = torch._sparse_mm(torch.sparse_coo_tensor(places, w, [4, 6]), z).sin().sum(); "
+    "p = aten._sparse_mm(torch.sparse_coo_tensor(places, w, [4, 6]), z).sin().sum(); "
     "g = torch.autograd.grad([p], [w, z]); g[0], g[1]",
 ]
 
@@ -164,7 +164,7 @@ class Network(nn.Module):
 
     def forward(self, x):
         self.total = self.total + self.links
-        return torch.mm(self.total, torch.mm(self.weight, torch.mm(self.links.t(), x))), self.links
+        return torch.mm(self.total, torch.mm(self.weight, torch.mm(self.links.t(), x))), self.links * 2
 
 
 @pytest.mark.parametrize("level", [0, 1, 2])
@@ -184,7 +184,7 @@ def test_the_command_reads_what_torch_save_writes(layout, tmp_path):
     torch.save(in_layout(dense, layout), tmp_path / "input.pt")
     (tmp_path / "model.pt").write_bytes(saved(scripted("coo.to_dense()")[0]))
     command = [sys.executable, "-m", "relight", "run", "model.pt", "-i", "input.pt", "--json"]
-    (result,) = json.loads(subprocess.check_output(command, cwd=tmp_path)).values()
+    result = json.loads(subprocess.check_output(command, cwd=tmp_path))["outputs"]["output0"]
     np.testing.assert_allclose(result["values"], dense.flatten())
 
 

@@ -26,6 +26,7 @@ CASES = [
     for name, layout in LAYOUTS.items()
     for op in op_db
     if op.supports_sparse_layout(layout) or (op.name.startswith("sparse.") and name == "csr")
+    if (name, op.name) != ("coo", "randn_like")  # PyTorch lists it, but runs no sample.
 ]
 
 

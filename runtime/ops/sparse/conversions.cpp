@@ -74,7 +74,7 @@ Tensor zeros_like(const Tensor& self, OptionalDType dtype, OptionalInt layout) {
   return stored(Entries::none(self.sizes(), sparse_dims, dtype.value_or(self.dtype())), wanted);
 }
 
-/// A factory such as `randn_like` fills what a compressed tensor stores. For coordinates, it stores nothing.
+/// A factory such as `randn_like` fills what a compressed tensor stores. An empty COO tensor stores nothing.
 IValue fill_like(const Operator& op, Args args) {
   const NamedArguments given(op.schema, args);
   const Tensor& self = args[0].to_tensor();
@@ -86,7 +86,9 @@ IValue fill_like(const Operator& op, Args args) {
     strided[0] = empty(self.sizes(), self.dtype());
     return op.call(strided);
   }
-  if (wraps(self, Kind::Coo)) return zeros_like(self, given.get<DType>("dtype", self.dtype()), layout);
+  if (wraps(self, Kind::Coo) && !op.traits.is_random)
+    return zeros_like(self, given.get<DType>("dtype", self.dtype()), layout);
+  check(!wraps(self, Kind::Coo), "it cannot draw a sparse_coo tensor");
   strided[0] = converted(self, kind_for(layout), std::nullopt, std::nullopt);
   return call_on_values(op, strided);
 }
