@@ -9,11 +9,10 @@ using Kind = Parts::Kind;
 
 void check_coordinates(const Tensor& indices, const Tensor& values, const Dims& sizes) {
   check(indices.dtype() == DType::Long && indices.dim() == 2, "the indices must be a Long matrix, but are {}", indices);
-  check(indices.size(0) <= std::ssize(sizes), "the indices {} have too many rows for the sizes {}", indices, sizes);
-  Dims wanted{indices.size(1)};
-  wanted.insert(wanted.end(), sizes.begin() + int64_t{indices.size(0)}, sizes.end());
-  check(values.sizes() == wanted, "with the indices {} and the sizes {}, the values must have the sizes {}, but are {}",
-        indices, sizes, wanted, values);
+  const int64_t sparse_dims = std::ssize(sizes) - (values.dim() - 1);
+  const bool fits = values.dim() > 0 && indices.sizes() == Dims{sparse_dims, values.size(0)} &&
+                    std::equal(sizes.begin() + sparse_dims, sizes.end(), values.sizes().begin() + 1);
+  check(fits, "the indices {} and the values {} make no sparse_coo tensor of the sizes {}", indices, values, sizes);
 }
 
 void check_compressed(Kind kind, const Tensor& offsets, const Tensor& indices, const Tensor& values,
@@ -55,7 +54,7 @@ SparseForm::SparseForm(const Tensor& sparse) {
   const Tensor& indices = parts.tensors.end()[-2];
   count = indices.size(-1);
   if (parts.kind == Kind::Coo) {
-    sparse_dims = indices.size(0);
+    sparse_dims = sparse.dim() - (parts.tensors[1].dim() - 1);
   } else {
     batch_dims = indices.dim() - 1;
   }

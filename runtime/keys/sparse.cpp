@@ -10,10 +10,8 @@ namespace relight {
 namespace {
 
 [[noreturn]] void refuse(const Operator& op, Args args, std::string_view reason) {
-  std::optional<Parts::Kind> kind;
-  for_each_tensor(args, [&](const Tensor& tensor) { kind = !kind && is_sparse(tensor) ? tensor.parts()->kind : kind; });
   fail(ErrorKind::Unsupported, "{} cannot take a {} tensor{}; convert that with to_dense()", op.schema.full_name(),
-       kind.value_or(Parts::Kind::Coo), reason);
+       sparse_layout_among(args), reason);
 }
 
 IValue without_kernel(const Operator& op, DispatchKeySet /*keys*/, Args args) { refuse(op, args, ""); }

@@ -1,7 +1,7 @@
 """PyTorch's OpInfo samples of all operators that take sparse tensors give its results, in its layouts.
 
-An operator without sparse samples gets its dense ones with a converted input, as in PyTorch's own tests. Each test takes
-a few samples; RELIGHT_SPARSE_SAMPLES=0 takes all, in more element types.
+An operator without sparse samples gets its dense ones with a converted input, as in PyTorch's own tests. Each test
+takes a few samples; RELIGHT_SPARSE_SAMPLES=0 takes all, in more element types.
 """
 
 import io

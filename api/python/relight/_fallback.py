@@ -15,7 +15,8 @@ UNSUPPORTED = 4
 
 # Operators that PyTorch cannot run for Relight, told by their names, since it may not be imported yet.
 _BEYOND_FALLBACK = re.compile(
-    r"sparse|spdiags|nested|jagged|mkldnn|quantized|_dense$|coalesce|::_?(c(row|col)_|row_|col_)?(indices|values)$"  # not dense
+    r"sparse|nested|jagged|mkldnn|quantized|_dense$|coalesce|::_?(c(row|col)_|row_|col_)?(indices|values)$"  # not dense
+    r"|spdiags|spsolve"  # sparse too
     r"|cudnn|miopen|mps_|_mps|flash_attention|efficient_attention|_scaled_mm|triton|cslt|int4pack"  # only for a GPU
     r"|hash_tensor|chalf"  # of an element type that Relight lacks
     r"|^prim::"  # a part of the language

@@ -26,7 +26,7 @@ _SPARSE_PARTS = {
 class Parts:
     """A tensor that is not strided, as plain arrays. A model takes one, and returns one where no library can hold it.
 
-    `layout` is a name such as "sparse_csr". `tensors` are what PyTorch's constructor of that layout takes, in its order.
+    `layout` is a name such as "sparse_csr". `tensors` are what PyTorch's constructor of that layout takes.
     """
 
     layout: str
@@ -62,7 +62,7 @@ def is_from_scipy(value: object) -> bool:
 
 
 def from_scipy(array: Any) -> Parts:
-    """Take apart a SciPy array or matrix. Its values are copied only if PyTorch's layouts cannot hold them as they are."""
+    """Take apart a SciPy array or matrix. Its values are copied only if no layout of PyTorch's can hold them."""
     if array.format == "coo" or array.ndim != 2:
         array = array.tocoo(copy=False)
         indices = np.array(getattr(array, "coords", None) or (array.row, array.col), np.int64)
@@ -93,6 +93,6 @@ def to_scipy(parts: Parts) -> object:
 def overwrite(argument: Any, changed: Any) -> None:
     """Pass on that a model has changed which elements of an argument are stored."""
     if isinstance(argument, Parts) or is_from_scipy(argument):
-        raise Error("the model changes which elements of a sparse argument are stored; pass PyTorch's", WRONG_USAGE)
+        raise Error("the model changes which elements an argument stores; pass a PyTorch tensor", WRONG_USAGE)
     argument = argument if argument.is_sparse else argument.resize_as_sparse_(changed)
     argument.copy_(changed)

@@ -109,7 +109,8 @@ void serve_copies(Library& library) {
       library,
       {"aten::to.device", "aten::to.dtype", "aten::to.other", "aten::to.dtype_layout", "aten::to.prim_Device",
        "aten::to.prim_dtype", "aten::to.prim_other", "aten::_to_copy", "aten::as_tensor", "aten::type_as", "aten::cpu",
-       "aten::cuda", "aten::clone", "aten::positive", "aten::resolve_conj", "aten::resolve_neg", "aten::dropout"},
+       "aten::cuda", "aten::clone", "aten::positive", "aten::resolve_conj", "aten::resolve_neg", "aten::dropout",
+       "aten::_autocast_to_reduced_precision", "aten::_autocast_to_full_precision"},
       [](const Operator& op, Args args) { return op.body(args); });
   // These read no more than its element type and layout.
   serve_sparse_with(library, {"aten::new_zeros", "aten::new_empty"},

@@ -28,7 +28,8 @@ Entries entries_of_compressed(const Tensor& sparse) {
   const Dims grid(values.sizes().begin(), values.sizes().end() - form.dense_dims);
   const auto along = [&](int64_t dim) { return with_unit_dims(iota(grid[dim]), -1, std::ssize(grid) - 1 - dim); };
 
-  Entries entries{.sizes = sparse.sizes(), .order = parts.kind == Parts::Kind::Csr ? Order::Sorted : Order::Distinct};
+  const bool is_sorted = parts.kind == Parts::Kind::Csr || form.count < 2;
+  Entries entries{.sizes = sparse.sizes(), .order = is_sorted ? Order::Sorted : Order::Distinct};
   for (int64_t dim = 0; dim < form.batch_dims; ++dim) entries.indices.push_back(spread(along(dim), grid));
   std::array sides{expand_offsets(parts.tensors[0], form.count), cast(parts.tensors[1], DType::Long)};
   if (is_by_columns(parts.kind)) std::swap(sides[0], sides[1]);
@@ -53,8 +54,10 @@ Entries Entries::of(const Tensor& sparse) {
   check(is_sparse(sparse), "it needs a sparse tensor, but got {}", sparse);
   const Parts& parts = *sparse.parts();
   if (parts.kind != Parts::Kind::Coo) return entries_of_compressed(sparse);
-  return {unbind(parts.tensors[0], 0), parts.tensors[1], sparse.sizes(),
-          parts.is_coalesced ? Order::Sorted : Order::Any};
+  Entries entries{{}, parts.tensors[1], sparse.sizes(), parts.is_coalesced ? Order::Sorted : Order::Any};
+  for (int64_t dim = 0; dim < SparseForm(sparse).sparse_dims; ++dim)
+    entries.indices.push_back(select(parts.tensors[0], 0, dim));
+  return entries;
 }
 
 Entries Entries::none(const Dims& sizes, int64_t sparse_dims, DType dtype) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/cpp_function.h"
+#include "runtime/dispatch/modes.h"
 #include "runtime/ops/sparse/layouts.h"
 
 namespace relight {
@@ -10,6 +11,8 @@ namespace {
 
 void add_kernel(Library& library, std::string_view name, const std::function<IValue(const Operator&, Args)>& kernel) {
   library.impl(name, DispatchKey::SparseCPU, [kernel](const Operator& op, DispatchKeySet /*keys*/, Args args) {
+    sparse_layout_among(args);  // Refuses a call that was sent to this key by hand.
+    if (Modes::current().is_cpu_autocast_enabled) return op.redispatch({DispatchKey::AutocastCPU}, args);
     const IValue results = kernel(op, args);
     return op.may_alias() ? results : with_own_memory(results, args);
   });
@@ -18,11 +21,18 @@ void add_kernel(Library& library, std::string_view name, const std::function<IVa
 IValue& sparse_among(std::vector<IValue>& args) {
   const auto found =
       std::ranges::find_if(args, [](const IValue& value) { return value.is_tensor() && is_sparse(value.to_tensor()); });
-  if (found == args.end()) fail(ErrorKind::Usage, "a sparse kernel was called without a sparse tensor");
+  if (found == args.end()) fail(ErrorKind::Usage, "a sparse kernel was called without a sparse operand");
   return *found;
 }
 
 }  // namespace
+
+Parts::Kind sparse_layout_among(Args args) {
+  std::optional<Parts::Kind> kind;
+  for_each_tensor(args, [&](const Tensor& tensor) { kind = !kind && is_sparse(tensor) ? tensor.parts()->kind : kind; });
+  if (!kind) fail(ErrorKind::Usage, "a sparse kernel was called without a sparse tensor");
+  return *kind;
+}
 
 void serve_sparse_with(Library& library, OperatorNames names, IValue (*kernel)(const Operator&, Args)) {
   for (const std::string_view name : names) add_kernel(library, name, kernel);

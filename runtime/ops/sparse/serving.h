@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/values/parts.h"
 #include "runtime/dispatch/library.h"
 
 /// Gives operators their kernels for sparse tensors. One kernel serves all layouts and backends, since it only calls
@@ -25,6 +26,9 @@ Definition sparse_composite(Library& library, const Schemas& schemas, const Func
     serve_sparse(library, schema.substr(0, schema.find('(')), boxed(function));
   return library.composite(schemas, function);
 }
+
+/// The layout of the first sparse tensor. Throws if there is none.
+Parts::Kind sparse_layout_among(Args args);
 
 /// Calls `op` with the values of its sparse argument in that one's place, and gives the result its structure.
 IValue call_on_values(const Operator& op, Args args);

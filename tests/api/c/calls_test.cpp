@@ -56,6 +56,8 @@ class Net(Module):
     return ops.acme.absent(x)
   def meta(self) -> Tensor:
     return torch.zeros([2], device=torch.device("meta"))
+  def sparse(self) -> Tensor:
+    return torch.to_sparse(torch.ones([2]))
 )";
 
 constexpr const char* stateful = R"(
@@ -211,6 +213,7 @@ TEST_P(CCalls, ReportTheModelsFailures) {
   EXPECT_TRUE(
       fails(try_call(model, "exotic_operator", {{nullptr, x.get()}}), RELIGHT_ERROR_UNSUPPORTED, "acme::absent"));
   EXPECT_TRUE(fails(try_call(model, "meta"), RELIGHT_ERROR_UNSUPPORTED, "cannot read a tensor"));
+  EXPECT_TRUE(fails(try_call(model, "sparse"), RELIGHT_ERROR_UNSUPPORTED, "C cannot read sparse_coo Float(2)"));
   EXPECT_EQ(show(call(model, nullptr, {{nullptr, x.get()}})), "<2 4>");
 }
 

@@ -70,6 +70,14 @@ def test_the_dense_operand_has_a_gradient(load):
     assert_close(gradient, DENSE.T @ (DENSE @ X > 0))
 
 
+def test_the_gradient_through_a_frozen_matrix_is_compiled():
+    square, x = thin(9, 9), floats(9, 4)
+    model = relight.load(archive(Module(PROPAGATION, {"links": compressed(square)})))
+    slopes = square.sum(1, keepdims=True) / np.cosh(square @ x) ** 2
+    assert_close(model.value_and_grad(x)[1], square.T @ slopes)
+    assert kernels_run(model.value_and_grad, x)
+
+
 def test_a_rolled_loop_reads_a_matrix_and_changes_another(load):
     model = load("""
     def forward(self, a: Tensor, x: Tensor, n: int) -> Tuple[Tensor, Tensor]:
