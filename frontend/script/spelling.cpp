@@ -8,6 +8,7 @@
 #include "ir/graph/reach.h"
 #include "ir/values/custom_class.h"
 #include "ir/values/packed_layer.h"
+#include "ir/values/sparse.h"
 
 namespace relight {
 namespace {
@@ -59,10 +60,19 @@ std::string Spelling::value(const IValue& value) {
     case Kind::Tuple:
     case Kind::List:
     case Kind::Dict: return container(value);
-    default:
-      return is_mkldnn(value) ? fmt::format("torch.to_mkldnn({})", shared(value.to_tensor().parts()->tensors[0]))
-                              : shared(value);
+    case Kind::Tensor: return tensor(value.to_tensor());
+    default: return shared(value);
   }
+}
+
+std::string Spelling::tensor(const Tensor& tensor) {
+  if (is_mkldnn(tensor)) return fmt::format("torch.to_mkldnn({})", shared(tensor.parts()->tensors[0]));
+  if (!is_sparse(tensor)) return shared(tensor);
+  const Parts& parts = *tensor.parts();
+  return fmt::format(
+      "torch.sparse_{}_tensor({}, {}, dtype={}, layout={}{})", parts.kind == Parts::Kind::Coo ? "coo" : "compressed",
+      comma_separated(parts.tensors, [&](const Tensor& part) { return shared(part); }), container(tensor.sizes()),
+      static_cast<int>(tensor.dtype()), layout_code(parts.kind), parts.is_coalesced ? ", is_coalesced=True" : "");
 }
 
 std::string Spelling::container(const IValue& value) {

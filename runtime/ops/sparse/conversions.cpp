@@ -74,7 +74,7 @@ Tensor zeros_like(const Tensor& self, OptionalDType dtype, OptionalInt layout) {
   return stored(Entries::none(self.sizes(), sparse_dims, dtype.value_or(self.dtype())), wanted);
 }
 
-/// A factory such as `randn_like` fills what a compressed tensor stores. For coordinates, it stores nothing.
+/// A factory such as `randn_like` fills what a compressed tensor stores. An empty COO tensor stores nothing.
 IValue fill_like(const Operator& op, Args args) {
   const NamedArguments given(op.schema, args);
   const Tensor& self = args[0].to_tensor();
@@ -86,7 +86,9 @@ IValue fill_like(const Operator& op, Args args) {
     strided[0] = empty(self.sizes(), self.dtype());
     return op.call(strided);
   }
-  if (wraps(self, Kind::Coo)) return zeros_like(self, given.get<DType>("dtype", self.dtype()), layout);
+  if (wraps(self, Kind::Coo) && !op.traits.is_random)
+    return zeros_like(self, given.get<DType>("dtype", self.dtype()), layout);
+  check(!wraps(self, Kind::Coo), "it cannot draw a sparse_coo tensor");
   strided[0] = converted(self, kind_for(layout), std::nullopt, std::nullopt);
   return call_on_values(op, strided);
 }
@@ -107,7 +109,8 @@ void serve_copies(Library& library) {
       library,
       {"aten::to.device", "aten::to.dtype", "aten::to.other", "aten::to.dtype_layout", "aten::to.prim_Device",
        "aten::to.prim_dtype", "aten::to.prim_other", "aten::_to_copy", "aten::as_tensor", "aten::type_as", "aten::cpu",
-       "aten::cuda", "aten::clone", "aten::positive", "aten::resolve_conj", "aten::resolve_neg", "aten::dropout"},
+       "aten::cuda", "aten::clone", "aten::positive", "aten::resolve_conj", "aten::resolve_neg", "aten::dropout",
+       "aten::_autocast_to_reduced_precision", "aten::_autocast_to_full_precision"},
       [](const Operator& op, Args args) { return op.body(args); });
   // These read no more than its element type and layout.
   serve_sparse_with(library, {"aten::new_zeros", "aten::new_empty"},
