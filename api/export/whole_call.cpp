@@ -57,6 +57,7 @@ class CallCapture {
     for (const int64_t size : call.grid.sizes_at(point))
       sizes_.push_back(tape ? SizeTape::as_extent(tape->input(sizes_.size())) : Size(size));
     transition_.graph->size_tape = std::move(tape);
+    functionalizer_.forbid_region_ends();
   }
 
   WholeCall run(const BoundCall& call, const StateForm& state, CapturedLoops& loops) {

@@ -83,6 +83,7 @@ bool CpuTarget::can_compile(const JitNode& node) const {
     return (is_tiled || convolution->is_widening) && constant_tensor(convolution->weight).defined();
   if (const auto product = MatmulNode::of(node))
     return product->is_plain() ? is_tiled : constant_tensor(product->right).defined();
+  if (op->is(Primitive::RaggedAttention)) return is_tiled;
   if (op->is(Primitive::CombineRows)) return cpu::has_scatters(node.input()->type()->dtype());
   return is_tiled &&
          (op->traits.products == Products::Attention || op->is(Primitive::NarrowMatmul) || RoundedMatmulNode::of(node));

@@ -64,8 +64,8 @@ std::vector<Tensor> dense_parts(const Tensor& wrapper) {
 
 Tensor with_parts(const Tensor& model, std::vector<Tensor> parts) {
   const Parts& old = *model.parts();
-  Tensor wrapper =
-      is_batched(model) ? batched(parts[0]) : wrap({old.kind, std::move(parts), old.is_coalesced}, model.sizes());
+  Tensor wrapper = is_batched(model) ? batched(parts[0])
+                                     : wrap({old.kind, std::move(parts), old.is_coalesced, old.nesting}, model.sizes());
   wrapper.set_requires_grad(model.requires_grad());
   return wrapper;
 }

@@ -6,6 +6,15 @@
 
 namespace relight {
 
+/// How the components of a nested tensor lie in its values. runtime/ops/nested/nested.h describes the forms.
+struct Nesting {
+  enum class Form : uint8_t { Strided, Packed, Padded };
+
+  Form form = Form::Strided;
+  int64_t ragged_dim = 0;
+  bool is_jagged = false;  ///< Whether PyTorch would give it the layout `torch.jagged`.
+};
+
 /// The dense tensors that a *wrapper* stands for.
 ///
 /// A wrapper has an element type and sizes, but its storage holds these in place of data. A dispatch key rewrites each
@@ -16,6 +25,7 @@ struct Parts {
   Kind kind;
   std::vector<Tensor> tensors;  ///< The last holds the elements, and any others say where those belong.
   bool is_coalesced = false;    ///< Whether the indices of a `Coo` are known to be sorted and distinct.
+  Nesting nesting{};
 };
 
 /// The keys of the wrappers that have no strides, which are all but batched tensors.

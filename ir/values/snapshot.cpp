@@ -85,6 +85,8 @@ bool Snapshot::add_wrapper(const Tensor& wrapper) {
   const Parts& parts = *wrapper.parts();
   key_.insert(key_.end(), {wrapper_tensor, static_cast<int64_t>(parts.kind), int64_t{parts.is_coalesced},
                            int64_t{wrapper.requires_grad()}, wrapper.dim(), std::ssize(parts.tensors)});
+  const auto& [form, ragged_dim, is_jagged] = parts.nesting;
+  key_.insert(key_.end(), {static_cast<int64_t>(form), ragged_dim, int64_t{is_jagged}});
   const auto add_one = [&](const IValue& value) { return add(value); };
   return (is_batched(wrapper) || std::ranges::all_of(wrapper.sizes(), add_one)) &&
          std::ranges::all_of(dense_parts(wrapper), add_one);

@@ -39,6 +39,10 @@ class Functionalizer {
   /// Lets writes to parts of `input` become updates (runtime/ops/indexing/update.h), which need no copy and end no
   /// region. A plan does them in the input's own memory.
   void allow_updates(const Tensor& input) { updatable_.insert(input.storage().get()); }
+  /// Says that no interpreter could take over from this capture, so that operators which can do without reading
+  /// elements take that way, even if it is slower.
+  void forbid_region_ends() { may_end_region_ = false; }
+  bool may_end_region() const { return may_end_region_; }
   bool has_updates() const { return has_updates_; }
   /// Whether it is written, and not by updates alone.
   bool needs_write_back(const Tensor& input) const { return is_written(input) && !is_in_own_memory(input); }
@@ -73,6 +77,7 @@ class Functionalizer {
   std::unordered_set<const Storage*> input_storages_;
   std::unordered_set<const Storage*> updatable_;
   bool has_updates_ = false;
+  bool may_end_region_ = true;
   ScopedValue<Functionalizer*> as_current_{ThreadState::current().functionalizer, this};
   LocalKeys keys_{{DispatchKey::Functionalize, DispatchKey::Capture}};
 };

@@ -9,6 +9,7 @@
 #include "runtime/keys/autograd/tape.h"
 #include "runtime/keys/functionalize.h"
 #include "runtime/keys/lazy_views.h"
+#include "runtime/keys/nested/rules.h"
 #include "runtime/keys/quantized.h"
 #include "runtime/keys/tracer.h"
 
@@ -83,6 +84,9 @@ const CppFunction* own_kernel(const Operator& op, DispatchKey key) {
     case DispatchKey::QuantizedCPU:
     case DispatchKey::QuantizedCUDA:
     case DispatchKey::QuantizedMeta: return quantized_kernel(op);
+    case DispatchKey::NestedTensorCPU:
+    case DispatchKey::NestedTensorCUDA:
+    case DispatchKey::NestedTensorMeta: return nested::default_kernel(op);
     case DispatchKey::CompositeExplicitAutograd: return op.body ? &kernels->on_any_backend : nullptr;
     case DispatchKey::BackendSelect: return op.cpu_kernel && device_argument(op) ? &kernels->selecting : nullptr;
     default: return nullptr;

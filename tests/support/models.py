@@ -116,3 +116,29 @@ WITH_UNKNOWN_OPERATORS = Module(
       return y
     """
 )
+
+
+def _encoder_weights(width):
+    shapes = [(3 * width, width), (3 * width,), (width, width), *[(width,)] * 5, *[(width, width), (width,)] * 2]
+    return {f"w{i}": floats(*shape, seed=i) / 4 for i, shape in enumerate(shapes)}
+
+
+# What a trace of `nn.TransformerEncoder` holds, and the same layer on the padded batch.
+ENCODER = Module(
+    """
+    def layer(self, x: Tensor, padding: Optional[Tensor]) -> Tensor:
+        return torch._transformer_encoder_layer_fwd(x, 32, 2, self.w0, self.w1, self.w2, self.w3, True, False, 1e-5,
+            self.w4, self.w5, self.w6, self.w7, self.w8, self.w9, self.w10, self.w11, padding, 1)
+    def forward(self, x: Tensor, padding: Tensor) -> Tensor:
+        tokens = torch._nested_tensor_from_mask(x, torch.logical_not(padding), False)
+        return torch.to_padded_tensor(self.layer(tokens, None), 0., torch.size(x))
+    def masked(self, x: Tensor, padding: Tensor) -> Tensor:
+        return torch.masked_fill(self.layer(x, padding), torch.unsqueeze(padding, 2), 0.)
+    """,
+    _encoder_weights(32),
+)
+
+
+def padded_batch(lengths, steps):
+    """The arguments of `ENCODER`."""
+    return floats(len(lengths), steps, 32), np.arange(steps) >= np.array(lengths)[:, None]

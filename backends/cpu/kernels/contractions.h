@@ -19,7 +19,8 @@ std::unique_ptr<KernelCode> make_narrow_matmul_kernel(LoopForm form, const Conte
 /// The rows of the left operand are contiguous, and so are the others. The panels are as wide as a `RoundedTile`.
 std::unique_ptr<KernelCode> make_rounded_matmul_kernel(LoopForm form, const Context& context);
 
-/// The rows of the query are contiguous, and the rows or the columns of the keys and the values.
+/// The rows of the query are contiguous, and the rows or the columns of the keys and the values. The attention may be
+/// ragged.
 std::unique_ptr<KernelCode> make_attention_kernel(LoopForm form, const Context& context);
 
 /// The rows of the query, the keys and the values are contiguous. The last two may have half precision.

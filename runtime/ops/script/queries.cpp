@@ -3,12 +3,21 @@
 #include "runtime/devices.h"
 #include "runtime/dispatch/formula.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/nested/nested.h"
 
 namespace relight {
 namespace {
 
+const Tensor& unless_nested(const Tensor& self) {
+  check(!is_nested(self), "each component of a nested tensor has its own sizes and strides; unbind it first");
+  return self;
+}
+
+Size element_count(const Tensor& self) { return is_nested(self) ? nested::numel(self) : self.numel(); }
+
 bool is_contiguous_as(const Tensor& self, int64_t format) {
   const auto wanted = static_cast<MemoryFormat>(format);
+  if (is_nested(self)) return wanted == MemoryFormat::Contiguous && nested::is_contiguous(self);
   if (wanted != MemoryFormat::ChannelsLast && wanted != MemoryFormat::ChannelsLast3d) return self.is_contiguous();
   return self.dim() == (wanted == MemoryFormat::ChannelsLast ? 4 : 5) &&
          self.geometry().is_dense_in(channels_last_order(self.dim()));
@@ -16,34 +25,38 @@ bool is_contiguous_as(const Tensor& self, int64_t format) {
 
 void define_geometry(Library& library) {
   library
-      .builtin("aten::size.int(Tensor self, int dim) -> int",
-               [](const Tensor& self, int64_t dim) { return self.size(dim); })
+      .builtin(
+          "aten::size.int(Tensor self, int dim) -> int",
+          [](const Tensor& self, int64_t dim) { return is_nested(self) ? nested::size(self, dim) : self.size(dim); })
       .also("aten::sym_size");
-  library.builtin("aten::size(Tensor self) -> int[]", [](const Tensor& self) { return self.sizes(); })
+  library.builtin("aten::size(Tensor self) -> int[]", [](const Tensor& self) { return unless_nested(self).sizes(); })
       .also("aten::sym_size")
       .also("prim::shape");
   library
       .builtin("aten::stride.int(Tensor self, int dim) -> int",
-               [](const Tensor& self, int64_t dim) { return self.stride(dim); })
+               [](const Tensor& self, int64_t dim) { return unless_nested(self).stride(dim); })
       .also("aten::sym_stride");
-  library.builtin("aten::stride(Tensor self) -> int[]", [](const Tensor& self) { return self.strides(); })
+  library
+      .builtin("aten::stride(Tensor self) -> int[]", [](const Tensor& self) { return unless_nested(self).strides(); })
       .also("aten::sym_stride");
   library.builtin("aten::dim(Tensor self) -> int", [](const Tensor& self) { return self.dim(); })
       .also("aten::dense_dim");
-  library.builtin("aten::numel(Tensor self) -> int", [](const Tensor& self) { return self.numel(); })
-      .also("aten::sym_numel");
+  library.builtin("aten::numel(Tensor self) -> int", element_count).also("aten::sym_numel");
   library.builtin("aten::len.Tensor(Tensor t) -> int", [](const Tensor& self) {
     check(self.dim() > 0, "a tensor without dimensions has no length");
     return self.size(0);
   });
-  library.builtin("aten::is_contiguous(Tensor self) -> bool", [](const Tensor& self) { return self.is_contiguous(); });
+  library.builtin("aten::is_contiguous(Tensor self) -> bool", [](const Tensor& self) {
+    return is_nested(self) ? nested::is_contiguous(self) : self.is_contiguous();
+  });
   library.builtin({"aten::is_contiguous.memory_format(Tensor self, MemoryFormat memory_format) -> bool",
                    "aten::sym_is_contiguous(Tensor self, MemoryFormat memory_format=0) -> SymBool"},
                   is_contiguous_as);
   library.builtin("aten::is_non_overlapping_and_dense(Tensor self) -> bool",
                   [](const Tensor& self) { return self.geometry().is_dense(); });
-  library.builtin("aten::is_same_size(Tensor self, Tensor other) -> bool",
-                  [](const Tensor& self, const Tensor& other) { return self.sizes() == other.sizes(); });
+  library.builtin("aten::is_same_size(Tensor self, Tensor other) -> bool", [](const Tensor& self, const Tensor& other) {
+    return is_nested(self) || is_nested(other) ? nested::have_same_sizes(self, other) : self.sizes() == other.sizes();
+  });
   library.builtin("aten::storage_offset(Tensor self) -> int", [](const Tensor& self) { return self.offset(); })
       .also("aten::sym_storage_offset")
       .ends_region();
@@ -62,7 +75,7 @@ void define_element_types(Library& library) {
   library.builtin("aten::element_size(Tensor self) -> int", [](const Tensor& self) { return size_of(self.dtype()); })
       .also("prim::itemsize");
   library.builtin("prim::nbytes(Tensor a) -> int",
-                  [](const Tensor& self) { return self.numel() * size_of(self.dtype()); });
+                  [](const Tensor& self) { return element_count(self) * size_of(self.dtype()); });
   library.builtin("aten::is_floating_point(Tensor self) -> bool",
                   [](const Tensor& self) { return is_floating(self.dtype()); });
   library.builtin("aten::is_complex(Tensor self) -> bool", [](const Tensor& self) { return is_complex(self.dtype()); });
@@ -102,12 +115,13 @@ void define_representation(Library& library) {
   library.builtin("prim::name(Tensor a) -> str?", [] {});
   Schemas never{"aten::is_pinned(Tensor self, Device? device=None) -> bool"};
   for (const char* name :
-       {"prim::is_sparse", "prim::is_sparse_csr", "prim::is_mkldnn", "prim::is_nested", "prim::is_vulkan",
-        "prim::is_xla", "prim::is_ipu", "prim::is_mtia", "prim::is_maia", "aten::is_inference", "aten::is_distributed",
-        "aten::_is_zerotensor", "aten::retains_grad", "aten::cudnn_is_acceptable"}) {
+       {"prim::is_sparse", "prim::is_sparse_csr", "prim::is_mkldnn", "prim::is_vulkan", "prim::is_xla", "prim::is_ipu",
+        "prim::is_mtia", "prim::is_maia", "aten::is_inference", "aten::is_distributed", "aten::_is_zerotensor",
+        "aten::retains_grad", "aten::cudnn_is_acceptable"}) {
     never.push_back(fmt::format("{}(Tensor self) -> bool", name));
   }
   library.builtin(never, [] { return false; });
+  library.builtin("prim::is_nested(Tensor self) -> bool", is_nested);
 }
 
 /// The elements from `offset` on, along the dimensions from `dim` on, as nested lists of `type`.

@@ -8,7 +8,7 @@ import pytest
 
 import relight
 from archives import Module, archive
-from models import ACCUMULATOR, CLASSIFIER, assert_close, classify, floats
+from models import ACCUMULATOR, CLASSIFIER, ENCODER, assert_close, classify, floats, padded_batch
 
 X = floats(2, 4)
 
@@ -145,3 +145,10 @@ def test_an_argument_on_another_device_is_refused():
         relight.load(archive(CLASSIFIER))(on_gpu(X))
     with pytest.raises(relight.Error, match="there is no cuda:99"):
         relight.load(archive(CLASSIFIER), device="cuda:99")
+
+
+def test_an_encoder_goes_through_nested_tensors(load):
+    model = load(ENCODER)
+    for lengths in [[3, 5, 1], [5, 5]]:
+        batch = padded_batch(lengths, 5)
+        assert_close(model(*batch), relight.load(archive(ENCODER), opt_level=0).masked(*batch))

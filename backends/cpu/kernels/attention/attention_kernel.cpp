@@ -4,9 +4,11 @@
 
 #include "backends/codegen/vector_math.h"
 #include "backends/cpu/kernels/attention/attention_operands.h"
+#include "backends/cpu/kernels/attention/sequence_rows.h"
 #include "backends/cpu/kernels/contractions.h"
 #include "backends/cpu/kernels/epilogue.h"
 #include "backends/cpu/kernels/packing.h"
+#include "runtime/ops/nested/ragged_attention.h"
 
 namespace relight::cpu {
 namespace {
@@ -37,6 +39,8 @@ int64_t keys_per_span(int64_t keys, int64_t key_bytes, int64_t tile_width, int64
 ///
 /// The softmax is online (Milakov and Gimelshein, 2018): weights are taken relative to a query's highest score so
 /// far, and what earlier spans contributed shrinks when that rises.
+///
+/// In ragged attention, a task keeps to the rows of one sequence. All are given as many tasks as the longest needs.
 class AttentionKernel final : public KernelCode {
  public:
   AttentionKernel(LoopForm form, const AttentionNode& attention, const Context& context)
@@ -54,6 +58,11 @@ class AttentionKernel final : public KernelCode {
     vacant_ = variable_bits(std::bit_cast<int64_t>(attention.vacant));
     queries_ = variable(attention.query->type()->geometry().sizes[batch_rank_]);
     key_count_ = variable(attention.key->type()->geometry().sizes[batch_rank_]);
+    if (const auto ragged = RaggedAttentionNode::of({*form_.contraction, form_.kernel});
+        structural(ragged.has_value())) {
+      queries_ = query_rows_.emplace(ragged->query_offsets, queries_, ragged->longest_query, *this).longest();
+      key_count_ = key_rows_.emplace(ragged->key_offsets, key_count_, ragged->longest_key, *this).longest();
+    }
     depth_ = variable(attention.key->type()->geometry().sizes.back());
     columns_ = variable(form_.sizes.back());
     divide_into_tasks(context);
@@ -71,6 +80,7 @@ class AttentionKernel final : public KernelCode {
     Val first_query, queries;
     Val first_slot;  ///< The position of the first query in its block.
     Val first_key, keys;
+    const Rows& all_keys;
   };
 
   int64_t bytes() const { return size_of(score_tile_.dtype()); }
@@ -80,10 +90,12 @@ class AttentionKernel final : public KernelCode {
   void divide_into_tasks(const Context& context) {
     for (int64_t dim = 0; dim < batch_rank_; ++dim)
       call().tasks *= task_sizes_.emplace_back(variable(form_.sizes[dim])).value();
+    if (query_rows_) call().tasks *= task_sizes_.emplace_back(query_rows_->sequences()).value();
     const Size heads = call().tasks;
     const Size queries = queries_.value();
     const auto [blocks, block_rows] = computed<divide_queries>(heads, queries, context.threads());
     block_rows_ = block_rows;
+    if (query_rows_) most_queries_ = variable(block_rows);
     call().tasks *= task_sizes_.emplace_back(variable(blocks)).value();
     call().cycles =
         heads * score_tile_.cycles(queries, depth_.value() + columns_.value(), key_count_.value()) + epilogue_.cycles();
@@ -112,23 +124,39 @@ class AttentionKernel final : public KernelCode {
     return {in_scratch(scores_, row * score_stride_), patch.first_key, patch.keys};
   }
 
+  /// The queries and the keys of the task with these indices, of which it leaves those of the batch.
+  std::pair<Rows, Rows> take_rows(std::vector<Val>& indices) const {
+    const Val block = indices.back();
+    indices.pop_back();
+    if (!query_rows_) {
+      const auto [first, count] = even_share(block, task_sizes_.back(), queries_);
+      return {{first, count}, {0, key_count_}};
+    }
+    const Val sequence = indices.back();
+    indices.pop_back();
+    const Rows queries = query_rows_->emit(sequence).block(block, most_queries_);
+    const Rows keys = key_rows_->emit(sequence);
+    report_fault((queries.count > 0) & equal(keys.count, 0));  // Nothing would be stored; the reference gives zeros.
+    return {queries, {keys.first, select(queries.count > 0, keys.count, 0)}};
+  }
+
   void emit_tasks(Val begin, Val end) const override {
     loop(begin, end, 1, [&](Val task) {
       std::vector<Val> batch = unravel(task, task_sizes_);
-      const auto [first_query, queries] = even_share(batch.back(), task_sizes_.back(), queries_);
-      batch.pop_back();
+      const auto [block, all_keys] = take_rows(batch);
+      const auto [first_query, queries] = block;
       loop(queries, [&](Val slot) {
         store(constant(element(), -HUGE_VAL), in_scratch(peaks_, slot));
         store(constant(element(), 0), in_scratch(totals_, slot));
       });
-      loop(0, key_count_, span_, [&](Val first_key) {
-        const Val keys = min(Val(key_count_) - first_key, span_);
+      loop(all_keys.first, all_keys.end(), span_, [&](Val first_key) {
+        const Val keys = min(all_keys.end() - first_key, span_);
         keys_.emit_pack(scratch_pointer(packed_keys_), key_panel_depth_, operands_.start_of_row(Key, batch, first_key),
                         depth_, 0, keys);
         values_.emit_pack(scratch_pointer(packed_values_), span_, operands_.start_of_row(Values, batch, first_key),
                           keys, 0, columns_);
         lower_tile().for_each_run(0, queries, [&](Val slot, Val rows) {
-          emit_patch({batch, first_query + slot, rows, slot, first_key, keys});
+          emit_patch({batch, first_query + slot, rows, slot, first_key, keys, all_keys});
         });
       });
     });
@@ -173,8 +201,8 @@ class AttentionKernel final : public KernelCode {
   /// Adds this span's products to the sums. After the last span, they are normalized and stored.
   void emit_sums(const Patch& patch, Val decays) const {
     const Shape vector = value_tile_.vector();
-    const Val is_first = equal(patch.first_key, 0);
-    const Val is_last = equal(patch.first_key + patch.keys, key_count_);
+    const Val is_first = equal(patch.first_key, patch.all_keys.first);
+    const Val is_last = equal(patch.first_key + patch.keys, patch.all_keys.end());
     loop(patch.queries, [&](Val row) {
       const Val slot = patch.first_slot + row;
       const Val decay = load(element(), offset(decays, row, bytes()));
@@ -203,7 +231,9 @@ class AttentionKernel final : public KernelCode {
   UnpackedMatrix values_;
   Epilogue epilogue_;
   Extent vacant_;
-  Extent queries_, key_count_, depth_, columns_;
+  Extent queries_, key_count_, depth_, columns_;  ///< If it is ragged, the first two are those of the longest sequence.
+  std::optional<SequenceRows> query_rows_, key_rows_;
+  Extent most_queries_;
   Extent span_, key_panel_depth_, score_stride_, sum_stride_;
   Extent packed_keys_, packed_values_, scores_, products_, sums_, peaks_, totals_;
   std::vector<Extent> task_sizes_;
@@ -213,7 +243,8 @@ class AttentionKernel final : public KernelCode {
 }  // namespace
 
 std::unique_ptr<KernelCode> make_attention_kernel(LoopForm form, const Context& context) {
-  const auto attention = form.contraction_as<AttentionNode>();
+  const auto ragged = RaggedAttentionNode::of({*form.contraction, form.kernel});
+  const auto attention = ragged ? ragged->whole() : form.contraction_as<AttentionNode>();
   return std::make_unique<AttentionKernel>(std::move(form), attention, context);
 }
 
