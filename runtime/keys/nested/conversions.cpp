@@ -12,7 +12,7 @@ const Tensor& checked(const Tensor& self) {
   return self;
 }
 
-/// The rows of a matrix of sizes or strides. Components without dimensions may have a tensor without any.
+/// The rows of a matrix of sizes or strides.
 std::vector<Dims> rows_of(const Tensor& table) {
   check(table.dim() == 2, "sizes and strides need a row for each component, but are {}", table);
   const Dims all = integers_in(table);
@@ -29,7 +29,7 @@ Tensor table_of(const Tensor& self, const Dims& (Tensor::*row_for)() const) {
   Dims all;
   for (const Tensor& component : components_of(checked(self)))
     std::ranges::copy((component.*row_for)(), std::back_inserter(all));
-  return view(clone(vector_of(all)), {self.size(0), self.dim() - 1});
+  return view(vector_of(all), {self.size(0), self.dim() - 1});
 }
 
 Tensor from_list(Tensors components, std::optional<DType> dtype) {
@@ -109,11 +109,23 @@ Tensor to_padded(const Tensor& self, double padding, const std::optional<Dims>& 
   return packed(padded_to(stack(components, 0), sizes, fill));
 }
 
+/// All of the storage that the components lie in. As with any use of `as_strided`, a region ends before it.
+Tensor buffer_of(const Tensor& self) {
+  const Tensor& values = checked(self).parts()->tensors[1];
+  return call<"aten::as_strided">(values, Dims{values.storage()->bytes() / size_of(values.dtype())}, Dims{1}, 0);
+}
+
+Tensor values_of(const Tensor& self) {
+  const auto ragged = Ragged::of(self);
+  if (ragged && ragged->is_padded) return elements_of(self);
+  return is_jagged(self) ? select(as_jagged(self).values, 0, 0) : buffer_of(self);
+}
+
 Tensor offsets_of(const Tensor& self) {
+  const Tensor buffer = buffer_of(self);
   Dims offsets;
-  for (const Tensor& component : components_of(checked(self)))
-    offsets.push_back(component.offset() - self.parts()->tensors[1].offset());
-  return clone(vector_of(offsets));
+  for (const Tensor& component : components_of(self)) offsets.push_back(component.offset() - buffer.offset());
+  return vector_of(offsets);
 }
 
 std::pair<Tensor, Tensor> contiguous_places(const Tensor& sizes) {
@@ -125,7 +137,7 @@ std::pair<Tensor, Tensor> contiguous_places(const Tensor& sizes) {
     std::ranges::copy(component.strides(), std::back_inserter(strides));
     offsets.push_back(std::exchange(start, bounded(start + component.numel())));
   }
-  return {view(clone(vector_of(strides)), sizes.sizes()), clone(vector_of(offsets))};
+  return {view(vector_of(strides), sizes.sizes()), vector_of(offsets)};
 }
 
 IValue as_defined(const Operator& op, DispatchKeySet /*keys*/, Args args) { return op.body(args); }
@@ -167,12 +179,7 @@ const Family family("nested_conversions", [](Library& library) {
         {"aten::_nested_from_padded_and_nested_example", "aten::to_padded_tensor", "aten::nested_to_padded_tensor",
          "aten::_nested_tensor_size", "aten::_nested_tensor_strides", "aten::_nested_tensor_storage_offsets"},
         as_defined);
-  serve(library, {"aten::values"},
-        {[](const Tensor& self) {
-           const auto ragged = Ragged::of(self);
-           return ragged && ragged->is_jagged ? select(ragged->values, 0, 0) : elements_of(self);
-         },
-         NoInferSchemaTag()});
+  serve(library, {"aten::values"}, {values_of, NoInferSchemaTag()});
 });
 
 }  // namespace

@@ -34,6 +34,15 @@ IValue copy_of(const Operator& op, DispatchKeySet keys, Args args) {
   return keeps_layout ? copy : make_contiguous(copy, args[1].to_int());
 }
 
+Tensor idle_dropout(const Tensor& self, double /*p*/, bool is_training) {
+  check(!is_training, "a nested tensor has no channels to drop");
+  return self;
+}
+
+Tensor where_into(const Tensor& condition, const Tensor& self, const Tensor& other, const Tensor& out) {
+  return call<"aten::copy_">(out, where(condition, self, other));
+}
+
 const Family family("nested_elements", [](Library& library) {
   serve(library,
         {"aten::abs",
@@ -84,8 +93,15 @@ const Family family("nested_elements", [](Library& library) {
          "aten::randn_like",
          "aten::randn_like.generator",
          "aten::dropout",
-         "aten::native_dropout"},
+         "aten::native_dropout",
+         "aten::alpha_dropout",
+         "aten::positive",
+         "aten::conj",
+         "aten::resolve_conj",
+         "aten::resolve_neg"},
         on_values);
+  serve(library, {"aten::feature_dropout"}, idle_dropout);
+  serve(library, {"aten::where.self_out"}, {where_into, NoInferSchemaTag()});
   serve(library, {"aten::clone"}, copy_of);
   serve(library, {"aten::contiguous"}, {make_contiguous, NoInferSchemaTag()});
 });

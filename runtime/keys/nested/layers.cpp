@@ -53,6 +53,10 @@ Tensor multiplied_in_batches(const Tensor& left, const Tensor& right) {
   return call<"aten::matmul">(left, right);
 }
 
+Tensor multiplied_into(const Tensor& left, const Tensor& right, const Tensor& out) {
+  return call<"aten::copy_">(out, call<"aten::matmul">(left, right));
+}
+
 /// The three operands, if each is `[count, heads, ragged, features]` for the same count and heads.
 std::optional<std::array<Ragged, 3>> as_sequences(Args operands) {
   const auto query = Ragged::of(operands[0].to_tensor());
@@ -103,6 +107,7 @@ const Family family("nested_layers", [](Library& library) {
   serve(library, {"aten::layer_norm", "aten::rms_norm"}, normalized);
   serve(library, {"aten::native_layer_norm"}, normalized_with_statistics);
   serve(library, {"aten::matmul"}, multiplied);
+  serve(library, {"aten::matmul.out"}, {multiplied_into, NoInferSchemaTag()});
   serve(library, {"aten::bmm"}, multiplied_in_batches);
   serve(library, {"aten::scaled_dot_product_attention"}, attended);
   serve(library, {"aten::_native_multi_head_attention", "aten::_transformer_encoder_layer_fwd"}, by_definition);

@@ -75,11 +75,19 @@ IValue cut(const Operator& op, DispatchKeySet keys, Args args) {
   // The same cut of a vector without elements says which components stay.
   const Tensor all = Tensor::meta(DType::Bool, Dims{size(self, 0)});
   const Tensor kept = op.body(replaced(replaced(args, 0, all), 1, 0)).to_tensor();
-  if (kept.numel() == all.numel()) return self;
   const Tensors components = components_of(self);
   Tensors chosen;
   for (int64_t i = 0; i < kept.numel(); ++i) chosen.push_back(components[kept.offset() + (i * kept.stride(0))]);
   return from_results(self, chosen);
+}
+
+/// A model spells `x[:, :, :4]` as three slices, of which the second must not take the components apart.
+IValue sliced(const Operator& op, DispatchKeySet keys, Args args) {
+  const Tensor& self = args[0].to_tensor();
+  const Size longest = self.size(args[1].to_int());
+  const bool keeps_all = unbox<std::optional<Size>>(args[2]).value_or(0) == 0 &&
+                         unbox<std::optional<Size>>(args[3]).value_or(longest) >= longest && args[4].to_int() == 1;
+  return keeps_all ? call<"aten::alias">(self) : cut(op, keys, args);
 }
 
 Tensors unbound(const Tensor& self, int64_t dim) {
@@ -149,12 +157,14 @@ const Family family("nested_shapes", [](Library& library) {
         along_dims);
   serve(library, {"aten::permute"}, {permuted, as_given});
   serve(library, {"aten::transpose.int", "aten::swapaxes", "aten::swapdims"}, {transposed, as_given});
+  serve(library, {"aten::mT"}, {[](const Tensor& self) { return transposed(self, -2, -1); }, as_given});
   serve(library, {"aten::unsqueeze"}, {unsqueezed, as_given});
   serve(library, {"aten::squeeze.dims"}, {squeezed, as_given});
   serve(library, {"aten::squeeze.dim"},
         {[](const Tensor& self, int64_t dim) { return squeezed(self, {dim}); }, as_given});
   serve(library, {"aten::select.int"}, selected);
-  serve(library, {"aten::narrow", "aten::slice.Tensor"}, cut);
+  serve(library, {"aten::narrow"}, cut);
+  serve(library, {"aten::slice.Tensor"}, sliced);
   serve(library, {"aten::unbind.int"}, {unbound, as_given});
   serve(library, {"aten::view", "aten::reshape"}, reshaped);
   serve(library, {"aten::reshape_as"}, {reshaped_as, as_given});

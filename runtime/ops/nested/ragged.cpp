@@ -84,6 +84,21 @@ Tensor Ragged::values_from(const Tensor& batch) const {
   return unsqueeze(movedim(index_select(flat, 0, narrow(places, 0, 0, total)), 0, dim - 1), 0);
 }
 
+Ragged as_jagged(const Tensor& self) {
+  if (const auto ragged = Ragged::of(self); ragged && !ragged->is_padded) return *ragged;
+  Dims irregular = identity_order(self.dim());
+  irregular.erase(
+      std::ranges::remove_if(irregular, [&](int64_t dim) { return regular_size(self, dim).has_value(); }).begin(),
+      irregular.end());
+  const Tensors components = components_of(self);
+  check(irregular.size() <= 1 && self.dim() > 1 && !components.empty(),
+        "the jagged layout needs components that differ in one dimension");
+  const int64_t dim = irregular.empty() ? 1 : int64_t{irregular[0]};
+  Dims offsets{0};
+  for (const Tensor& component : components) offsets.push_back(offsets.back() + component.size(dim - 1));
+  return Ragged::packed(cat(components, dim - 1), vector_of(offsets), dim, self.size(dim));
+}
+
 int64_t check_offsets(const Tensor& offsets, Size total) {
   check(offsets.dim() == 1 && offsets.numel() > 0, "the offsets must be a vector that is not empty, but are {}",
         offsets);

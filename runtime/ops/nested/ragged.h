@@ -38,6 +38,9 @@ struct Ragged {
   bool is_jagged = false;
 };
 
+/// `self` in the packed form, as a copy if it has another. Throws if it is ragged in more than one dimension.
+Ragged as_jagged(const Tensor& self);
+
 /// The length of the longest sequence. Throws unless `offsets` rise from 0 to `total`.
 int64_t check_offsets(const Tensor& offsets, Size total);
 

@@ -30,11 +30,11 @@ struct MultiHead {
         "the weight {} does not fit {} features in {} heads", in_weight, width, heads);
     Tensors parts{query, key, value};
     if (query.identity() == key.identity() && key.identity() == value.identity()) {
-      parts = call<"aten::chunk", Tensors>(linear(query, in_weight, in_bias), 3, -1);
+      parts = call<"aten::chunk", Tensors>(call<"aten::linear">(query, in_weight, in_bias), 3, -1);
     } else {
       const Tensors weights = chunk(in_weight, 3, 0);
       const Tensors biases = chunk(in_bias, 3, 0);
-      for (size_t i = 0; i < parts.size(); ++i) parts[i] = linear(parts[i], weights[i], biases[i]);
+      for (size_t i = 0; i < parts.size(); ++i) parts[i] = call<"aten::linear">(parts[i], weights[i], biases[i]);
     }
     for (Tensor& part : parts)
       part = swap_dims(call<"aten::unflatten.int">(part, -1, Dims{heads, width / heads}), 1, 2);
@@ -42,7 +42,8 @@ struct MultiHead {
   }
 
   Tensor merge(const Tensor& attended) const {
-    return linear(call<"aten::flatten.using_ints">(swap_dims(attended, 1, 2), 2, 3), out_weight, out_bias);
+    return call<"aten::linear">(call<"aten::flatten.using_ints">(swap_dims(attended, 1, 2), 2, 3), out_weight,
+                                out_bias);
   }
 };
 
@@ -97,8 +98,9 @@ Tensor encoder_layer(const Tensor& source, int64_t width, int64_t heads, const T
     return norms_first ? block(norm(x)) + x : norm(block(x) + x);
   };
   const auto feed_forward = [&](const Tensor& x) {
-    const Tensor hidden = linear(x, up_weight, up_bias);
-    return linear(uses_gelu ? call<"aten::gelu">(hidden) : call<"aten::relu">(hidden), down_weight, down_bias);
+    const Tensor hidden = call<"aten::linear">(x, up_weight, up_bias);
+    return call<"aten::linear">(uses_gelu ? call<"aten::gelu">(hidden) : call<"aten::relu">(hidden), down_weight,
+                                down_bias);
   };
   const Tensor is_masked = masked_scores(source, mask, mask_type);
   const auto self_attend = [&](const Tensor& x) {
