@@ -9,6 +9,7 @@
 #include "backends/cuda/boundary.h"
 #include "ir/graph/module.h"
 #include "ir/support/limits.h"
+#include "ir/values/parts.h"
 
 namespace relight {
 namespace {
@@ -218,6 +219,7 @@ IValue Converter::from_python(nb::handle object) {
 }
 
 nb::object Converter::export_tensor(const Tensor& tensor) const {
+  if (wraps(tensor, Parts::Kind::Nested)) return export_nested(tensor);
   if (tensor.is_wrapper()) return export_wrapper(tensor);
   if (tensor.storage()->is_on_gpu()) {
     const nb::object own = nb::cast(tensor, nb::rv_policy::copy);

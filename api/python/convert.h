@@ -36,6 +36,7 @@ class Converter {
   /// The sparse, nested or Mkldnn tensor that `object` stands for, given its `relight.Parts`.
   Tensor import_wrapper(nb::handle object, nb::handle parts);
   nb::object export_wrapper(const Tensor& wrapper) const;
+  nb::object export_nested(const Tensor& nested) const;
   /// Passes on that the model has given such arguments other parts.
   void write_back_wrappers() const;
 

@@ -1,6 +1,9 @@
 #include <nanobind/stl/string_view.h>
 
+#include <algorithm>
+
 #include "api/python/convert.h"
+#include "api/python/nested_parts.h"
 #include "ir/values/sparse.h"
 
 /// Tensors that wrap others cross to and from Python as a `relight.Parts`. relight/_parts.py knows the other libraries.
@@ -14,7 +17,7 @@ nb::object helper(const char* name) { return nb::module_::import_("relight._part
 Tensor Converter::import_wrapper(nb::handle object, nb::handle parts) {
   if (const auto known = imported_.find(object.ptr()); known != imported_.end()) return known->second.second;
   const auto layout = nb::cast<std::string_view>(parts.attr("layout"));
-  const std::optional<Parts::Kind> kind = kind_from_name(layout);
+  const std::optional<Parts::Kind> kind = layout == jagged_layout ? Parts::Kind::Nested : kind_from_name(layout);
   if (!kind || *kind == Parts::Kind::Batch) fail(ErrorKind::Usage, "a tensor cannot have the layout '{}'", layout);
   Parts imported{*kind, {}, nb::cast<bool>(parts.attr("is_coalesced"))};
   for (const nb::handle part : parts.attr("tensors")) imported.tensors.push_back(import_tensor(part));
@@ -23,7 +26,8 @@ Tensor Converter::import_wrapper(nb::handle object, nb::handle parts) {
 
   Tensor wrapper;
   try {
-    wrapper = checked_wrap(std::move(imported), sizes);
+    wrapper = *kind == Parts::Kind::Nested ? assemble({layout, sizes, imported.tensors})
+                                           : checked_wrap(std::move(imported), sizes);
   } catch (const Error& error) {
     fail(ErrorKind::Usage, "{}", error.message());
   }
@@ -40,6 +44,21 @@ nb::object Converter::export_wrapper(const Tensor& wrapper) const {
   const nb::object described =
       helper("Parts")(to_string(parts.kind), nb::tuple(sizes), nb::tuple(tensors), parts.is_coalesced);
   return helper(has_seen_torch_ ? "to_torch" : "to_scipy")(described);
+}
+
+nb::object Converter::export_nested(const Tensor& nested) const {
+  const auto [layout, shape, parts] = take_apart(nested);
+  nb::list tensors;
+  for (const Tensor& part : parts) {
+    // PyTorch combines jagged tensors only if their offsets are one object.
+    const auto argument =
+        std::ranges::find(imported_, part.identity(), [](const auto& entry) { return entry.second.second.identity(); });
+    tensors.append(argument == imported_.end() ? export_tensor(part) : argument->second.first);
+  }
+  nb::list sizes;
+  for (const int64_t size : shape) sizes.append(size);
+  const nb::object described = helper("Parts")(layout, nb::tuple(sizes), nb::tuple(tensors));
+  return has_seen_torch_ ? helper("to_torch")(described) : described;
 }
 
 void Converter::write_back_wrappers() const {

@@ -22,7 +22,7 @@ constexpr std::array<KindInfo, 8> kinds{{
     {Parts::Kind::Bsr, "sparse_bsr", 5, {"crow_indices", "col_indices"}},
     {Parts::Kind::Bsc, "sparse_bsc", 6, {"ccol_indices", "row_indices"}},
     {Parts::Kind::Mkldnn, "mkldnn", 3, {}},
-    {Parts::Kind::Nested, "nested", 0, {"offsets", "sizes"}},
+    {Parts::Kind::Nested, "nested", 0, {}},
     {Parts::Kind::Batch, "batched", 0, {}},
 }};
 
@@ -57,6 +57,8 @@ std::optional<Parts::Kind> kind_from_name(std::string_view name) {
 int64_t layout_code(Parts::Kind kind) { return info(kind).layout; }
 
 std::string_view part_name(const Parts& parts, size_t index) {
+  constexpr std::array<std::string_view, 3> bounds_by_form{"places", "offsets", "lengths"};
+  if (parts.kind == Parts::Kind::Nested && index == 0) return bounds_by_form[static_cast<size_t>(parts.nesting.form)];
   return index + 1 == parts.tensors.size() ? "values" : info(parts.kind).structure.at(index);
 }
 

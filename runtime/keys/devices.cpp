@@ -184,10 +184,13 @@ IValue infer_fake_results(const Operator& op, DispatchKeySet keys, Args args) {
   const bool follows_self = op.may_alias() && !args.empty() && args[0].is_tensor();
   std::optional<Device> device = named;
   if (!named && !op.writes(args)) device = follows_self ? args[0].to_tensor().device() : common_device(args);
-  return map_tensors(results, [&](const Tensor& result) {
+  const auto as_fake = [&](const Tensor& result) {
     if (result.is_fake() || (!device && op.writes(args))) return result;
     const Tensor fake = Tensor::fake(result.dtype(), result.geometry(), device.value_or(Device()));
     return fake.with_keys(fake.keys() | result.keys());
+  };
+  return map_tensors(results, [&](const Tensor& result) {
+    return result.is_wrapper() ? deep_copy(result, as_fake).to_tensor() : as_fake(result);
   });
 }
 

@@ -70,9 +70,9 @@ def main():
     }
     print(f"{'':18} {'PyTorch':>8} {'Relight':>8} {'ratio':>6} {'captures':>9}")
     for name, batches in streams.items():
-        before = ours.stats()["captures"]
+        before = ours.compile_statistics()["captures"]
         mine, theirs = median_ms(ours, batches), median_ms(eager, batches)
-        print(f"{name:18} {theirs:8.2f} {mine:8.2f} {theirs / mine:6.2f} {ours.stats()['captures'] - before:9}")
+        print(f"{name:18} {theirs:8.2f} {mine:8.2f} {theirs / mine:6.2f} {ours.compile_statistics()['captures'] - before:9}")
 
 
 if __name__ == "__main__":

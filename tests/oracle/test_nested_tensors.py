@@ -190,11 +190,11 @@ def test_an_encoder_skips_its_padding(encoder, level):
 def test_an_encoder_is_captured_once_for_all_lengths(encoder):
     model = relight.load(encoder[1])
     model(*batch([3, 70, 20]))
-    before = model.stats()
+    before = model.compile_statistics()
     for lengths in [[9, 4], [30, 1, 17, 8, 2], [40, 40, 40]]:
         model(*batch(lengths))
-    assert model.stats()["captures"] == before["captures"]
-    assert model.stats()["kernels"] == before["kernels"]
+    assert model.compile_statistics()["captures"] == before["captures"]
+    assert model.compile_statistics()["kernels"] == before["kernels"]
 
 
 @pytest.mark.parametrize("level", [0, 2])

@@ -37,15 +37,35 @@ class Parts:
 
 def from_torch(tensor: Any) -> Parts:
     """Take apart a PyTorch tensor that is not strided, without a copy."""
+    if tensor.is_nested:
+        return _from_nested(tensor)
     layout = str(tensor.layout).removeprefix("torch.").lstrip("_")
     if layout in _SPARSE_PARTS:
         parts = tuple(getattr(tensor, name)() for name in _SPARSE_PARTS[layout])
         return Parts(layout, tuple(tensor.shape), parts, tensor.is_sparse and tensor.is_coalesced())
-    raise Error(f"a model cannot take a {'nested' if tensor.is_nested else layout} tensor", WRONG_USAGE)
+    raise Error(f"a model cannot take a {layout} tensor", WRONG_USAGE)
+
+
+def _from_nested(tensor: Any) -> Parts:
+    """The shape has -1 where the components differ. Only that of a jagged tensor says more than the parts do."""
+    if tensor.layout is sys.modules["torch"].jagged:
+        shape = tuple(size if isinstance(size, int) else -1 for size in tensor.shape)
+        lengths = () if tensor.lengths() is None else (tensor.lengths(),)
+        return Parts("jagged", shape, (tensor.values(), tensor.offsets(), *lengths))
+    if tensor.size(0) == 0:  # PyTorch then keeps no sizes.
+        return Parts("nested", (0,), (tensor.values(), *[np.empty((0, 0), np.int64)] * 2, np.empty(0, np.int64)))
+    places = tensor._nested_tensor_size(), tensor._nested_tensor_strides(), tensor._nested_tensor_storage_offsets()
+    return Parts("nested", (tensor.size(0), *[-1] * (tensor.dim() - 1)), (tensor.values(), *places))
 
 
 def to_torch(parts: Parts) -> object:
     torch = sys.modules["torch"]
+    if parts.layout == "nested":
+        return torch._nested_view_from_buffer(*parts.tensors)
+    if parts.layout == "jagged":
+        values, offsets = parts.tensors
+        offsets = torch.as_tensor(offsets, device=values.device)
+        return torch.nested.nested_tensor_from_jagged(values, offsets, jagged_dim=parts.shape.index(-1))
     if parts.layout == "sparse_coo":
         return torch.sparse_coo_tensor(
             *parts.tensors, parts.shape, is_coalesced=parts.is_coalesced, check_invariants=False

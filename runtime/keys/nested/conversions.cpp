@@ -179,6 +179,7 @@ const Family family("nested_conversions", [](Library& library) {
         {"aten::_nested_from_padded_and_nested_example", "aten::to_padded_tensor", "aten::nested_to_padded_tensor",
          "aten::_nested_tensor_size", "aten::_nested_tensor_strides", "aten::_nested_tensor_storage_offsets"},
         as_defined);
+  library.composite("aten::values(Tensor(a) self) -> Tensor(a)", buffer_of);
   serve(library, {"aten::values"}, {values_of, NoInferSchemaTag()});
 });
 

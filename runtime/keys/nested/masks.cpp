@@ -20,10 +20,10 @@ bool is_left_aligned(const Tensor& batch, const Tensor& mask) {
   return item(sum(cast(aligned != mask, DType::Long), {0, 1})) == 0;
 }
 
-/// Whether `contents` would give the elements, if only after it has ended a region.
-bool can_read(const Tensor& mask) {
+/// Whether `contents` would give the elements of `mask`, if only after it has ended a region.
+bool can_read(const Tensor& batch, const Tensor& mask) {
   const Functionalizer* const capturing = ThreadState::current().functionalizer;
-  return !is_batched(mask) && !mask.is_fake() && (!capturing || capturing->may_end_region());
+  return !is_batched(mask) && !mask.is_fake() && !batch.is_fake() && (!capturing || capturing->may_end_region());
 }
 
 Tensor pack_tokens(const Tensor& batch, const Dims& lengths) {
@@ -46,7 +46,7 @@ Tensor from_mask(const Tensor& batch, const Tensor& mask, bool checks_mask) {
   check(!is_nested(batch) && !is_nested(mask), "the input and the mask must not be nested already");
   check(!checks_mask || is_left_aligned(batch, mask), "the mask must keep a prefix of each sequence");
   const Tensor lengths = lengths_of(batch, mask);
-  if (can_read(mask)) return pack_tokens(batch, integers_in(lengths));
+  if (can_read(batch, mask)) return pack_tokens(batch, integers_in(lengths));
   const Ragged ragged = Ragged::padded(batch, lengths);
   return ragged.with(ragged.to_padded(ragged.longest, 0));  // A NaN in the padding would reach the weights' gradients.
 }

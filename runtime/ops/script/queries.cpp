@@ -110,8 +110,11 @@ void define_devices(Library& library) {
 }
 
 void define_representation(Library& library) {
-  library.builtin("prim::layout(Tensor a) -> Layout",
-                  [](const Tensor& self) { return self.is_wrapper() ? layout_code(self.parts()->kind) : 0; });
+  library.builtin("prim::layout(Tensor a) -> Layout", [](const Tensor& self) {
+    constexpr int64_t jagged = 7;
+    if (is_nested(self) && nested::is_jagged(self)) return jagged;
+    return self.is_wrapper() ? layout_code(self.parts()->kind) : 0;
+  });
   library.builtin("aten::sparse_dim(Tensor self) -> int",
                   [](const Tensor& self) { return is_sparse(self) ? SparseForm(self).sparse_dims : 0; });
   library.builtin("aten::dense_dim(Tensor self) -> int",

@@ -87,6 +87,15 @@ TEST_P(NestedForms, WhatHasNoMeaningIsRefused) {
   EXPECT_THAT(error_of([&] { call<"aten::flip">(x, Dims{1}); }), HasSubstr("no kernel for NestedTensorCPU"));
 }
 
+TEST(NestedTensors, FakeOnesHaveSizes) {
+  const Tensor batch = Tensor::fake(DType::Float, Geometry::contiguous({2, 3, 4}), {});
+  const Tensor tokens = call<"aten::_nested_tensor_from_mask">(batch, full(Dims{2, 3}, true, DType::Bool), false);
+  const Tensor padded =
+      call<"aten::to_padded_tensor">(call<"aten::linear">(tokens, varied({5, 4})), 0.0, Dims{2, 3, 5});
+  EXPECT_TRUE(padded.is_fake());
+  EXPECT_EQ(to_string(padded), "Float(2, 3, 5)");
+}
+
 TEST(NestedTensors, ComponentsMustLieWithinTheirBuffer) {
   const auto view_at = [](const std::string& offsets) {
     return call<"aten::_nested_view_from_buffer">(narrow(varied({9}), 0, 2, 4), tensor("Long(1, 1){3}"),
