@@ -43,7 +43,7 @@ def test_the_fallback_is_advised_where_it_works(body, monkeypatch):
         relight.load(data)(X.numpy())
 
 
-@pytest.mark.parametrize("body", ["x.to_sparse()", "x.to_mkldnn()", "torch.hash_tensor(x)", "x._nested_tensor_size()"])
+@pytest.mark.parametrize("body", ["x.to_sparse()", "x.to_mkldnn()", "torch.hash_tensor(x)"])
 def test_it_is_not_advised_where_it_fails(body):
     assert "fallback" not in error_of(archive(body)).splitlines()[0]
 

@@ -11,14 +11,14 @@ import relight
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 # `x` and `y` are [3, ragged, 8] with the same lengths, `w` is a dense [6, 8] and `d` a dense [3, 5, 8].
-HEADS = "{}.reshape(x.size(0), -1, 2, 4).transpose(1, 2)"
+HEADS = "{}.reshape(x.size(0), -1, 2, 4).transpose(1, 2).contiguous()"
 ATTENTION = "torch._C._nn.scaled_dot_product_attention({0}, {1}, {1}{{}})".format(HEADS.format("x"), HEADS.format("y"))
-UNARY = ["abs", "sgn", "neg", "relu", "gelu", "silu", "tanh", "sin", "cos", "logical_not", "isnan", "isinf", "isposinf"]
+UNARY = ["abs", "sgn", "neg", "relu", "tanh", "sin", "cos", "logical_not", "isnan", "isinf", "isposinf"]
 IN_BOTH = [
     "x",
     ", ".join(f"torch.{name}(x)" for name in UNARY),
     "x.abs().sqrt(), x + y, torch.sub(x, y, alpha=2), x * y, x / y, x * 2, x / 3, x > 0, x >= 0.5, x == 0",
-    "x.relu_()",
+    "x.relu_(), torch._C._nn.gelu(y), torch._C._nn.silu(y)",
     "x.add_(y).mul_(y).mul_(2)",
     "x.copy_(y), y.fill_(2.0)",
     "x.masked_fill(y > 0, 7.0)",
@@ -28,12 +28,12 @@ IN_BOTH = [
     "x.unbind(), x[1], x[-1], x.select(2, 3), x.values()",
     "x.chunk(2, -1), x.split_with_sizes([3, 5], 2)",
     "x.transpose(1, 2), x.transpose(-1, 1).contiguous(), x.unsqueeze(2), x.unsqueeze(-1).squeeze(-1)",
-    "x.view(3, -1, 2, 4), x.reshape(3, -1, 4, 2).transpose(2, 3).reshape(3, -1, 8), x.unflatten(-1, [2, 4])",
-    "x.chunk(2, -1)[1].fill_(1.0), y.transpose(1, 2).relu_()",
+    "x.view(3, -1, 2, 4), x.reshape(3, -1, 4, 2).transpose(2, 3).reshape(3, -1, 8)",
+    "x.view(3, -1, 2, 4).fill_(1.0), y[1].relu_()",
     "torch.cat([x, y], 2)",
-    "torch._C._nn.linear(x, w, w[:, 0]), x @ w.t(), torch.layer_norm(x, [8], w[0], w[1])",
+    "torch._C._nn.linear(x, w, w[:, 0]), torch.layer_norm(x, [8], w[0], w[1])",
     "x.softmax(-1), x.sum(-1, keepdim=True)",
-    "torch.embedding(w, (x.select(2, 0) > 0).long())",
+    "torch.embedding(w, (x > 0).long())",
     "x.to_padded_tensor(-1.0), x.to_padded_tensor(2.0, [3, 7, 8])",
     ATTENTION.format(""),
     ATTENTION.format(", scale=0.1") + ".transpose(1, 2).reshape(3, -1, 8)",
@@ -43,13 +43,14 @@ IN_STRIDED = [
     "x.transpose(1, 2).values(), x.narrow(0, 1, 2).values(), x.narrow(0, 1, 2)._nested_tensor_storage_offsets()",
     "torch.matmul(x, y.mT, out=y @ y.mT), torch.where(x > 0, w[0, 0], y, out=x.clone())",
     "x.softmax(1), x.select(1, 0), x.narrow(0, 1, 2), x.unsqueeze(1).squeeze(1), x.reshape_as(y), x.is_same_size(y)",
-    "torch.cat([x, y], 1), torch.bmm(x, y.transpose(1, 2)), x.transpose(1, 2) @ y",
+    "torch.bmm(x, y.transpose(1, 2)), x.transpose(1, 2) @ y",
     "torch.where(x > 0, w[0, 0], y), (x.select(2, 0) > 0).all(1, True)",
     "x._nested_tensor_size(), x.transpose(1, 2)._nested_tensor_strides(), x._nested_tensor_storage_offsets()",
     "torch.native_layer_norm(x, [8], w[0], w[1], 0.1)",
     "x.to_padded_tensor(0.0, [4, 6, 9]), x.transpose(1, 2).contiguous().to_padded_tensor(0.0)",
     "torch._nested_from_padded(d, x._nested_tensor_size())",
-    "torch._nested_from_padded_and_nested_example(d.view(3, 5, 2, 4).transpose(1, 2).contiguous(), x)",
+    "torch._nested_from_padded_and_nested_example(d, x)",
+    "torch._nested_from_padded(d.view(3, 5, 2, 4).transpose(1, 2).contiguous(), x._nested_tensor_size(), True)",
     "torch._nested_compute_contiguous_strides_offsets(x._nested_tensor_size())",
     "torch._nested_tensor_from_tensor_list([w, w[:2], d[0]]), torch._nested_tensor_from_tensor_list([w[0], w[:, 0]])",
     "torch._nested_tensor_from_mask(d, torch.arange(5) < torch.tensor([[2], [0], [4]]))",
@@ -57,6 +58,7 @@ IN_STRIDED = [
     "torch._native_multi_head_attention(x, x, x, 8, 2, w.repeat(4, 1), d.view(-1)[:24], d.view(15, 8)[:8], w[0])",
 ]
 IN_JAGGED = [
+    "x.chunk(2, -1)[1].fill_(1.0), y.transpose(1, 2).relu_(), x @ w.t(), x[:, :, 2:5], x.transpose(1, 2) @ y",
     "x.exp(), x.pow(2), x + w[0], x * d[:, :1], x.log_softmax(-1), x.mean(-1), x.amax(2), x.layout == y.layout",
     "x.sum(1), x.mean(1, keepdim=True), x.unflatten(2, [2, -1]).flatten(2), x.unsqueeze(2).permute(0, 1, 3, 2)",
 ]

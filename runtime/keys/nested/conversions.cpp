@@ -163,7 +163,7 @@ const Family family("nested_conversions", [](Library& library) {
       from_padded);
   library.composite("aten::_nested_from_padded_and_nested_example(Tensor padded, Tensor nt_example) -> Tensor",
                     [](const Tensor& padded, const Tensor& example) {
-                      return from_padded(padded, table_of(example, &Tensor::sizes), true);
+                      return from_padded(padded, table_of(example, &Tensor::sizes), false);
                     });
   library.composite({"aten::to_padded_tensor(Tensor self, float padding, SymInt[]? output_size=None) -> Tensor",
                      "aten::nested_to_padded_tensor(Tensor self, float padding, int[]? output_size=None) -> Tensor"},
