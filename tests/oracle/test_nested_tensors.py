@@ -11,8 +11,7 @@ import relight
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 # `x` and `y` are [3, ragged, 8] with the same lengths, `w` is a dense [6, 8] and `d` a dense [3, 5, 8].
-HEADS = "{}.reshape(x.size(0), -1, 2, 4).transpose(1, 2).contiguous()"
-ATTENTION = "torch._C._nn.scaled_dot_product_attention({0}, {1}, {1}{{}})".format(HEADS.format("x"), HEADS.format("y"))
+HEADS = [f"{name}.reshape(x.size(0), -1, 2, 4).transpose(1, 2)" for name in "xyy"]
 UNARY = ["abs", "sgn", "neg", "relu", "tanh", "sin", "cos", "logical_not", "isnan", "isinf", "isposinf"]
 IN_BOTH = [
     "x",
@@ -33,12 +32,11 @@ IN_BOTH = [
     "torch.cat([x, y], 2)",
     "torch._C._nn.linear(x, w, w[:, 0]), torch.layer_norm(x, [8], w[0], w[1])",
     "x.softmax(-1), x.sum(-1, keepdim=True)",
-    "torch.embedding(w, (x > 0).long())",
+    "torch.embedding(w, (x.select(2, 0).contiguous() > 0).long())",
     "x.to_padded_tensor(-1.0), x.to_padded_tensor(2.0, [3, 7, 8])",
-    ATTENTION.format(""),
-    ATTENTION.format(", scale=0.1") + ".transpose(1, 2).reshape(3, -1, 8)",
 ]
 IN_STRIDED = [
+    "torch._C._nn.scaled_dot_product_attention({}.contiguous(), {}.contiguous(), {}.contiguous())".format(*HEADS),
     "y.abs_().neg_().tanh_(), torch.cat([x, y], 0), x.mT, x.conj(), torch.feature_dropout(x, 0.5, False)",
     "x.transpose(1, 2).values(), x.narrow(0, 1, 2).values(), x.narrow(0, 1, 2)._nested_tensor_storage_offsets()",
     "torch.matmul(x, y.mT, out=y @ y.mT), torch.where(x > 0, w[0, 0], y, out=x.clone())",
@@ -58,7 +56,8 @@ IN_STRIDED = [
     "torch._native_multi_head_attention(x, x, x, 8, 2, w.repeat(4, 1), d.view(-1)[:24], d.view(15, 8)[:8], w[0])",
 ]
 IN_JAGGED = [
-    "x.chunk(2, -1)[1].fill_(1.0), y.transpose(1, 2).relu_(), x @ w.t(), x[:, :, 2:5], x.transpose(1, 2) @ y",
+    "torch.nn.functional.scaled_dot_product_attention({}, {}, {}, scale=0.1).transpose(1, 2).flatten(2)".format(*HEADS),
+    "x.chunk(2, -1)[1].fill_(1.0), y.transpose(1, 2).relu_(), x @ w.t(), x[..., 2:5], x.transpose(1, 2) @ y",
     "x.exp(), x.pow(2), x + w[0], x * d[:, :1], x.log_softmax(-1), x.mean(-1), x.amax(2), x.layout == y.layout",
     "x.sum(1), x.mean(1, keepdim=True), x.unflatten(2, [2, -1]).flatten(2), x.unsqueeze(2).permute(0, 1, 3, 2)",
 ]
