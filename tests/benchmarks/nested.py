@@ -1,4 +1,4 @@
-"""Time a scripted `nn.TransformerEncoder` on padded batches, beside the fast path that PyTorch takes through nested tensors.
+"""Time a scripted `nn.TransformerEncoder` on padded batches, beside PyTorch's fast path through nested tensors.
 
     nested.py --threads 2 --batch 16
 
@@ -72,7 +72,9 @@ def main():
     for name, batches in streams.items():
         before = ours.compile_statistics()["captures"]
         mine, theirs = median_ms(ours, batches), median_ms(eager, batches)
-        print(f"{name:18} {theirs:8.2f} {mine:8.2f} {theirs / mine:6.2f} {ours.compile_statistics()['captures'] - before:9}")
+        print(
+            f"{name:18} {theirs:8.2f} {mine:8.2f} {theirs / mine:6.2f} {ours.compile_statistics()['captures'] - before:9}"
+        )
 
 
 if __name__ == "__main__":

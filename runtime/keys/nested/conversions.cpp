@@ -121,6 +121,7 @@ Tensor values_of(const Tensor& self) {
   return is_jagged(self) ? select(as_jagged(self).values, 0, 0) : buffer_of(self);
 }
 
+/// They count from the start of the storage, which capture does not see.
 Tensor offsets_of(const Tensor& self) {
   const Tensor buffer = buffer_of(self);
   Dims offsets;

@@ -39,7 +39,10 @@ def test_only_tokens_are_computed_and_one_capture_serves_all_lengths():
     before = model.compile_statistics()
     for count in range(2, 30):
         model(*padded_batch([1 + (7 * i) % (count + 2) for i in range(count)], count + 2))
-    assert (model.compile_statistics()["captures"], model.compile_statistics()["kernels"]) == (before["captures"], before["kernels"])
+    assert (model.compile_statistics()["captures"], model.compile_statistics()["kernels"]) == (
+        before["captures"],
+        before["kernels"],
+    )
 
 
 @pytest.mark.parametrize("level", [0, 2])
