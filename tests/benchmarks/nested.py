@@ -72,9 +72,8 @@ def main():
     for name, batches in streams.items():
         before = ours.compile_statistics()["captures"]
         mine, theirs = median_ms(ours, batches), median_ms(eager, batches)
-        print(
-            f"{name:18} {theirs:8.2f} {mine:8.2f} {theirs / mine:6.2f} {ours.compile_statistics()['captures'] - before:9}"
-        )
+        captures = ours.compile_statistics()["captures"] - before
+        print(f"{name:18} {theirs:8.2f} {mine:8.2f} {theirs / mine:6.2f} {captures:9}")
 
 
 if __name__ == "__main__":

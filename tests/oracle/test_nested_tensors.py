@@ -52,7 +52,8 @@ IN_STRIDED = [
     "torch._nested_compute_contiguous_strides_offsets(x._nested_tensor_size())",
     "torch._nested_tensor_from_tensor_list([w, w[:2], d[0]]), torch._nested_tensor_from_tensor_list([w[0], w[:, 0]])",
     "torch._nested_tensor_from_mask(d, torch.arange(5) < torch.tensor([[2], [0], [4]]))",
-    "torch._nested_view_from_buffer(d.view(-1), x._nested_tensor_size(), x._nested_tensor_strides(), torch.tensor([3, 0, 9]))",
+    "torch._nested_view_from_buffer(d.view(-1), x._nested_tensor_size(), x._nested_tensor_strides(), "
+    + "torch.tensor([3, 0, 9]))",
     "torch._native_multi_head_attention(x, x, x, 8, 2, w.repeat(4, 1), d.view(-1)[:24], d.view(15, 8)[:8], w[0])",
 ]
 IN_JAGGED = [
@@ -203,7 +204,7 @@ def test_an_encoder_has_a_gradient(encoder, level):
     reference, archive = encoder
     x, padding = batch([3, 7, 1])
     value, gradient = relight.load(archive, opt_level=level).value_and_grad(x, padding)
-    # PyTorch takes another path for gradients, which the scripted module has too, and which leaves no zeros in the padding.
+    # For gradients, PyTorch and the scripted module take a path that leaves no zeros in the padding.
     expected = reference(x.requires_grad_(), padding) * (value != 0)
     expected.sum().backward()
     assert_same([value, gradient], [expected.detach(), x.grad])

@@ -57,8 +57,8 @@ def test_it_has_the_gradient_of_the_masked_layer(level):
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_its_products_may_be_narrow(precision):
     batch = padded_batch([3, 9, 1], 9)
-    model = relight.load(archive(ENCODER), precision=precision)
-    np.testing.assert_allclose(model(*batch), expected_for(*batch), atol=0.1)
+    error = np.abs(relight.load(archive(ENCODER), precision=precision)(*batch) - expected_for(*batch)).max()
+    assert 1e-4 < error < 0.1
 
 
 @pytest.mark.usefixtures("scratch_folder")

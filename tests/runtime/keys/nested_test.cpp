@@ -15,7 +15,7 @@ Tensor varied(const Dims& sizes) { return view(call<"aten::sin">(iota(numel(size
 /// Components of 2, 0 and 3 rows with 4 features each.
 Tensor example(Form form) {
   const Tensor batch = varied({3, 3, 4});
-  const Tensor padded = Ragged::padded(batch, tensor("Long(3){2, 0, 3}")).tensor();
+  Tensor padded = Ragged::padded(batch, tensor("Long(3){2, 0, 3}")).tensor();
   if (form == Form::Padded) return padded;
   return form == Form::Packed ? nested::join(components_of(padded), false)
                               : nested::over(batch, components_of(padded), false);
