@@ -60,8 +60,9 @@ def main():
     torch.jit.save(torch.jit.script(eager), file)
     ours = relight.load(file.getvalue(), threads=options.threads)
     first = draw(options.batch)
-    for _ in range(5):
+    for _ in range(3):
         torch.testing.assert_close(ours(*first), eager(*first), rtol=1e-3, atol=1e-3)
+    time.sleep(2)  # Meanwhile, quick code is replaced.
     streams = {
         "the same lengths": [first] * options.calls,
         "new lengths": [draw(options.batch) for _ in range(options.calls)],

@@ -46,7 +46,7 @@ Tensor where_into(const Tensor& condition, const Tensor& self, const Tensor& oth
 const Family family("nested_elements", [](Library& library) {
   serve(library,
         {"aten::abs", "aten::abs_", "aten::div.Tensor_mode", "aten::div.Scalar_mode", "aten::div_.Tensor_mode",
-         "aten::div_.Scalar_mode", "aten::pow.Tensor_Scalar", "aten::pow_.Scalar", "aten::log_sigmoid",
+         "aten::div_.Scalar_mode", "aten::pow.Tensor_Scalar", "aten::pow_.Tensor_Scalar", "aten::log_sigmoid",
          "aten::masked_fill.Scalar", "aten::masked_fill.Tensor", "aten::masked_fill_.Scalar",
          "aten::masked_fill_.Tensor", "aten::threshold_backward", "aten::native_dropout_backward"},
         elementwise);
