@@ -62,8 +62,7 @@ Tensor pack_tokens(const Tensor& batch, const Dims& lengths) {
   for (const Size length : lengths) offsets.push_back(offsets.back() + length);
   const Size total = offsets.back();
   const Tensor rows = reshape(batch, {batch.size(0) * batch.size(1), batch.size(2)});
-  const Tensor tokens =
-      total == rows.size(0) ? clone(rows) : index_select(rows, 0, places_of_tokens(batch, lengths, total));
+  const Tensor tokens = index_select(rows, 0, places_of_tokens(batch, lengths, total));
   return Ragged::packed(tokens, vector_of(offsets), 1, lengths.empty() ? total : std::ranges::max(lengths)).tensor();
 }
 

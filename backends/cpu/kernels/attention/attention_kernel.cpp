@@ -88,9 +88,10 @@ class AttentionKernel final : public KernelCode {
   const Tile& lower_tile() const { return score_tile_.rows() <= value_tile_.rows() ? score_tile_ : value_tile_; }
 
   void divide_into_tasks(const Context& context) {
+    // Sequences come first, so that a thread mostly reads rows that it has projected itself.
+    if (query_rows_) call().tasks *= task_sizes_.emplace_back(query_rows_->sequences()).value();
     for (int64_t dim = 0; dim < batch_rank_; ++dim)
       call().tasks *= task_sizes_.emplace_back(variable(form_.sizes[dim])).value();
-    if (query_rows_) call().tasks *= task_sizes_.emplace_back(query_rows_->sequences()).value();
     const Size heads = call().tasks;
     const Size queries = queries_.value();
     const auto [blocks, block_rows] = computed<divide_queries>(heads, queries, context.threads());
@@ -132,8 +133,8 @@ class AttentionKernel final : public KernelCode {
       const auto [first, count] = even_share(block, task_sizes_.back(), queries_);
       return {{first, count}, {0, key_count_}};
     }
-    const Val sequence = indices.back();
-    indices.pop_back();
+    const Val sequence = indices.front();
+    indices.erase(indices.begin());
     const Rows queries = query_rows_->emit(sequence).block(block, most_queries_);
     const Rows keys = key_rows_->emit(sequence);
     report_fault((queries.count > 0) & equal(keys.count, 0));  // Nothing would be stored; the reference gives zeros.
