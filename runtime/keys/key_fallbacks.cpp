@@ -10,6 +10,7 @@
 #include "runtime/keys/functionalize.h"
 #include "runtime/keys/lazy_views.h"
 #include "runtime/keys/mkldnn.h"
+#include "runtime/keys/nested/rules.h"
 #include "runtime/keys/quantized.h"
 #include "runtime/keys/sparse.h"
 #include "runtime/keys/tracer.h"
@@ -96,6 +97,9 @@ const CppFunction* own_kernel(const Operator& op, DispatchKey key) {
     case DispatchKey::SparseMeta:
     case DispatchKey::SparseCsrCPU:
     case DispatchKey::SparseCsrCUDA: return sparse_kernel(op, key);
+    case DispatchKey::NestedTensorCPU:
+    case DispatchKey::NestedTensorCUDA:
+    case DispatchKey::NestedTensorMeta: return nested::default_kernel(op);
     case DispatchKey::CompositeExplicitAutograd: return op.body ? &kernels->on_any_backend : nullptr;
     case DispatchKey::BackendSelect: return op.cpu_kernel && device_argument(op) ? &kernels->selecting : nullptr;
     default: return nullptr;

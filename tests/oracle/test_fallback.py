@@ -50,7 +50,6 @@ def test_the_fallback_is_advised_where_it_works(body, monkeypatch):
     [
         "torch.ops.aten._spdiags(x[None], torch.tensor([0]), [3, 3])",
         "torch.ops.aten.to_mkldnn_backward(x, x)",
-        "x._nested_tensor_size()",
     ],
 )
 def test_it_is_not_advised_where_it_fails(body):

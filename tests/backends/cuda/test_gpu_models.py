@@ -11,6 +11,7 @@ from archives import Module, archive
 from models import (
     ACCUMULATOR,
     CLASSIFIER,
+    ENCODER,
     PROPAGATION,
     assert_close,
     classify,
@@ -18,6 +19,7 @@ from models import (
     coordinates,
     densified,
     floats,
+    padded_batch,
     thin,
 )
 
@@ -182,3 +184,10 @@ def test_sparse_tensors_are_weights_arguments_and_results(load, make):
     """)(make(links), x)
     assert_close(product, links @ x)
     assert_close(densified(rectified)[0], np.maximum(links, 0))
+
+
+def test_an_encoder_goes_through_nested_tensors(load):
+    model = load(ENCODER)
+    for lengths in [[3, 5, 1], [5, 5]]:
+        batch = padded_batch(lengths, 5)
+        assert_close(model(*batch), relight.load(archive(ENCODER), opt_level=0).masked(*batch))
