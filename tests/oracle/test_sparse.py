@@ -111,6 +111,7 @@ SAME = [
     "s = coo.clone(); w = s.values(); s.relu_(); s.neg_(); s, w",
     "s = loose.clone(); s += coo; e = d.clone(); e += s; t = csr.clone(); t.zero_(); s, e, t",
     "s = coo.clone(); s.values().add_(1); t = none.clone(); t.copy_(s); coo, s, t",
+    "s = csr.clone(); t = s.to_sparse_csr(); t.neg_(); s",
     # Rearranging.
     "coo.t(), csr.t(), csc.t(), bsr.t(), rows.transpose(1, 2), cube.transpose(0, 2), cube.permute(1, 2, 0)",
     "coo.unsqueeze(1), hybrid.unsqueeze(3), coo[1], cube.select(1, 2), hybrid.select(2, 1)",

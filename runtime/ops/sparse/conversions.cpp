@@ -26,33 +26,34 @@ Tensor converted(const Tensor& self, Kind kind, const std::optional<Dims>& block
   if (!is_sparse(self)) return stored(Entries::nonzero_in(self, self.dim() - dense_dims.value_or(0)), layout);
   check(dense_dims.value_or(SparseForm(self).dense_dims) == SparseForm(self).dense_dims,
         "a conversion cannot change the number of dense dimensions");
-  return stays ? self : stored(Entries::of(self), layout);
+  return stays ? self : with_own_memory(stored(Entries::of(self), layout), std::array{IValue(self)}).to_tensor();
 }
 
 void define_to_sparse(Library& library, std::string_view prefix) {
-  const auto schema = [&](std::string_view name, std::string_view arguments) {
-    return fmt::format("aten::{}to_sparse{}(Tensor self, {}) -> Tensor", prefix, name, arguments);
+  const auto define = [&](std::string_view name, std::string_view arguments, const auto& function) {
+    sparse_composite(library, fmt::format("aten::{}to_sparse{}(Tensor self, {}) -> Tensor", prefix, name, arguments),
+                     function)
+        .may_return_input();
   };
-  sparse_composite(library, schema(".sparse_dim", "int sparse_dim"), [](const Tensor& self, int64_t sparse_dims) {
+  define(".sparse_dim", "int sparse_dim", [](const Tensor& self, int64_t sparse_dims) {
     check(sparse_dims <= self.dim() && sparse_dims >= std::min<int64_t>(self.dim(), 1),
           "{} cannot have {} sparse dimensions", self, sparse_dims);
     return converted(self, Kind::Coo, std::nullopt, self.dim() - sparse_dims);
   });
-  sparse_composite(
-      library, schema("", "*, Layout? layout=None, int[2]? blocksize=None, int? dense_dim=None"),
-      [](const Tensor& self, OptionalInt layout, const std::optional<Dims>& block, OptionalInt dense_dims) {
-        return converted(self, layout ? kind_for(*layout) : Kind::Coo, block, dense_dims);
-      });
+  define("", "*, Layout? layout=None, int[2]? blocksize=None, int? dense_dim=None",
+         [](const Tensor& self, OptionalInt layout, const std::optional<Dims>& block, OptionalInt dense_dims) {
+           return converted(self, layout ? kind_for(*layout) : Kind::Coo, block, dense_dims);
+         });
   for (const auto& [name, kind] : {std::pair("_csr", Kind::Csr), {"_csc", Kind::Csc}}) {
-    sparse_composite(library, schema(name, "int? dense_dim=None"), [kind](const Tensor& self, OptionalInt dense_dims) {
+    define(name, "int? dense_dim=None", [kind](const Tensor& self, OptionalInt dense_dims) {
       return converted(self, kind, std::nullopt, dense_dims);
     });
   }
   for (const auto& [name, kind] : {std::pair("_bsr", Kind::Bsr), {"_bsc", Kind::Bsc}}) {
-    sparse_composite(library, schema(name, "int[2] blocksize, int? dense_dim=None"),
-                     [kind](const Tensor& self, const Dims& block, OptionalInt dense_dims) {
-                       return converted(self, kind, block, dense_dims);
-                     });
+    define(name, "int[2] blocksize, int? dense_dim=None",
+           [kind](const Tensor& self, const Dims& block, OptionalInt dense_dims) {
+             return converted(self, kind, block, dense_dims);
+           });
   }
 }
 
