@@ -6,6 +6,9 @@
 
 namespace relight {
 
+/// The bytes that one prefetch brings.
+inline constexpr int64_t cache_line = 64;
+
 /// A processor that code is generated for.
 struct Machine {
   /// `host`; `avx2` or `avx512` for any x86-64 processor that has those; or `aarch64`, with NEON. For tests on a host

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backends/codegen/element_code.h"
+#include "backends/codegen/machine.h"
 #include "runtime/ops/quantized/narrow_products.h"
 
 namespace relight::cpu {
@@ -12,7 +13,6 @@ using namespace emit;
 
 enum ExpanderArgument : uint8_t { Floats, Weights, Ranges, PanelCount, Depth };
 
-constexpr int64_t cache_line = 64;
 /// Decoding fills the processor's window of instructions, so its own loads do not reach far enough ahead.
 constexpr int64_t prefetch_bytes = 2048;
 

@@ -25,7 +25,6 @@ enum TileArgument : uint8_t {
 };
 
 constexpr int64_t pointer_bytes = 8;
-constexpr int64_t cache_line = 64;
 constexpr int round_depth = NarrowPanels::round_depth;
 /// A long sum is gathered in runs of this many products, which keeps its rounding error small.
 constexpr int run_depth = 1024;

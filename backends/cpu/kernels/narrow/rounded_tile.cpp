@@ -25,7 +25,6 @@ enum TileArgument : uint8_t {
   FetchStep
 };
 
-constexpr int64_t cache_line = 64;
 constexpr int byte_zero_shift = std::countr_zero(unsigned{RoundedGroup::byte_zero});
 constexpr int64_t word_bytes = RoundedGroup::word_bytes;
 // A byte or a half times these fills a word.
