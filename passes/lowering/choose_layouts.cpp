@@ -1,6 +1,7 @@
 #include "passes/lowering/choose_layouts.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 #include "passes/lowering/captured_nodes.h"
@@ -14,8 +15,6 @@
 namespace relight {
 namespace {
 
-/// An operand that is read this many times over is worth copying, so that it can be read with whole vectors.
-constexpr int64_t least_reuse = 16;
 constexpr int64_t short_dimension = 4;
 
 /// The dimensions along which the address changes. Only their strides say something about the layout.
@@ -73,6 +72,84 @@ Geometry layout_for_view(const Geometry& view, const Geometry& logical, const Ge
       remap(logical, view, Geometry::dense(view.sizes, following(view.order(), leader)));
   return layout && remap(view, logical, *layout) ? *layout : logical;
 }
+
+/// `order` with `dim` moved to its end.
+Dims with_innermost(Dims order, int64_t dim) {
+  const auto place = std::ranges::find(order, dim);
+  std::rotate(place, place + 1, order.end());
+  return order;
+}
+
+/// Estimates the cycles of a pointwise operator by the dimension that its lanes run along. A short one leaves lanes
+/// idle. An operand that has a stride along it must be gathered, either each time that it is read or once into a copy.
+class LaneCosts {
+ public:
+  explicit LaneCosts(const JitNode& node) : result_(geometry_of(node.output()).hint()), elements_(result_.numel()) {
+    for (const Value* input : tensor_inputs(node)) operands_.push_back(operand_of(*input));
+  }
+
+  /// The dimension along which the lanes should run, if copies of some operands make that clearly the fastest.
+  std::optional<int64_t> dim_that_needs_copies() const {
+    Dims dims = strided_dims(result_);
+    if (dims.size() < 2) return std::nullopt;
+    std::ranges::sort(dims, {}, [&](int64_t dim) { return result_.strides[dim]; });
+    double least_with = INFINITY;
+    double least_without = INFINITY;
+    for (const int64_t dim : dims) {
+      least_with = std::min(least_with, with_copies(dim));
+      least_without = std::min(least_without, without_copies(dim));
+    }
+    // The nearer the result stays to its present layout, the likelier its readers are to suit it.
+    constexpr double about_as_fast = 1.25;
+    constexpr double clearly_faster = 0.9;
+    const int64_t best =
+        *std::ranges::find_if(dims, [&](int64_t dim) { return with_copies(dim) <= least_with * about_as_fast; });
+    const bool has_copy =
+        std::ranges::any_of(operands_, [&](const Geometry& operand) { return repays_copy(operand, best); });
+    return has_copy && with_copies(best) < least_without * clearly_faster ? std::optional(best) : std::nullopt;
+  }
+
+  /// The present geometry of an input, broadcast to the result.
+  Geometry operand_of(const Value& input) const { return geometry_of(&input).hint().broadcast_to(result_.sizes); }
+  bool repays_copy(const Geometry& operand, int64_t dim) const {
+    return through_copy(operand, dim) < access(operand, dim);
+  }
+
+ private:
+  static constexpr int64_t lanes = 16;
+  static constexpr double cycles_per_gather = 12;
+  static constexpr double cycles_per_copied_element = 2;
+  static constexpr double cycles_per_kernel = 200;
+
+  double steps(int64_t dim) const {
+    return static_cast<double>(elements_ / result_.sizes[dim] * ceil_div(result_.sizes[dim], lanes));
+  }
+  double access(const Geometry& tensor, int64_t dim) const {
+    return steps(dim) * (tensor.strides[dim] > 1 ? cycles_per_gather : 1);
+  }
+  double through_copy(const Geometry& operand, int64_t dim) const {
+    int64_t distinct = 1;
+    for (int64_t each = 0; each < operand.rank(); ++each)
+      distinct *= operand.strides[each] == 0 ? 1 : int64_t{operand.sizes[each]};
+    return cycles_per_kernel + (static_cast<double>(distinct) * cycles_per_copied_element) + steps(dim);
+  }
+
+  double without_copies(int64_t dim) const {
+    double cycles = steps(dim) + access(result_, dim);
+    for (const Geometry& operand : operands_) cycles += access(operand, dim);
+    return cycles;
+  }
+  /// The result then lies along the lanes too.
+  double with_copies(int64_t dim) const {
+    double cycles = 2 * steps(dim);
+    for (const Geometry& operand : operands_) cycles += std::min(access(operand, dim), through_copy(operand, dim));
+    return cycles;
+  }
+
+  Geometry result_;
+  int64_t elements_;
+  std::vector<Geometry> operands_;
+};
 
 class LayoutChooser {
  public:
@@ -244,7 +321,6 @@ class LayoutChooser {
     std::pair<size_t, bool> strongest;
     for (size_t i = 0; i < node.inputs().size(); ++i) {
       if (!node.input(i)->type()->is_shaped()) continue;
-      ease_reuse(node, i);
       Geometry operand = geometry_of(node.input(i)).broadcast_to(sizes);
       // A transform passes through memory of its own, from where it writes any layout at the same cost.
       const std::pair say(strided_dims(operand).size(), !FourierNode::of(*placement_of(node.input(i)).base->node()));
@@ -253,24 +329,23 @@ class LayoutChooser {
       strongest = say;
     }
     if (leader) lay_out(*node.output(), *leader);
+    suit_lanes(node);
   }
 
-  /// Transposes a small operand, such as a column of boxes that meets every other box, if its long dimension is
-  /// strided.
-  static void ease_reuse(JitNode& node, size_t input) {
-    const Geometry operand = geometry_of(node.input(input)).hint();
-    int64_t distinct = 1;
-    Dims long_dims;
-    for (const int64_t dim : strided_dims(operand)) {
-      distinct *= operand.sizes[dim];
-      if (operand.sizes[dim] > short_dimension) long_dims.push_back(dim);
+  /// Transposes the operands that are read many times with a stride, and lays the result out like them.
+  static void suit_lanes(JitNode& node) {
+    const LaneCosts costs(node);
+    const std::optional<int64_t> dim = costs.dim_that_needs_copies();
+    if (!dim) return;
+    const Type& result = *node.output()->type();
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      Value* const input = node.input(i);
+      if (!input->type()->is_shaped() || !costs.repays_copy(costs.operand_of(*input), *dim)) continue;
+      const int64_t own_dim = *dim - (result.geometry().rank() - geometry_of(input).rank());
+      node.replace_input(i, reordered(node, input, with_innermost(geometry_of(input).hint().order(), own_dim)));
     }
-    if (long_dims.size() != 1 || operand.strides[long_dims[0]] == 1 ||
-        distinct * least_reuse > geometry_of(node.output()).numel().hint())
-      return;
-    Dims order = identity_order(operand.rank());
-    std::swap(order[long_dims[0]], order.back());
-    node.replace_input(input, reordered(node, node.input(input), order));
+    const Geometry layout = Geometry::dense(result.geometry().sizes, with_innermost(result.geometry().order(), *dim));
+    node.output()->set_type(Type::tensor(result.dtype(), layout));
   }
 
   /// A copy of `value` in this order of dimensions. Dimensions along which it is broadcast stay so.
