@@ -13,6 +13,14 @@
 namespace relight {
 namespace {
 
+/// `Bits` is the signed integer that is as wide as `value`.
+template <class Bits, class Float>
+int64_t key_of(Float value) {
+  const auto bits = std::bit_cast<Bits>(value);
+  const Bits sign = bits >> std::numeric_limits<Bits>::digits;  // A branch on it could not be predicted.
+  return std::isnan(value) ? nan_key : ((bits & std::numeric_limits<Bits>::max()) ^ sign) - sign;
+}
+
 // Primitives. Each gives positions along the last dimension.
 
 struct Entry {
@@ -25,8 +33,8 @@ using Row = std::vector<Entry>;
 
 constexpr auto by_key = [](const Entry& a, const Entry& b) { return a.key < b.key; };
 
-/// Sorts by one byte of the keys after another, from the lowest. It skips those in which no two differ, such as the low
-/// bytes of widened floats and the high ones of indices.
+/// Sorts by one byte of the keys after another, from the lowest. It skips those in which no two differ, such as the
+/// high bytes of indices.
 void sort_by_bytes(Row& row) {
   constexpr int byte_bits = 8;
   constexpr uint64_t byte_mask = 0xFF;
@@ -50,6 +58,11 @@ void sort_by_bytes(Row& row) {
 struct Entries {
   int64_t size() const { return std::ssize(keys); }
   Entry operator[](int64_t position) const { return {.key = keys[position] ^ flipped_bits, .position = position}; }
+  /// The first position from `start` on whose key is less than `bound`, or else the size.
+  int64_t find_below(int64_t bound, int64_t start) const {
+    const auto is_below = [bound, flip = flipped_bits](int64_t key) { return (key ^ flip) < bound; };
+    return std::find_if(keys.begin() + start, keys.end(), is_below) - keys.begin();
+  }
   /// Makes `row` the first `count` of them.
   void copy_to(Row& row, int64_t count) const {
     row.resize(count);
@@ -60,7 +73,25 @@ struct Entries {
   int64_t flipped_bits;
 };
 
+/// Up to this length, comparing all pairs costs less than the branches of a sort, which cannot be predicted.
+constexpr int64_t most_counted = 32;
+
+/// Puts each entry after as many as come before it.
+void sort_by_counting(const Entries& entries, Row& row) {
+  std::array<int64_t, most_counted> keys{};
+  std::array<uint8_t, most_counted> ties{};  // How many entries of each rank have been placed.
+  const int64_t size = entries.size();
+  for (int64_t i = 0; i < size; ++i) keys[i] = entries[i].key;
+  row.resize(size);
+  for (int64_t i = 0; i < size; ++i) {
+    int64_t rank = 0;
+    for (int64_t other = 0; other < size; ++other) rank += keys[other] < keys[i] ? 1 : 0;
+    row[rank + ties[rank]++] = {keys[i], i};
+  }
+}
+
 void sort_stably(const Entries& entries, Row& row) {
+  if (entries.size() <= most_counted) return sort_by_counting(entries, row);
   entries.copy_to(row, entries.size());
   constexpr size_t least_for_bytes = 64;
   row.size() < least_for_bytes ? std::sort(row.begin(), row.end()) : sort_by_bytes(row);
@@ -100,8 +131,8 @@ Tensor order_kernel(const Tensor& self, bool descending) {
 void sort_least(const Entries& entries, int64_t count, Row& heap) {
   entries.copy_to(heap, count);
   std::ranges::make_heap(heap, by_key);
-  for (int64_t i = count; i < entries.size(); ++i) {
-    if (!by_key(entries[i], heap.front())) continue;
+  for (int64_t i = entries.find_below(heap.front().key, count); i < entries.size();
+       i = entries.find_below(heap.front().key, i + 1)) {
     heap.push_back(entries[i]);  // It takes the place of the greatest.
     std::ranges::pop_heap(heap, by_key);
     heap.pop_back();
@@ -109,16 +140,91 @@ void sort_least(const Entries& entries, int64_t count, Row& heap) {
   std::ranges::sort_heap(heap, by_key);
 }
 
+/// Sorts a short row, and returns whether none of the first `count` entries is equal to another.
+bool sort_without_ties(const Entries& entries, int64_t count, Row& row) {
+  if (entries.size() > most_counted) return false;
+  sort_by_counting(entries, row);
+  const auto end = row.begin() + std::min(count + 1, entries.size());
+  return std::ranges::adjacent_find(row.begin(), end, {}, &Entry::key) == end;
+}
+
 /// Which of several equal elements come first is unspecified. These standard algorithms, chosen by this threshold,
 /// pick the ones that PyTorch does.
 Tensor top_kernel(const Tensor& self, int64_t count, bool largest, bool sorted) {
   return first_positions(self, count, largest, [&](const Entries& entries, Row& row) {
+    if (sorted && sort_without_ties(entries, count, row)) return;
     if (count * 64 <= entries.size()) return sort_least(entries, count, row);
     entries.copy_to(row, entries.size());
     const auto end = row.begin() + count;
     std::nth_element(row.begin(), end - 1, row.end(), by_key);
     if (sorted) std::sort(row.begin(), end - 1, by_key);
   });
+}
+
+/// Moves the keys for which `holds` to the front, and returns their count. It has no branch that depends on them.
+template <class Predicate>
+int64_t move_to_front(std::span<int64_t> keys, Predicate holds) {
+  int64_t count = 0;
+  for (int64_t& key : keys) {
+    const bool is_moved = holds(key);
+    std::swap(key, keys[count]);
+    count += is_moved ? 1 : 0;
+  }
+  return count;
+}
+
+/// The key that a sort would put at `rank`. It shuffles `keys`.
+int64_t select_key(std::span<int64_t> keys, int64_t rank) {
+  // Pivots that are poor again and again leave the rest to the standard algorithm.
+  for (int rounds = 2 * std::bit_width(keys.size()); rounds > 0 && keys.size() > 1; --rounds) {
+    const auto [low, high] = std::minmax(keys.front(), keys.back());
+    const int64_t pivot = std::clamp(keys[keys.size() / 2], low, high);
+    int64_t passed = move_to_front(keys, [pivot](int64_t key) { return key < pivot; });
+    if (rank < passed) {
+      keys = keys.first(passed);
+      continue;
+    }
+    if (passed == 0) {
+      passed = move_to_front(keys, [pivot](int64_t key) { return key == pivot; });
+      if (rank < passed) return pivot;
+    }
+    keys = keys.subspan(passed);
+    rank -= passed;
+  }
+  std::ranges::nth_element(keys, keys.begin() + rank);
+  return keys[rank];
+}
+
+/// The position of the key that a stable sort would put at `rank`.
+int64_t position_at_rank(std::span<const int64_t> keys, int64_t rank, std::vector<int64_t>& scratch) {
+  check(rank >= 0 && rank < std::ssize(keys), "the rank {} is not among {} elements", rank, keys.size());
+  scratch.assign(keys.begin(), keys.end());
+  const int64_t selected = select_key(scratch, rank);
+  auto position = std::ranges::find(keys, selected);
+  for (rank -= std::ranges::count_if(keys, [&](int64_t key) { return key < selected; }); rank > 0; --rank)
+    position = std::find(position + 1, keys.end(), selected);
+  return position - keys.begin();
+}
+
+Tensor selection_shape(const Tensor& self, const Tensor& ranks) {
+  Tensor positions = positions_shape(self, 1);
+  check(ranks.sizes() == positions.sizes(), "the ranks {} do not fit the rows of {}", ranks, self);
+  return positions;
+}
+
+/// What `order_kernel` would give at one rank in each row.
+Tensor select_kernel(const Tensor& self, const Tensor& ranks) {
+  selection_shape(self, ranks);
+  const Elements<int64_t> positions(ranks);
+  const Elements<int64_t> keys = sort_keys(self);
+  const int64_t length = self.size(-1);
+  constexpr int64_t cycles_per_key = 10;
+  share_work(std::ssize(positions), length * cycles_per_key, [&](int64_t begin, int64_t end) {
+    std::vector<int64_t> scratch;
+    for (int64_t i = begin; i < end; ++i)
+      positions[i] = position_at_rank(keys.subspan(i * length, length), positions[i], scratch);
+  });
+  return positions.tensor();
 }
 
 /// The last position of the smallest of the most frequent values.
@@ -170,7 +276,7 @@ ValuesAndIndices kthvalue(const Tensor& self, int64_t k, int64_t dim, bool keep)
   no_bools(self);
   return pick_one(self, dim, keep, [&](const Tensor& rows) {
     check(k >= 1 && k <= rows.size(-1), "selected number k out of range: {} of {} elements", k, rows.size(-1));
-    return narrow(order(rows), -1, k - 1, 1);
+    return call<"relight::select">(rows, full(positions_shape(rows, 1).sizes(), k - 1, DType::Long));
   });
 }
 
@@ -188,7 +294,7 @@ ValuesAndIndices median(const Tensor& self, int64_t dim, bool keep) {
     const Tensor numbers = count_numbers(rows);
     const Tensor rank = SkipsNan ? call<"aten::floor_divide.Scalar">(where(numbers == 0, size, numbers) - 1, 2)
                                  : where(numbers < size, numbers, (size - 1) / 2);
-    return gather_along(order(rows), -1, rank);
+    return call<"relight::select">(rows, rank);
   });
 }
 
@@ -241,6 +347,7 @@ const Family family("sorting", [](Library& library) {
       [](const Tensor& self) { return positions_shape(self, self.size(-1)); }, order_kernel);
   library.opaque("relight::top(Tensor self, int count, bool largest, bool sorted) -> Tensor", positions_shape,
                  top_kernel);
+  library.opaque("relight::select(Tensor self, Tensor ranks) -> Tensor", selection_shape, select_kernel);
   library.opaque(
       "relight::mode(Tensor self) -> Tensor", [](const Tensor& self) { return positions_shape(self, 1); }, mode_kernel);
 
@@ -301,15 +408,10 @@ Elements<int64_t> sort_keys(const Tensor& self) {
   check(!is_complex(self.dtype()), "complex numbers have no order");
   if (is_integral(self.dtype())) return Elements<int64_t>(self);
   Elements<int64_t> keys(self.sizes());
-  const auto key_of = [](double value) {
-    const auto bits = std::bit_cast<int64_t>(value);
-    const int64_t sign = bits >> 63;  // A branch on it could not be predicted.
-    return std::isnan(value) ? nan_key : ((bits & std::numeric_limits<int64_t>::max()) ^ sign) - sign;
-  };
   if (self.dtype() == DType::Double) {
-    std::ranges::transform(Elements<const double>(self), keys.begin(), key_of);
+    std::ranges::transform(Elements<const double>(self), keys.begin(), [](double x) { return key_of<int64_t>(x); });
   } else {
-    std::ranges::transform(Elements<const float>(self), keys.begin(), key_of);
+    std::ranges::transform(Elements<const float>(self), keys.begin(), [](float x) { return key_of<int32_t>(x); });
   }
   return keys;
 }

@@ -14,6 +14,18 @@ void check_square(const Tensor& a) {
   check(a.size(-1) == a.size(-2), "the input must be batches of square matrices, but is {}", a);
 }
 
+Tensor applied_shape(const Tensor& a, const Tensor& b) {
+  check_matrices(a);
+  check(a.dtype() == b.dtype() && batch_sizes(a) == batch_sizes(b) && a.size(-2) == b.size(-2),
+        "the matrices {} and {} do not fit together", a, b);
+  return Tensor::meta(b.dtype(), b.sizes());
+}
+
+Tensor solution_shape(const Tensor& a, const Tensor& b) {
+  check_square(a);
+  return applied_shape(a, b);
+}
+
 Dims batch_sizes(const Tensor& a, const Dims& trailing) {
   check(a.dim() >= 2, "the input must have at least 2 dimensions, but is {}", a);
   Dims sizes(a.sizes().begin(), a.sizes().end() - 2);
@@ -81,16 +93,26 @@ Triple lu_unpack(const Tensor& factors, const Tensor& pivots, bool wants_factors
 }
 
 Pair cholesky(const Tensor& a, bool upper, bool check_errors) {
-  const auto [factors, status] = call<"relight::cholesky", Pair>(upper ? adjoint(a) : a, check_errors);
-  const Tensor lower = call<"aten::tril">(factors);
+  const auto [transposes, status] = call<"relight::cholesky", Pair>(upper ? adjoint(a) : a, check_errors);
+  const Tensor lower = transpose(transposes, -2, -1);
   return {in_columns(upper ? adjoint(lower) : lower), status};
 }
 
-Pair eigh(const Tensor& a, const std::string& triangle, bool wants_vectors) {
+/// A matrix whose lower triangle is the one of `a` that `triangle` names.
+Tensor as_lower(const Tensor& a, const std::string& triangle) {
   const bool is_upper = triangle == "U" || triangle == "u";
   check(is_upper || triangle == "L" || triangle == "l", "UPLO must be 'L' or 'U', not '{}'", triangle);
-  const auto [values, vectors] = call<"relight::eigh", Pair>(is_upper ? adjoint(a) : a, wants_vectors);
+  return is_upper ? adjoint(a) : a;
+}
+
+Pair eigh(const Tensor& a, const std::string& triangle) {
+  const auto [values, vectors] = call<"relight::eigh", Pair>(as_lower(a, triangle));
   return {values, in_columns(vectors)};
+}
+
+/// The derivative of the values needs the vectors.
+Tensor eigvalsh(const Tensor& a, const std::string& triangle) {
+  return needs_gradient(a) ? eigh(a, triangle).first : call<"relight::eigvalsh">(as_lower(a, triangle));
 }
 
 /// Gives `v` rather than its adjoint, and zeros for vectors that are not wanted.
@@ -139,10 +161,8 @@ const Family family("factorizations", [](Library& library) {
                     [](const Tensor& a, bool upper) { return cholesky(a, upper, true).first; });
 
   library.composite("aten::linalg_eigh(Tensor self, str UPLO=\"L\") -> (Tensor eigenvalues, Tensor eigenvectors)",
-                    [](const Tensor& a, const std::string& triangle) { return eigh(a, triangle, true); });
-  library.composite(
-      "aten::linalg_eigvalsh(Tensor self, str UPLO=\"L\") -> Tensor",
-      [](const Tensor& a, const std::string& triangle) { return eigh(a, triangle, needs_gradient(a)).first; });
+                    eigh);
+  library.composite("aten::linalg_eigvalsh(Tensor self, str UPLO=\"L\") -> Tensor", eigvalsh);
   library.composite(
       "aten::linalg_svd(Tensor A, bool full_matrices=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)",
       svd);

@@ -15,6 +15,11 @@ using Triple = std::tuple<Tensor, Tensor, Tensor>;
 void check_matrices(const Tensor& a);
 void check_square(const Tensor& a);
 
+/// The shape of the result if something like `a` is applied to the columns of `b`. Throws if they do not fit.
+Tensor applied_shape(const Tensor& a, const Tensor& b);
+/// The same for a square `a`.
+Tensor solution_shape(const Tensor& a, const Tensor& b);
+
 /// The batch dimensions of `a`, followed by `trailing`.
 Dims batch_sizes(const Tensor& a, const Dims& trailing = {});
 /// Both, with their batch dimensions broadcast together.

@@ -11,6 +11,12 @@ namespace relight::matrices {
 template <class T>
 using Matrix = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
+/// A rough cost of any work on one matrix.
+inline int64_t factoring_cycles(int64_t rows, int64_t columns) {
+  constexpr int64_t cycles_per_element = 8;
+  return rows * columns * (std::min(rows, columns) + cycles_per_element);
+}
+
 /// A copy of a batch of matrices, to work on in place.
 template <class T>
 class Batch {
@@ -23,13 +29,13 @@ class Batch {
   Eigen::Map<Matrix<T>> operator[](int64_t i) const {
     return {elements_.data() + (i * rows_ * columns_), rows_, columns_};
   }
-  /// Calls `visit` with the number of each matrix, under the rules of `share_work`.
+  /// Calls `work` on ranges of the matrices' numbers, under the rules of `share_work`.
+  void for_each_range(const RangeWork& work) const { share_work(count(), factoring_cycles(rows_, columns_), work); }
+  /// The same for one matrix at a time.
   void for_each(const std::function<void(int64_t)>& visit) const {
-    constexpr int64_t cycles_per_element = 8;
-    share_work(count(), rows_ * columns_ * (std::min(rows_, columns_) + cycles_per_element),
-               [&](int64_t begin, int64_t end) {
-                 for (int64_t i = begin; i < end; ++i) visit(i);
-               });
+    for_each_range([&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) visit(i);
+    });
   }
   Tensor tensor(DType dtype) const { return cast(elements_.tensor(), dtype); }
   /// The matrices in the type that they came in.

@@ -7,6 +7,7 @@ namespace {
 
 Tensor lower(const Tensor& a, int64_t diagonal = 0) { return call<"aten::tril">(a, diagonal); }
 Tensor upper(const Tensor& a, int64_t diagonal = 0) { return call<"aten::triu">(a, diagonal); }
+Tensor transposed(const Tensor& a) { return transpose(a, -2, -1); }
 
 }  // namespace
 
@@ -26,17 +27,17 @@ Tensor lu_derivative(const Backward& backward) {
 Tensor triangular_derivative(const Backward& backward) {
   const bool is_upper = backward[2].to_bool();
   const bool is_unit = backward[3].to_bool();
-  Tensor of_sides = solve_triangular(adjoint(backward.tensor(0)), backward.gradient, !is_upper, is_unit);
+  Tensor of_sides = solve_triangular(adjoint(backward.tensor(0)), transposed(backward.gradient), !is_upper, is_unit);
   if (backward.operand == 1) return of_sides;
-  const Tensor whole = matmul(of_sides, adjoint(backward.results().to_tensor())) * -1;
+  const Tensor whole = matmul(of_sides, conjugate(backward.results().to_tensor())) * -1;
   return is_upper ? upper(whole, is_unit ? 1 : 0) : lower(whole, is_unit ? -1 : 0);
 }
 
 Tensor cholesky_derivative(const Backward& backward) {
-  const Tensor transposed = adjoint(lower(unbox<Pair>(backward.results()).first));
-  const Tensor half = lower(matmul(transposed, lower(backward.gradient))) * 0.5;
-  const Tensor left = solve_triangular(transposed, half + adjoint(lower(half, -1)), true, false);
-  return solve_triangular(transposed, adjoint(left), true, false);
+  const Tensor factor = conjugate(upper(unbox<Pair>(backward.results()).first));
+  const Tensor half = lower(matmul(factor, lower(transposed(backward.gradient)))) * 0.5;
+  const Tensor left = solve_triangular(factor, half + adjoint(lower(half, -1)), true, false);
+  return solve_triangular(factor, adjoint(left), true, false);
 }
 
 Tensor eigh_derivative(const Backward& backward) {

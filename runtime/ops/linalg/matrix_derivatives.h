@@ -2,7 +2,7 @@
 
 #include "runtime/autograd/backward.h"
 
-/// The derivative rules of the primitives in matrix_kernels.cpp, for real matrices. Solvers, inverses and determinants
+/// The derivative rules of the primitives of linear algebra, for real matrices. Solvers, inverses and determinants
 /// get theirs from these.
 namespace relight::matrices {
 

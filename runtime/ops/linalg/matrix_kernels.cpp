@@ -6,26 +6,15 @@
 #include "runtime/ops/linalg/matrix_batch.h"
 #include "runtime/ops/linalg/matrix_derivatives.h"
 
-/// The primitives of linear algebra. They compute in double precision, and store factors as LAPACK does, since models
-/// can pass those from one operator to another.
+/// The primitives of linear algebra, but for those in elimination.cpp. They compute in double precision, and store
+/// factors as LAPACK does, since models can pass those from one operator to another.
 namespace relight::matrices {
 namespace {
 
 // Shape rules.
 
 Tensor like(const Tensor& a) { return Tensor::meta(a.dtype(), a.sizes()); }
-Tensor per_matrix(const Tensor& a) { return Tensor::meta(DType::Int, batch_sizes(a)); }
 Tensor per_diagonal(const Tensor& a, DType dtype) { return Tensor::meta(dtype, batch_sizes(a, {diagonal_length(a)})); }
-
-Triple lu_shape(const Tensor& a) {
-  check_matrices(a);
-  return {like(a), per_diagonal(a, DType::Int), per_matrix(a)};
-}
-
-Pair cholesky_shape(const Tensor& a) {
-  check_square(a);
-  return {like(a), per_matrix(a)};
-}
 
 Pair geqrf_shape(const Tensor& a) {
   check_matrices(a);
@@ -40,19 +29,6 @@ Pair eigh_shape(const Tensor& a) {
 Triple svd_shape(const Tensor& a) {
   check_square(a);
   return {like(a), per_diagonal(a, real_type(a.dtype())), like(a)};
-}
-
-/// Gives the result's shape for an operator that applies something like `a` to the columns of `b`.
-Tensor applied_shape(const Tensor& a, const Tensor& b) {
-  check_matrices(a);
-  check(a.dtype() == b.dtype() && batch_sizes(a) == batch_sizes(b) && a.size(-2) == b.size(-2),
-        "the matrices {} and {} do not fit together", a, b);
-  return like(b);
-}
-
-Tensor solution_shape(const Tensor& a, const Tensor& b) {
-  check_square(a);
-  return applied_shape(a, b);
 }
 
 Tensor reflected_shape(const Tensor& a, const Tensor& b, const Tensor& tau) {
@@ -73,90 +49,12 @@ Tensor row_order_shape(const Tensor& pivots, int64_t rows) {
   return Tensor::meta(DType::Long, sizes);
 }
 
-// Factorizations. A status is zero, or the number of the first step that failed, counted from 1.
+// Factorizations.
 
 /// The row that a pivot names.
 int64_t pivot_row(int64_t pivot, int64_t rows) {
   check(pivot >= 1 && pivot <= rows, "pivots must be between 1 and {}, but one is {}", rows, pivot);
   return pivot - 1;
-}
-
-/// `row -= factor * other`, for `length` elements. An expression of Eigen's takes longer to start than a short row
-/// lasts.
-template <class T>
-void subtract_multiple(T* __restrict row, T factor, const T* __restrict other, int64_t length) {
-  for (int64_t i = 0; i < length; ++i) row[i] -= factor * other[i];
-}
-
-/// Eigen's own LU and Cholesky give neither a status nor the exchanges of rows.
-template <class T>
-int64_t factor_lu(Eigen::Map<Matrix<T>> a, std::span<int64_t> pivots) {
-  const auto magnitude = [](T x) { return std::abs(std::real(x)) + std::abs(std::imag(x)); };
-  int64_t status = 0;
-  for (int64_t k = 0; k < std::ssize(pivots); ++k) {
-    int64_t best = k;
-    for (int64_t row = k + 1; row < a.rows(); ++row) {
-      if (magnitude(a(row, k)) > magnitude(a(best, k))) best = row;
-    }
-    pivots[k] = best + 1;
-    if (best != k) std::swap_ranges(&a(k, 0), &a(k, 0) + a.cols(), &a(best, 0));
-    if (a(k, k) == T(0)) {
-      if (status == 0) status = k + 1;
-      continue;
-    }
-    const int64_t rest = a.cols() - k - 1;
-    for (int64_t row = k + 1; row < a.rows(); ++row)
-      subtract_multiple(&a(row, k) + 1, a(row, k) /= a(k, k), &a(k, k) + 1, rest);
-  }
-  return status;
-}
-
-template <class T>
-int64_t factor_cholesky(Eigen::Map<Matrix<T>> a) {
-  const auto remainder = [&](int64_t row, int64_t k) -> T {
-    T rest = a(row, k);
-    constexpr int64_t least_for_eigen = 8;
-    if (k >= least_for_eigen) return rest - a.row(k).head(k).dot(a.row(row).head(k));
-    for (int64_t i = 0; i < k; ++i) rest -= a(row, i) * Eigen::numext::conj(a(k, i));
-    return rest;
-  };
-  for (int64_t k = 0; k < a.rows(); ++k) {
-    const double square = std::real(remainder(k, k));
-    a(k, k) = square;
-    if (square <= 0 || std::isnan(square)) return k + 1;
-    const double root = std::sqrt(square);
-    a(k, k) = root;
-    for (int64_t row = k + 1; row < a.rows(); ++row) a(row, k) = remainder(row, k) / root;
-  }
-  return 0;
-}
-
-Triple lu_kernel(const Tensor& self, bool must_succeed) {
-  const Elements<int64_t> pivots(std::get<1>(lu_shape(self)).sizes());
-  const Elements<int64_t> statuses(batch_sizes(self));
-  const int64_t steps = diagonal_length(self);
-  const Tensor factors = with_field(self, [&]<class T>(T) {
-    const Batch<T> a(self);
-    a.for_each([&](int64_t i) { statuses[i] = factor_lu<T>(a[i], pivots.subspan(i * steps, steps)); });
-    return a.tensor();
-  });
-  for (const int64_t status : statuses)
-    check(status == 0 || !must_succeed, "the input matrix is singular: diagonal element {} of U is zero", status);
-  return {factors, cast(pivots.tensor(), DType::Int), cast(statuses.tensor(), DType::Int)};
-}
-
-/// Reads and replaces the lower triangle.
-Pair cholesky_kernel(const Tensor& self, bool must_succeed) {
-  const Elements<int64_t> statuses(cholesky_shape(self).second.sizes());
-  const Tensor factors = with_field(self, [&]<class T>(T) {
-    const Batch<T> a(self);
-    a.for_each([&](int64_t i) { statuses[i] = factor_cholesky<T>(a[i]); });
-    return a.tensor();
-  });
-  for (const int64_t status : statuses) {
-    check(status == 0 || !must_succeed, "the matrix is not positive-definite, as its first {} rows show", status);
-  }
-  return {factors, cast(statuses.tensor(), DType::Int)};
 }
 
 /// Multiplies `b`, from row `k` down, by the reflector whose vector lies below `a(k, k)`.
@@ -188,17 +86,18 @@ Pair geqrf_kernel(const Tensor& self) {
   });
 }
 
-/// Reads the lower triangle. Without `wants_vectors`, only the values mean anything.
-Pair eigh_kernel(const Tensor& self, bool wants_vectors) {
+/// Reads the lower triangle.
+Pair eigh_kernel(const Tensor& self) {
   const Elements<double> values(eigh_shape(self).first.sizes());
   const Tensor vectors = with_field(self, [&]<class T>(T) {
     const Batch<T> a(self);
-    a.for_each([&](int64_t i) {
-      const Eigen::SelfAdjointEigenSolver<Eigen::MatrixX<T>> solver(
-          a[i], wants_vectors ? Eigen::ComputeEigenvectors : Eigen::EigenvaluesOnly);
-      check(solver.info() == Eigen::Success, "the algorithm failed to converge");
-      std::ranges::copy(solver.eigenvalues(), values.begin() + (i * self.size(-1)));
-      if (wants_vectors) a[i] = solver.eigenvectors();
+    a.for_each_range([&](int64_t begin, int64_t end) {
+      Eigen::SelfAdjointEigenSolver<Eigen::MatrixX<T>> solver;
+      for (int64_t i = begin; i < end; ++i) {
+        check(solver.compute(a[i]).info() == Eigen::Success, "the algorithm failed to converge");
+        std::ranges::copy(solver.eigenvalues(), values.begin() + (i * self.size(-1)));
+        a[i] = solver.eigenvectors();
+      }
     });
     return a.tensor();
   });
@@ -225,26 +124,6 @@ Triple svd_kernel(const Tensor& self, bool wants_vectors) {
 }
 
 // Applying factors.
-
-Tensor triangular_kernel(const Tensor& triangles, const Tensor& right_sides, bool upper, bool unit) {
-  solution_shape(triangles, right_sides);
-  return with_field(triangles, [&]<class T>(T) {
-    const Batch<T> a(triangles);
-    const Batch<T> solutions(right_sides);
-    const int64_t size = triangles.size(-1);
-    solutions.for_each([&](int64_t i) {
-      auto x = solutions[i];
-      const auto triangle = a[i];
-      for (int64_t step = 0; step < size; ++step) {
-        const int64_t row = upper ? size - 1 - step : step;
-        for (int64_t known = upper ? row + 1 : 0, end = known + step; known < end; ++known)
-          subtract_multiple(&x(row, 0), triangle(row, known), &x(known, 0), x.cols());
-        for (int64_t column = 0; column < x.cols() && !unit; ++column) x(row, column) /= triangle(row, row);
-      }
-    });
-    return solutions.tensor();
-  });
-}
 
 /// `q * other`, for the `q` that `geqrf` describes.
 Tensor reflect_kernel(const Tensor& reflectors, const Tensor& other, const Tensor& tau) {
@@ -317,29 +196,18 @@ Tensor row_order_kernel(const Tensor& pivots, int64_t rows) {
 }
 
 const Family family("matrix_kernels", [](Library& library) {
-  library.opaque("relight::lu(Tensor self, bool must_succeed) -> (Tensor, Tensor, Tensor)", lu_shape, lu_kernel)
-      .checks_values()
-      .derivative(lu_derivative);
-  library
-      .opaque("relight::cholesky(Tensor self, bool must_succeed) -> (Tensor, Tensor)", cholesky_shape, cholesky_kernel)
-      .checks_values()
-      .derivative(cholesky_derivative);
   library.opaque("aten::geqrf(Tensor self) -> (Tensor a, Tensor tau)", geqrf_shape, geqrf_kernel)
       .laid_out([](const Dims& sizes, Args args) {
         Dims order = identity_order(std::ssize(sizes));
         if (std::ssize(sizes) == args[0].to_tensor().dim()) std::swap(order.back(), order.end()[-2]);
         return Geometry::dense(sizes, order);
       });
-  library.opaque("relight::eigh(Tensor self, bool wants_vectors) -> (Tensor, Tensor)", eigh_shape, eigh_kernel)
+  library.opaque("relight::eigh(Tensor self) -> (Tensor, Tensor)", eigh_shape, eigh_kernel)
       .checks_values()
       .derivative(eigh_derivative);
   library
       .opaque("relight::square_svd(Tensor self, bool wants_vectors) -> (Tensor, Tensor, Tensor)", svd_shape, svd_kernel)
       .checks_values();
-  library
-      .opaque("relight::solve_triangular(Tensor a, Tensor b, bool upper, bool unit) -> Tensor", solution_shape,
-              triangular_kernel)
-      .derivative(triangular_derivative);
   library.opaque("relight::reflect(Tensor reflectors, Tensor other, Tensor tau) -> Tensor", reflected_shape,
                  reflect_kernel);
   library

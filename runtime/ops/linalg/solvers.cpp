@@ -1,13 +1,14 @@
 #include <algorithm>
 #include <cfloat>
 
+#include "runtime/autograd/backward.h"
 #include "runtime/ops/linalg/matrices.h"
 
 namespace relight::matrices {
 
 Tensor solve_triangular(const Tensor& a, const Tensor& b, bool upper, bool unit) {
   const auto [triangles, right_sides] = in_one_batch(a, b);
-  return call<"relight::solve_triangular">(triangles, right_sides, upper, unit);
+  return transpose(call<"relight::solve_triangular">(triangles, right_sides, upper, unit), -2, -1);
 }
 
 namespace {
@@ -56,13 +57,23 @@ bool holds_vectors(const Tensor& a, const Tensor& b) {
   return b.dim() == 1 || b.sizes() == batch_sizes(a, {a.size(-2)});
 }
 
+/// The factors are kept if they serve several systems, or a derivative.
+Pair solve_matrices(const Tensor& a, const Tensor& b, bool left, bool check_errors) {
+  if (left && is_same(batch_sizes(a), batch_sizes(b)) && !needs_gradient(a) && !needs_gradient(b)) {
+    const auto [transposes, status] = call<"relight::solve", Pair>(a, b, check_errors);
+    return {transpose(transposes, -2, -1), status};
+  }
+  const auto [lu, pivots, status] = call<"relight::lu", Triple>(a, check_errors);
+  return {lu_solve(lu, pivots, b, left, false), status};
+}
+
 /// The solution and the status.
 Pair solve(const Tensor& a, const Tensor& b, bool left, bool check_errors) {
   check_square(a);
-  const auto [lu, pivots, status] = call<"relight::lu", Triple>(a, check_errors);
-  if (!holds_vectors(a, b)) return {lu_solve(lu, pivots, b, left, false), status};
+  if (!holds_vectors(a, b)) return solve_matrices(a, b, left, check_errors);
   check(left, "with left=False, the right side must be a matrix");
-  return {squeeze(lu_solve(lu, pivots, unsqueeze(b, -1), true, false), {-1}), status};
+  const auto [columns, status] = solve_matrices(a, unsqueeze(b, -1), true, check_errors);
+  return {squeeze(columns, {-1}), status};
 }
 
 Pair inverse(const Tensor& a, bool check_errors) {

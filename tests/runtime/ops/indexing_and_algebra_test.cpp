@@ -58,6 +58,18 @@ TEST(Sorting, IsStableAndTakesNanAsGreatest) {
   EXPECT_TRUE(is_close(call<"aten::nanmedian">(x), "Float(){0}"));
 }
 
+TEST(Sorting, SelectsWhatASortWouldPutAtEachRank) {
+  for (const int64_t length : {1, 7, 32, 33, 100}) {
+    const Tensor x = call<"aten::remainder.Scalar">(iota(length) * iota(length), 11);
+    const Tensor order = call<"aten::argsort">(x);
+    const Tensor keys = gather_along((x * length) + iota(length), 0, order);
+    for (int64_t k = 0; k < length; ++k) {
+      if (k > 0) EXPECT_LT(item(select(keys, 0, k - 1)).to_int(), item(select(keys, 0, k)).to_int());
+      EXPECT_TRUE(is_close((call<"aten::kthvalue", Pair>(x, k + 1).second), select(order, 0, k)));
+    }
+  }
+}
+
 TEST(Sorting, EachNanIsUnique) {
   const auto [values, inverse, counts] =
       call<"aten::_unique2", Triple>(tensor("Float(4){nan, 1, nan, 1}"), true, false, true);
@@ -96,6 +108,59 @@ TEST(LinearAlgebra, SingularMatrixIsAnErrorOrAStatus) {
   EXPECT_THAT(error_of([&] { call<"aten::linalg_inv">(a); }), HasSubstr("singular"));
   EXPECT_TRUE(is_close(call<"aten::linalg_inv_ex", Pair>(a).second, "Int(){2}"));
   EXPECT_TRUE(is_close(call<"aten::linalg_matrix_rank.atol_rtol_float">(a), "Long(){1}"));
+}
+
+/// Seven positive-definite matrices whose rows LU exchanges in different ways.
+Tensor positive_matrices(int64_t size) {
+  const Tensor roots =
+      call<"aten::sin">(cast(view(iota(7 * size * size) * iota(7 * size * size), {7, size, size}), DType::Double));
+  const Tensor scaled = roots * unsqueeze(iota(size) + 1, 1);
+  return matmul(scaled, matrices::adjoint(scaled)) + matrices::identities(roots, size, size);
+}
+
+TEST(LinearAlgebra, AMatrixHasTheSameResultAloneAndInABatch) {
+  using Operation = std::function<Pair(const Tensor&)>;
+  const std::vector<Operation> operations{
+      [](const Tensor& a) { return call<"aten::linalg_inv_ex", Pair>(a); },
+      [](const Tensor& a) { return call<"aten::linalg_cholesky_ex", Pair>(a); },
+      [](const Tensor& a) {
+        const auto [lu, pivots, status] = call<"aten::linalg_lu_factor_ex", Triple>(a);
+        return Pair(lu, pivots);
+      },
+      [](const Tensor& a) {
+        return Pair(call<"aten::linalg_eigvalsh">(a), matrices::solve_triangular(a, a, false, true));
+      }};
+  for (const int64_t size : {1, 3, 6}) {
+    // The second matrix of the second batch is singular.
+    for (const Tensor& batch : {positive_matrices(size), positive_matrices(size) * view(iota(7) != 1, {7, 1, 1})}) {
+      for (const Operation& operation : operations) {
+        const Pair together = operation(batch);
+        for (int64_t i = 0; i < 7; ++i) {
+          const Pair alone = operation(select(batch, 0, i));
+          EXPECT_TRUE(is_close(select(together.first, 0, i), alone.first, 0));
+          EXPECT_TRUE(is_close(select(together.second, 0, i), alone.second, 0));
+        }
+      }
+    }
+  }
+}
+
+TEST(LinearAlgebra, BatchesMultiplyBack) {
+  for (const int64_t size : {2, 5, 9}) {
+    const Tensor a = positive_matrices(size);
+    const Tensor factors = call<"aten::linalg_cholesky">(a);
+    EXPECT_TRUE(is_close(matmul(factors, matrices::adjoint(factors)), a, 1e-10));
+    EXPECT_TRUE(is_close(matmul(a, call<"aten::linalg_solve">(a, factors)), factors, 1e-10));
+    const Tensor indefinite = a - 3;
+    EXPECT_TRUE(is_close(call<"aten::linalg_eigvalsh">(indefinite), (call<"aten::linalg_eigh", Pair>(indefinite).first),
+                         1e-10));
+  }
+}
+
+TEST(LinearAlgebra, EigenvaluesOfNanAreNanOrAnError) {
+  EXPECT_TRUE(is_close(call<"aten::linalg_eigvalsh">(full(Dims{2, 2}, NAN, DType::Float)), "Float(2){nan, nan}"));
+  EXPECT_THAT(error_of([] { call<"aten::linalg_eigvalsh">(full(Dims{3, 3}, NAN, DType::Float)); }),
+              HasSubstr("converge"));
 }
 
 TEST(LinearAlgebra, SvdOfAWideMatrixMultipliesBack) {
