@@ -35,6 +35,8 @@ struct KernelCall {
   Size cycles;         ///< A rough cost on one thread, to decide whether others should help.
   Size scratch_bytes;  ///< Each thread gets this much.
   KernelAlgorithms algorithms;
+  /// Whether the function can also compute a band of rows. See runtime/plan/kernel_rows.h.
+  bool takes_bands = false;
 };
 
 /// What the lowering passes ask of a backend.
@@ -49,11 +51,15 @@ class Target {
   /// The order of dimensions that an input of a contraction must be copied to, or nothing if `geometry` will do.
   virtual std::optional<Dims> required_order(const JitNode& contraction, size_t input,
                                              const Geometry& geometry) const = 0;
+  /// Whether its plans can run a chain of kernels band by band.
+  virtual bool runs_bands() const { return false; }
 };
 
 /// A backend whose kernels are functions in this process.
 class HostTarget : public Target {
  public:
+  /// The size of the largest cache that a core has to itself.
+  virtual int64_t cache_bytes() const = 0;
   /// One call for each `prim::Kernel` node. Its code stays valid as long as the target lives.
   virtual std::vector<KernelCall> compile(std::span<const JitNode* const> kernels) = 0;
   /// The same for one node, with another of its `KernelAlgorithms` if that is right for its weights.

@@ -26,6 +26,8 @@ class CpuTarget final : public HostTarget {
   std::optional<IValue> lower(const Operator& contraction, Args args) const override;
   bool can_compile(const JitNode& node) const override;
   std::optional<Dims> required_order(const JitNode& contraction, size_t input, const Geometry& geometry) const override;
+  bool runs_bands() const override { return true; }
+  int64_t cache_bytes() const override { return machine_.cache_bytes; }
   std::vector<KernelCall> compile(std::span<const JitNode* const> kernels) override;
   KernelCall compile(const JitNode& kernel, size_t algorithm) override;
 

@@ -3,6 +3,7 @@
 #include "passes/cleanup/merge_duplicates.h"
 #include "passes/cleanup/simplify.h"
 #include "passes/lowering/batch_products.h"
+#include "passes/lowering/chain_products.h"
 #include "passes/lowering/choose_layouts.h"
 #include "passes/lowering/decompose.h"
 #include "passes/lowering/fold_widening.h"
@@ -35,6 +36,7 @@ Pipeline lowering_pipeline(const Target& target) {
       {"update_in_place", for_target(update_in_place)},
       {"outline_recurrences", for_target(outline_recurrences)},
       {"overlap_chains", overlap_chains},
+      {"chain_products", for_target(chain_products)},
       {"plan_memory", plan_memory},  // Last, because fusion decides which tensors exist.
   };
 }

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "passes/lowering/captured_nodes.h"
+#include "runtime/plan/kernel_rows.h"
 #include "runtime/plan/plan_layout.h"
 
 namespace relight {
@@ -80,6 +81,17 @@ int64_t present_bytes(const Value& value) {
   return round_up(std::max<int64_t>(span_bytes(value).hint(), 1), Storage::alignment);
 }
 
+/// The position of the node with which each one ends. The kernels of a chain may all run until its last does.
+std::vector<size_t> find_ends(const std::vector<JitNode*>& nodes) {
+  std::vector<size_t> ends(nodes.size());
+  size_t next_kernel_end = nodes.size();
+  for (size_t position = nodes.size(); position-- > 0;) {
+    ends[position] = feeds_next(*nodes[position]) ? next_kernel_end : position;
+    if (nodes[position]->is_a(prim::kernel)) next_kernel_end = ends[position];
+  }
+  return ends;
+}
+
 /// The position of the last node that needs the memory of each value, if the value has memory of its own.
 std::vector<std::optional<size_t>> find_last_readers(const Graph& graph) {
   const std::vector<JitNode*> nodes = graph.block().nodes();
@@ -88,12 +100,14 @@ std::vector<std::optional<size_t>> find_last_readers(const Graph& graph) {
   std::vector<std::optional<size_t>> last_reader(graph.value_count());
   const auto read = [&](const JitNode& reader, size_t position) {
     for (const Value* input : tensor_inputs(reader)) {
-      if (const Value* memory = owner[input->id()]) last_reader[memory->id()] = position;
+      if (const Value* memory = owner[input->id()])
+        last_reader[memory->id()] = std::max(*last_reader[memory->id()], position);
     }
   };
+  const std::vector<size_t> ends = find_ends(nodes);
   for (size_t position = 0; position < nodes.size(); ++position) {
     const JitNode& node = *nodes[position];
-    read(node, position);
+    read(node, ends[position]);
     const Value* shared = node.is_a(prim::view) ? node.input() : updated_by(node);
     for (const Value* output : node.outputs()) {
       if (shared) {

@@ -53,6 +53,7 @@ struct StepSummary {
   std::vector<TypePtr> inputs;
   Cost cost;
   double largest_share = 1;  ///< The part of its work that falls to the busiest of the host's threads.
+  int64_t bands = 0;  ///< The bands in which its chain runs when nothing observes it. It is zero if there are none.
 };
 
 }  // namespace relight

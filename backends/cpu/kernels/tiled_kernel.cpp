@@ -103,6 +103,7 @@ void TiledKernel::divide_into_tasks(Size batches, const Context& context) {
 
 void TiledKernel::use_packed(const Tensor& packed, const std::vector<bool>& varying, const Context& context) {
   packed_ = add_operand({.tensor = packed});
+  call().takes_bands = is_same(numel(Dims(form_.sizes.begin(), form_.sizes.begin() + std::ssize(varying))), 1);
   packed_bytes_ = variable(packed.numel() * size_of(packed.dtype()));
   // With one tile, the time goes into reading the weights. What the last reader took last is still in the cache.
   const bool is_odd_reader = context.reads[packed.bytes()]++ % 2 == 1;
@@ -129,8 +130,12 @@ void TiledKernel::emit_product(const Tile::Call& call, const Tile::Prefetch* pre
 void TiledKernel::emit_tasks(Val begin, Val end) const {
   const Val results = stack_memory(tile_.rows() * most_group_bytes);
   const int64_t result_stride = most_group_bytes / size_of(tile_.dtype());
-  loop(begin, end, 1, [&](Val turn) {
-    const Val task = select(Val(reverses_) > 0, begin + end - 1 - turn, turn);
+  // A band takes the place of the first block, whose tasks are the groups.
+  const Val is_band = begin < 0;
+  const Val first_task = select(is_band, 0, begin);
+  const Val end_task = select(is_band, task_sizes_.back(), end);
+  loop(first_task, end_task, 1, [&](Val turn) {
+    const Val task = select(Val(reverses_) > 0, first_task + end_task - 1 - turn, turn);
     const std::vector<Val> indices = unravel(task, task_sizes_);
     const std::span<const Val> batch = std::span(indices).first(indices.size() - 2);
     const auto [first_tile, tiles] = even_share(indices[batch.size()], task_sizes_[batch.size()], tiles_);
@@ -144,8 +149,9 @@ void TiledKernel::emit_tasks(Val begin, Val end) const {
       prefetch.emplace(Tile::Prefetch{operand_pointer(*packed_), packed_bytes_, next, prefetch_step_});
     }
 
-    const Val block_end = min((first_tile + tiles) * tile_.rows(), rows_);
-    tile_.for_each_run(first_tile * tile_.rows(), block_end, [&](Val first_row, Val rows) {
+    const Val block_begin = select(is_band, ~begin, first_tile * tile_.rows());
+    const Val block_end = select(is_band, end, min((first_tile + tiles) * tile_.rows(), rows_));
+    tile_.for_each_run(block_begin, block_end, [&](Val first_row, Val rows) {
       Tile::Call call{results, result_stride, rows, results, 1, depth_, panels, group.panel_depth};
       emit_terms(batch, first_row, group.first_panel, call);
       emit_product(call, prefetch ? &*prefetch : nullptr, first_column);

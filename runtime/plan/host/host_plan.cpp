@@ -24,6 +24,18 @@ void copy_elements(const Tensor& to, std::byte* from) {
   for_each_element(to, [&](std::byte* element) { std::memcpy(element, from + (element - to.bytes()), width); });
 }
 
+/// Calls `run_tasks(first, count)` on all `tasks`, and looks at the budget before each `burst` of them, if that is not
+/// zero. Returns false as soon as a call does.
+template <class RunTasks>
+bool in_bursts(int64_t tasks, int64_t burst, const RunTasks& run_tasks) {
+  if (burst == 0) return run_tasks(0, tasks);
+  for (int64_t first = 0; first < tasks; first += burst) {
+    checkpoint();
+    if (!run_tasks(first, std::min(burst, tasks - first))) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 /// The updates that a call has made in its inputs. It undoes them unless the call gets to its end.
@@ -56,6 +68,8 @@ class HostPlan::Journal {
 int64_t HostPlan::bytes() const {
   int64_t total = values_->bytes() + static_cast<int64_t>(sizeof(HostPlan) + (words_.size() * sizeof(int64_t)) +
                                                           (schedules_.size() * sizeof(Schedule)));
+  for (const Chain& chain : chains_)
+    total += static_cast<int64_t>(sizeof(Chain) + (chain.links.size() * sizeof(Bands::Stage)));
   for (const auto& body : bodies_) total += body->bytes();
   return total;
 }
@@ -79,9 +93,10 @@ const std::shared_ptr<const StepSummary>& HostPlan::summary_of(size_t step) cons
     for (const StepOutline& outline : template_->outlines_) {
       const Schedule& schedule = schedules_[summaries_.size()];
       StepSummary summary(outline, *values_);
-      if (schedule.grain > 0)
-        summary.largest_share =
-            static_cast<double>(ceil_div(schedule.tasks, threads)) / static_cast<double>(schedule.tasks);
+      summary.bands = schedule.bands;
+      const int64_t tasks = schedule.bands > 0 ? schedule.bands : schedule.tasks;
+      if (schedule.bands > 0 || schedule.grain > 0)
+        summary.largest_share = static_cast<double>(ceil_div(tasks, threads)) / static_cast<double>(tasks);
       summaries_.push_back(std::make_shared<const StepSummary>(std::move(summary)));
     }
   });
@@ -171,12 +186,36 @@ bool HostPlan::run_kernel(const Schedule& schedule, const Bases& bases, Workers&
     workers.run(count, schedule.grain, run_share);
     return is_good.load(std::memory_order_relaxed);
   };
-  if (schedule.burst == 0) return run_tasks(0, schedule.tasks);
-  for (int64_t first = 0; first < schedule.tasks; first += schedule.burst) {
-    checkpoint();
-    if (!run_tasks(first, std::min(schedule.burst, schedule.tasks - first))) return false;
-  }
-  return true;
+  return in_bursts(schedule.tasks, schedule.burst, run_tasks);
+}
+
+bool HostPlan::run_band(const Chain& chain, int64_t band, const Bases& bases, std::byte* scratch) const {
+  const auto compute = [&](const Bands::Piece& piece) {
+    const Link& link = chain.links[piece.stage];
+    const KernelStep& kernel = *schedules_[link.step].kernel;
+    Operands operands = operands_of(kernel, bases);
+    if (piece.input) operands[link.input] = *piece.input;
+    if (piece.result) operands[link.result] = *piece.result;
+    return kernel.function(operands.data(), parameters_of(kernel), ~piece.rows.begin, piece.rows.end,
+                           scratch + chain.bands.memory_bytes()) == 0;
+  };
+  return chain.bands.run(band, scratch, std::cref(compute));
+}
+
+bool HostPlan::run_chain(const Chain& chain, const Bases& bases, Workers& workers) const {
+  const auto scratch_of = [&](int thread) {
+    return bases[Address::arena] + scratch_offset_ + (thread * scratch_bytes_);
+  };
+  for (int thread = 0; thread < template_->workspace_.threads(); ++thread) chain.bands.clear(scratch_of(thread));
+  return in_bursts(chain.bands.count(), chain.burst, [&](int64_t first, int64_t count) {
+    std::atomic<bool> is_good = true;
+    workers.run(count, 1, [&](int64_t begin, int64_t end, int thread) {
+      for (int64_t band = first + begin; band < first + end; ++band) {
+        if (!run_band(chain, band, bases, scratch_of(thread))) is_good.store(false, std::memory_order_relaxed);
+      }
+    });
+    return is_good.load(std::memory_order_relaxed);
+  });
 }
 
 bool HostPlan::run_step(size_t step, const Bases& bases, Workers& workers) const {
@@ -196,12 +235,19 @@ bool HostPlan::run_step(size_t step, const Bases& bases, Workers& workers) const
 }
 
 bool HostPlan::run_steps(const Bases& bases, Workers& workers, Observer* observer) const {
-  auto lanes = observer ? lanes_.end() : lanes_.begin();  // An observer sees one step at a time.
+  // An observer sees one step at a time.
+  auto lanes = observer ? lanes_.end() : lanes_.begin();
+  auto chain = observer ? chains_.end() : chains_.begin();
   Journal journal(*this, bases);
   for (size_t next = 0; next < schedules_.size();) {
     if (lanes != lanes_.end() && lanes->front() == next) {
       if (!run_lanes(*lanes, bases, workers)) return false;
       next = (lanes++)->back();
+      continue;
+    }
+    if (chain != chains_.end() && chain->links.front().step == next) {
+      if (!run_chain(*chain, bases, workers)) return false;
+      next += (chain++)->links.size();
       continue;
     }
     const std::shared_ptr<const StepSummary>* summary = observer ? &summary_of(next) : nullptr;

@@ -40,6 +40,7 @@ HostPlan::HostPlan(std::shared_ptr<const HostTemplate> steps, std::shared_ptr<co
     if (const auto* recurrence = std::get_if<RecurrenceStep>(&work)) schedule = schedule_of(*recurrence);
   }
   choose_kernels();
+  choose_chains();
   scratch_bytes_ = round_up(scratch_bytes_, Storage::alignment);
   choose_lanes();
 }
@@ -86,6 +87,36 @@ void HostPlan::choose_kernels() {
     std::ranges::copy(constants, std::back_inserter(constants_));
     schedules_[step] = schedule_of(kernel);
   }
+}
+
+/// Looks at each stretch of a chain in which all kernels take bands. One with another algorithm may not.
+void HostPlan::choose_chains() {
+  const auto takes_bands = [&](const Link& link) { return schedules_[link.step].kernel->takes_bands; };
+  const std::span<const Link> links = template_->links_;
+  for (size_t first = 0, last = 0; first < links.size(); first = ++last) {
+    while (links[last].feeds_next && takes_bands(links[last]) && takes_bands(links[last + 1])) ++last;
+    if (last > first) consider_chain(links.subspan(first, last + 1 - first));
+  }
+}
+
+void HostPlan::consider_chain(std::span<const Link> links) {
+  const SizeValues& values = *values_;
+  const int64_t threads = template_->workspace_.threads();
+  std::vector<Bands::Stage> stages;
+  int64_t alone = 0;
+  int64_t scratch_bytes = 0;
+  for (const Link& link : links) {
+    const Schedule& schedule = schedules_[link.step];
+    stages.push_back({link.rows.with(values), schedule.alone, schedule.shared, link.weight_bytes});
+    alone += schedule.alone;
+    scratch_bytes = std::max(scratch_bytes, values(schedule.kernel->scratch_bytes));
+  }
+  std::optional<Bands> bands = Bands::choose(std::move(stages), threads, template_->cache_bytes_);
+  if (!bands) return;
+  scratch_bytes_ = std::max(scratch_bytes_, bands->memory_bytes() + scratch_bytes);
+  for (const Link& link : links) schedules_[link.step].bands = bands->count();
+  const int64_t burst = burst_of(bands->count(), alone, threads);
+  chains_.push_back({links, std::move(*bands), burst});
 }
 
 /// Keeps the bundles of lanes that are done sooner if each lane stays on one thread.

@@ -44,10 +44,23 @@ class HostTemplate::Builder {
     result_.words_.add(call.parameters);
     result_.alternatives_.add(result_.steps_.size(), node, call, builder_);
     step.is_undoable = is_undoable(node);
+    step.takes_bands = call.takes_bands;
+    if (feeds_next(node) || (!result_.links_.empty() && result_.links_.back().feeds_next)) add_link(node, call);
     // Only the first update of an input reads it, and it is listed after those whose contents are staged.
     const Value* const updated = step.is_undoable ? placement_of(updated_by(node)).base : nullptr;
     if (updated && updated->node()->is_a(prim::param)) result_.written_.push_back(updated->index());
     add_step(node, {std::move(step), lane_of(node)});
+  }
+
+  void add_link(const JitNode& node, const KernelCall& call) {
+    const auto number_of = [&](const Value* value) -> size_t {
+      return std::ranges::find(call.operands, value, &KernelCall::Operand::value) - call.operands.begin();
+    };
+    int64_t weight_bytes = 0;
+    for (const auto& [value, tensor] : call.operands)
+      weight_bytes += value ? 0 : int64_t{tensor.numel()} * size_of(tensor.dtype());
+    result_.links_.push_back({result_.steps_.size(), feeds_next(node), KernelRows::of(node).value(),
+                              number_of(KernelRows::input_of(node)), number_of(node.output()), weight_bytes});
   }
 
   void add_recurrence(const JitNode& node) {
@@ -78,7 +91,7 @@ class HostTemplate::Builder {
 };
 
 HostTemplate::HostTemplate(const Graph& graph, std::vector<size_t> written, HostTarget& target, Workspace& workspace)
-    : workspace_(workspace), written_(std::move(written)), alternatives_(target) {
+    : workspace_(workspace), written_(std::move(written)), alternatives_(target), cache_bytes_(target.cache_bytes()) {
   const Builder builder(*this, graph, target);
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/plan/host/kernel_alternatives.h"
+#include "runtime/plan/kernel_rows.h"
 #include "runtime/plan/plan.h"
 #include "runtime/plan/plan_parts.h"
 #include "runtime/plan/recurrence_node.h"
@@ -34,6 +35,16 @@ class HostTemplate final : public PlanTemplate, public std::enable_shared_from_t
     size_t first_word;            ///< Where the offsets of its operands start in `words_`. Its parameters follow them.
     Size tasks, cycles, scratch_bytes;
     bool is_undoable = false;  ///< See runtime/plan/update_kernel.h.
+    bool takes_bands = false;  ///< See runtime/plan/kernel_rows.h.
+  };
+
+  /// A kernel that feeds the next step or is fed by the one before, as `chain_products` has found.
+  struct Link {
+    size_t step;
+    bool feeds_next;
+    KernelRows rows;
+    size_t input, result;  ///< The numbers of the operands that `rows` describes.
+    int64_t weight_bytes;
   };
 
   /// A `prim::Recurrence`. Its body's arena is the scratch memory of the thread that runs it.
@@ -50,11 +61,13 @@ class HostTemplate final : public PlanTemplate, public std::enable_shared_from_t
   std::vector<size_t> written_;
   std::vector<Step> steps_;
   std::vector<StepOutline> outlines_;  ///< The outline of each step.
+  std::vector<Link> links_;            ///< They are in the order of their steps.
   VariableWords words_;
   std::vector<std::shared_ptr<const HostTemplate>> bodies_;
   KernelAlternatives alternatives_;
   PlanMemory memory_;
   Size arena_bytes_;
+  int64_t cache_bytes_;
   int64_t bytes_ = 0;
 };
 

@@ -88,6 +88,7 @@ struct WrongTarget : HostTarget {
   std::optional<Dims> required_order(const JitNode& node, size_t input, const Geometry& geometry) const override {
     return real.required_order(node, input, geometry);
   }
+  int64_t cache_bytes() const override { return real.cache_bytes(); }
   std::vector<KernelCall> compile(std::span<const JitNode* const> kernels) override {
     for (const JitNode* kernel : kernels) tanh_to_sigmoid(*kernel->g(attr::body));
     return real.compile(kernels);

@@ -106,6 +106,7 @@ class StripKernel final : public KernelCode {
     parts_ = structural(parts == 1) ? fixed(1) : variable(parts);
     divide_into_tasks(result[0], context);
     call().cycles = (numel(result) / lanes() * convolution.depth()) + epilogue_.cycles();
+    call().takes_bands = true;
   }
 
   std::vector<const Routine*> callees() const override { return {&strip_}; }
@@ -122,6 +123,12 @@ class StripKernel final : public KernelCode {
       const Val skipped = is_dilated ? min(index / spacing, Val(taps) - 1) * (Val(dilation) - spacing) : 0;
       return index + skipped + ((first * stride) - padding);
     }
+  };
+
+  struct Patch {
+    Val image;
+    Val top, lines;
+    Val left, pixels;
   };
 
   /// A sequence counts as an image of one line.
@@ -171,52 +178,75 @@ class StripKernel final : public KernelCode {
   int64_t element_bytes() const { return vector_bytes() / lanes(); }
   bool copies() const { return strip_.window() == Strip::Window::Vectors; }
 
+  /// The number of the first task of the patches that hold `line`, plus `further` patches down.
+  Val task_at(Val line, int64_t further) const {
+    const Val patch = (((line + 1) * task_sizes_[1]) - 1) / vertical_.output_size;
+    return (patch + further) * task_sizes_[2] * task_sizes_[3];
+  }
+
+  /// A band runs the tasks that overlap it, and cuts their patches to it.
   void emit_tasks(Val begin, Val end) const override {
-    loop(begin, end, 1, [&](Val task) {
+    const Val is_band = begin < 0;
+    const Val band_top = select(is_band, ~begin / horizontal_.output_size, 0);
+    const Val band_bottom = select(is_band, end / horizontal_.output_size, Val(task_sizes_[0]) * vertical_.output_size);
+    const Val first_task = select(is_band, task_at(band_top, 0), begin);
+    loop(first_task, select(is_band, task_at(band_bottom - 1, 1), end), 1, [&](Val task) {
       const std::vector<Val> indices = unravel(task, task_sizes_);
-      const auto [top, lines] = even_share(indices[1], task_sizes_[1], vertical_.output_size);
+      const Val image_top = indices[0] * vertical_.output_size;
+      const auto [patch_top, patch_lines] = even_share(indices[1], task_sizes_[1], vertical_.output_size);
+      const Val top = max(patch_top, band_top - image_top);
+      const Val bottom = min(patch_top + patch_lines, band_bottom - image_top);
       const auto [left, pixels] = even_share(indices[2], task_sizes_[2], horizontal_.output_size);
-      const Val first_line = (indices[0] * vertical_.output_size) + top;
-      emit_table(indices[0], top, left);
-      const Val first_vector = indices[3] * task_vectors_;
-      loop(first_vector, min(first_vector + task_vectors_, vectors_), 1, [&](Val vector) {
-        const Val channel = fills_vector_ ? min(vector * lanes(), Val(channels_) - lanes()) : 0;
-        const Val results = offset(scratch_pointer(results_), (vector * lanes()) - channel, element_bytes());
-        if (copies()) emit_window(channel);
-        loop(lines, [&](Val line) {
-          emit_prefetches(vector, line);
-          emit_strip(vector, channel, line, pixels);
-          epilogue_.emit({}, {((first_line + line) * horizontal_.output_size) + left, pixels, vector * lanes(), lanes(),
-                              results, lanes()});
-        });
+      emit_patch({indices[0], top, bottom - top, left, pixels}, indices[3] * task_vectors_);
+    });
+  }
+
+  void emit_patch(const Patch& patch, Val first_vector) const {
+    const Val first_line = (patch.image * vertical_.output_size) + patch.top;
+    emit_table(patch);
+    loop(first_vector, min(first_vector + task_vectors_, vectors_), 1, [&](Val vector) {
+      const Val channel = fills_vector_ ? min(vector * lanes(), Val(channels_) - lanes()) : 0;
+      const Val results = offset(scratch_pointer(results_), (vector * lanes()) - channel, element_bytes());
+      if (copies()) emit_window(channel, window_pixels(patch));
+      loop(patch.lines, [&](Val line) {
+        emit_prefetches(vector, line);
+        emit_strip(vector, channel, line, patch.pixels);
+        epilogue_.emit({}, {((first_line + line) * horizontal_.output_size) + patch.left, patch.pixels,
+                            vector * lanes(), lanes(), results, lanes()});
       });
     });
   }
 
+  /// The rows of the window that the lines of `patch` read, and the pixels in those.
+  Val window_rows(const Patch& patch) const {
+    return ((patch.lines - 1) * vertical_.stride) + ((Val(vertical_.taps) - 1) * vertical_.spacing) + 1;
+  }
+  Val window_pixels(const Patch& patch) const { return window_rows(patch) * horizontal_.window_size; }
+
   Val table_entry(Val index) const { return offset(scratch_pointer(table_), index, pointer_bytes); }
 
-  void emit_table(Val image, Val top, Val left) const {
+  void emit_table(const Patch& patch) const {
     const int64_t bytes = size_of(operands_);
     const Val zeros = broadcast(operand_pointer(zeros_), pointer_lanes);
-    const Val first = offset(operand_pointer(input_), image * image_stride_, bytes);
-    store(zeros, table_entry(Val(window_pixels_) - pointer_lanes));
-    loop(vertical_.window_size, [&](Val row) {
-      const Val line = vertical_.position(top, row);
+    const Val first = offset(operand_pointer(input_), patch.image * image_stride_, bytes);
+    loop(window_rows(patch), [&](Val row) {
+      const Val line = vertical_.position(patch.top, row);
       const Val start = offset(first, line * vertical_.input_stride, bytes);
       loop(0, horizontal_.window_size, pointer_lanes, [&](Val entry) {
-        const Val columns = horizontal_.position(left, iota(Element::I64, pointer_lanes) + entry);
+        const Val columns = horizontal_.position(patch.left, iota(Element::I64, pointer_lanes) + entry);
         const Val is_inside = is_within(columns, horizontal_.input_size) & is_within(line, vertical_.input_size);
         store(select(is_inside, offset(start, columns * horizontal_.input_stride, bytes), zeros),
               table_entry((row * horizontal_.window_size) + entry));
       });
     });
+    store(zeros, table_entry(window_pixels(patch)));  // The copy goes on to a whole step.
   }
 
   /// Fills the window with the inputs of the vector of filters from `first` on.
-  void emit_window(Val first) const {
+  void emit_window(Val first, Val pixels) const {
     const Val window = scratch_pointer(window_);
     if (parts_.is(1)) {
-      emit_copy(window, first, lanes(), fills_vector_ ? Mask() : first_lanes(channels_, lanes()));
+      emit_copy(window, pixels, first, lanes(), fills_vector_ ? Mask() : first_lanes(channels_, lanes()));
       return;
     }
     const int turns = strip_.turns();
@@ -224,15 +254,15 @@ class StripKernel final : public KernelCode {
     loop(0, lanes(), turns, [&](Val lane) {
       const Val group = (first + lane) / group_width;
       loop(parts_, [&](Val part) {
-        emit_copy(offset(window, (part * window_pixels_ * lanes()) + lane, element_bytes()),
+        emit_copy(offset(window, (part * window_pixels_ * lanes()) + lane, element_bytes()), pixels,
                   (group * group_width) + (part * turns), turns, {});
       });
     });
   }
 
-  /// Copies `count` channels of all pixels.
-  void emit_copy(Val window, Val channel, int count, const Mask& mask) const {
-    loop(0, window_pixels_, pointer_lanes, [&](Val first) {
+  /// Copies `count` channels of the first `pixels`.
+  void emit_copy(Val window, Val pixels, Val channel, int count, const Mask& mask) const {
+    loop(0, pixels, pointer_lanes, [&](Val first) {
       const Val entries = table_entry(first);
       const Val places = offset(window, first, vector_bytes());
       for (int i = 0; i < pointer_lanes; ++i) {
