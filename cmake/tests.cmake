@@ -9,6 +9,7 @@ foreach(layer ir frontend runtime passes backends api)
   target_compile_options(${layer}_test PRIVATE -O0)
   add_test(NAME ${layer} COMMAND ${layer}_test)
 endforeach()
+target_link_libraries(api_test PRIVATE relight_torch)
 # The kernels are tested as final code, which a short test would otherwise never reach.
 set_property(TEST backends PROPERTY ENVIRONMENT RELIGHT_QUICK_CODE=0)
 add_test(NAME quick-code COMMAND backends_test --gtest_filter=QuickCode.*)

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import relight
-from checkout import DIGITS, SAMPLE, python, run
+from checkout import DIGITS, EXAMPLES, SAMPLE, python, run
 
 PACKAGE = Path(relight.__file__).parent
 DISTRIBUTION = importlib.metadata.distribution("relight")
@@ -21,7 +21,7 @@ def test_it_is_a_manylinux_wheel_that_needs_only_numpy():
 
 
 def test_it_brings_every_library_that_a_system_may_lack():
-    for binary in [PACKAGE / "relight", *PACKAGE.glob("*.so")]:
+    for binary in [PACKAGE / "relight", *PACKAGE.glob("*.so"), *PACKAGE.glob("*/lib/librelight*.so")]:
         found = re.findall(r"(\S+) => (\S+)", run("ldd", binary))
         foreign = {name for name, path in found if not Path(path).resolve().is_relative_to(PACKAGE.parent.resolve())}
         assert {"libc.so.6"} <= foreign <= SYSTEM_LIBRARIES, binary
@@ -34,6 +34,13 @@ def test_it_brings_their_licences():
 
 def test_the_command_is_installed():
     assert "digit" in run(Path(sys.executable).with_name("relight"), "run", DIGITS, "-i", SAMPLE)
+
+
+def test_a_program_for_libtorch_builds_against_it():
+    example = EXAMPLES / "libtorch"
+    run("cmake", "-S", example, "-B", "digits", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={relight.libtorch_prefix}")
+    run("cmake", "--build", "digits")
+    assert run("digits/digits", DIGITS) == "7\n"
 
 
 def test_a_type_checker_sees_its_types():

@@ -77,6 +77,7 @@ void profile(const Settings& settings);
 void bench(const Settings& settings);
 void compile(const Settings& settings);
 void list_operators(const Settings& settings);
+void print_libtorch_prefix();
 
 /// Text from a model, in quotes and escaped if a terminal could take part of it for a command.
 inline std::string printable(std::string_view text) {

@@ -91,6 +91,10 @@ class CommandLine {
 
     add("ops", "List the supported operators", list_operators, "aten::add.Tensor")
         .add_option("name", settings_.operator_name, "Show this one's overloads, and what serves each dispatch key");
+    app_.add_subcommand("config", "Show where parts of this installation lie")
+        ->require_option(1)
+        ->footer("Example: cmake -DCMAKE_PREFIX_PATH=$(relight config --libtorch-prefix) ..")
+        ->add_flag_callback("--libtorch-prefix", print_libtorch_prefix, "The folder that is shaped like libtorch");
     unshield_values(app_);
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "runtime/keys/autograd/gradient_sum.h"
 #include "runtime/keys/capture.h"
@@ -55,7 +56,7 @@ Tape* Tape::current() { return ThreadState::current().tape; }
 
 uint64_t Tape::root_of(uint64_t lineage) const {
   const auto view = views_.find(lineage);
-  return view == views_.end() ? lineage : view->second.root;
+  return view == views_.end() ? lineage : view->second.memory.second;
 }
 
 Memory Tape::memory_of(const Tensor& tensor) const { return {tensor.storage().get(), root_of(tensor.lineage())}; }
@@ -174,7 +175,14 @@ void Tape::add_views(Args args, const IValue& results, bool keep_history) {
 }
 
 void Tape::add_view(const Tensor& view, uint64_t parent) {
-  views_.emplace(view.lineage(), View{parent, root_of(parent)});
+  // A host's tape lives long. Before the table grows, it loses the views of memory whose history was swept away.
+  if (views_.size() >= views_.bucket_count()) {
+    std::set<Memory> remembered;
+    for (const std::shared_ptr<Version>& version : versions_) remembered.insert(version->memory);
+    std::erase_if(views_, [&](const auto& known) { return !remembered.contains(known.second.memory); });
+    views_.reserve(2 * views_.size() + versions_.size());
+  }
+  views_.emplace(view.lineage(), View{parent, {view.storage().get(), root_of(parent)}});
   is_blank_ = false;
 }
 

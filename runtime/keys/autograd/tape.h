@@ -138,7 +138,7 @@ class Tape {
  private:
   struct View {
     uint64_t parent;
-    uint64_t root;
+    Memory memory;  ///< Its lineage is that of the first tensor in the chain of views.
   };
 
   static bool is_marked(const Tensor& tensor) { return tensor.requires_grad() && !tensor.storage()->is_frozen; }

@@ -47,7 +47,7 @@ def test_the_version_is_the_commands():
 
 
 def public_names():
-    for name in set(relight.__all__) - {"__version__"}:
+    for name in set(relight.__all__) - {"__version__", "libtorch_prefix"}:
         value = getattr(relight, name)
         yield name, value
         if inspect.isclass(value):

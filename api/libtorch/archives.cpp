@@ -1,0 +1,159 @@
+// Loading and saving modules, pickles and tensors.
+#include <cstdlib>
+#include <istream>
+
+#include "api/libtorch/include/serialize.h"
+#include "api/libtorch/instance.h"
+#include "api/libtorch/native.h"
+#include "frontend/files/file.h"
+#include "frontend/pickle/pickler.h"
+#include "frontend/script/archive_writer.h"
+#include "ir/values/conform.h"
+#include "runtime/dispatch/dispatcher.h"
+
+namespace relight::libtorch {
+namespace {
+
+/// The writers of zip files need a path. This gives `write` one in a private folder, and returns what it wrote there.
+std::string bytes_written_by(const std::function<void(const std::filesystem::path&)>& write) {
+  struct Folder {
+    Folder() { check(mkdtemp(path.data()) != nullptr, "cannot make the folder {}", path); }
+    Folder(const Folder&) = delete;
+    Folder& operator=(const Folder&) = delete;
+    ~Folder() {
+      std::error_code ignored;
+      std::filesystem::remove_all(path, ignored);
+    }
+
+    std::string path = std::filesystem::temp_directory_path() / "relight-XXXXXX";
+  } const folder;
+  const std::filesystem::path file = std::filesystem::path(folder.path) / "archive";
+  write(file);
+  return Input::open(file).text();
+}
+
+/// As in libtorch, the archive is all of the stream, wherever that stands.
+std::string bytes_in(std::istream& in) {
+  in.clear();
+  in.seekg(0);
+  return {std::istreambuf_iterator<char>(in), {}};
+}
+
+torch::jit::Module as_module(const std::shared_ptr<const Model>& model, std::optional<c10::Device> device,
+                             torch::jit::ExtraFilesMap& extra_files) {
+  for (const auto& [name, contents] : model->metadata().extra_files) {
+    if (const auto wanted = extra_files.find(name); wanted != extra_files.end()) wanted->second = contents;
+  }
+  torch::jit::Module module(std::make_shared<Instance>(std::make_shared<Session>(model)), {});
+  module.to(device.value_or(c10::kCPU));
+  return module;
+}
+
+void write_tensors(const std::vector<at::Tensor>& tensors, const std::filesystem::path& path) {
+  const auto type = std::make_shared<ClassType>(TypeKind::Class, QualifiedName("__torch__.Module"), true);
+  for (size_t i = 0; i < tensors.size(); ++i)
+    type->add_attribute({std::to_string(i), Type::of(TypeKind::Tensor), ClassType::Role::Parameter});
+  const auto self = std::make_shared<Object>(type);
+  std::ranges::transform(tensors, self->slots.begin(), defined);
+  write_archive(path, {.module = {self}}, nullptr, Dispatcher::instance());
+}
+
+std::vector<at::Tensor> tensors_in(const Model& model, std::optional<c10::Device> device) {
+  const Object& self = *model.module().self;
+  std::vector<at::Tensor> tensors;
+  while (const std::optional<size_t> slot = self.type->find_slot(std::to_string(tensors.size())))
+    tensors.push_back(wrap(self.slots[*slot].to_tensor()).to(device.value_or(c10::kCPU)));
+  return tensors;
+}
+
+void write_pickle(const IValue& value, const std::filesystem::path& path) {
+  const auto annotate = [](const TypePtr& type) {
+    check(!type->as_class(), "a value of the class {} cannot be pickled without its code", *type);
+    return annotation(*type);
+  };
+  const Pickle pickled = pickle(value, {.annotate = annotate});
+  ZipMembers members{{"archive/data.pkl", copy_bytes(pickled.bytes)}, {"archive/version", copy_bytes("3\n")}};
+  for (size_t key = 0; key < pickled.records.size(); ++key)
+    members.emplace_back(fmt::format("archive/data/{}", key), pickled.records[key]);
+  check(write_zip(path, members), "cannot write {}", path.string());
+}
+
+IValue read_pickle(std::string_view bytes) {
+  // There is no code that could define the types of containers, so those follow from their contents.
+  const auto any = [](const std::string& /*annotation*/) { return Type::of(TypeKind::Any); };
+  const IValue value = Container(Input(bytes)).read_pickle("data", {.annotated_type = any});
+  return conform(value, Type::of(TypeKind::Any)).value_or(value);
+}
+
+}  // namespace
+}  // namespace relight::libtorch
+
+namespace torch::inline on_relight {
+
+namespace own = relight::libtorch;
+
+namespace jit {
+
+Module load(const std::string& path, std::optional<Device> device, ExtraFilesMap& extra_files) {
+  return own::guarded(
+      [&] { return own::as_module(relight::Model::load(path, own::Instance::options()), device, extra_files); });
+}
+
+Module load(std::istream& in, std::optional<Device> device, ExtraFilesMap& extra_files) {
+  return own::guarded([&] {
+    return own::as_module(relight::Model::load_bytes(own::bytes_in(in), own::Instance::options()), device, extra_files);
+  });
+}
+
+Module load(const std::string& path, std::optional<Device> device) {
+  ExtraFilesMap none;
+  return load(path, device, none);
+}
+
+Module load(std::istream& in, std::optional<Device> device) {
+  ExtraFilesMap none;
+  return load(in, device, none);
+}
+
+void Module::save(const std::string& path, const ExtraFilesMap& extra_files) const {
+  own::guarded([&] {
+    const relight::Archive archive{.module = instance().session()->snapshot(path_),
+                                   .extra_files = {extra_files.begin(), extra_files.end()}};
+    relight::write_archive(path, archive, nullptr, relight::Dispatcher::instance());
+  });
+}
+
+void Module::save(std::ostream& out, const ExtraFilesMap& extra_files) const {
+  out << own::guarded([&] { return own::bytes_written_by([&](const std::string& path) { save(path, extra_files); }); });
+}
+
+}  // namespace jit
+
+std::vector<char> pickle_save(const IValue& value) {
+  const std::string bytes =
+      own::guarded([&] { return own::bytes_written_by(std::bind_front(own::write_pickle, own::native(value))); });
+  return {bytes.begin(), bytes.end()};
+}
+
+IValue pickle_load(const std::vector<char>& bytes) {
+  return own::guarded([&] { return own::wrap(own::read_pickle({bytes.data(), bytes.size()})); });
+}
+
+void save(const std::vector<Tensor>& tensors, const std::string& path) {
+  own::guarded([&] { own::write_tensors(tensors, path); });
+}
+
+void save(const std::vector<Tensor>& tensors, std::ostream& out) {
+  out << own::guarded([&] { return own::bytes_written_by(std::bind_front(own::write_tensors, tensors)); });
+}
+
+void load(std::vector<Tensor>& tensors, const std::string& path, std::optional<Device> device) {
+  tensors = own::guarded([&] { return own::tensors_in(*relight::Model::load(path, {.opt_level = 0}), device); });
+}
+
+void load(std::vector<Tensor>& tensors, std::istream& in, std::optional<Device> device) {
+  tensors = own::guarded(
+      [&] { return own::tensors_in(*relight::Model::load_bytes(own::bytes_in(in), {.opt_level = 0}), device); });
+}
+
+}  // namespace torch::inline on_relight

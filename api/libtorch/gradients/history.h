@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+
+#include "runtime/keys/autograd/tape.h"
+
+/// A model's history ends with its call, but a program's lasts for as long as its tensors do. So each thread has one
+/// tape of its own, which is in force only while the program calls an operator that concerns it.
+namespace relight::libtorch {
+
+/// What a program has set on its thread.
+struct HostModes {
+  static HostModes& current();
+
+  bool is_grad_enabled = true;
+  bool is_inference = false;
+  /// Whether a model has called one of the program's kernels. The tape is then the model's, if there is any.
+  bool is_in_kernel = false;
+};
+
+/// Whether gradients can flow to `tensor` or through it.
+bool is_followed(const Tensor& tensor);
+/// Whether `tensor` was computed from one that is marked, or views one.
+bool has_history(const Tensor& tensor);
+
+/// Puts this thread's tape and its `HostModes` in force, for as long as it lives.
+class Recording {
+ public:
+  Recording();
+
+  /// Whether the tape must see a call with these arguments, which `writes` to one of them or not.
+  static bool is_needed(Args arguments, bool writes);
+  /// Throws in a kernel whose model has none.
+  static Tape& tape();
+
+ private:
+  GradientMode mode_{HostModes::current().is_grad_enabled};
+  std::optional<ScopedValue<Tape*>> as_current_;
+  std::optional<IncludeKeys> keys_;
+};
+
+}  // namespace relight::libtorch

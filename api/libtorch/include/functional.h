@@ -1,0 +1,121 @@
+#pragma once
+
+#include "functional_options.h"
+#include "functions.h"
+
+/// The part of `torch::nn` that programs use before and after a model. Each function is a call of an operator or two.
+namespace torch {
+inline namespace on_relight {
+namespace nn {
+namespace functional {
+
+using at::linear;
+using at::mish;
+using at::one_hot;
+using at::pixel_shuffle;
+using at::relu6;
+using at::silu;
+
+inline Tensor softmax(const Tensor& x, const SoftmaxFuncOptions& options) {
+  return x.softmax(options.dim(), options.dtype());
+}
+inline Tensor log_softmax(const Tensor& x, const LogSoftmaxFuncOptions& options) {
+  return x.log_softmax(options.dim(), options.dtype());
+}
+inline Tensor relu(const Tensor& x, const ReLUFuncOptions& options = {}) {
+  return options.inplace() ? x.relu_() : x.relu();
+}
+inline Tensor leaky_relu(const Tensor& x, const LeakyReLUFuncOptions& options = {}) {
+  return options.inplace() ? x.leaky_relu_(options.negative_slope()) : x.leaky_relu(options.negative_slope());
+}
+inline Tensor elu(const Tensor& x, const ELUFuncOptions& options = {}) {
+  return options.inplace() ? x.elu_(options.alpha()) : x.elu(options.alpha());
+}
+inline Tensor gelu(const Tensor& x, const GELUFuncOptions& options = {}) { return x.gelu(options.approximate()); }
+inline Tensor softplus(const Tensor& x, const SoftplusFuncOptions& options = {}) {
+  return x.softplus(options.beta(), options.threshold());
+}
+
+inline Tensor normalize(const Tensor& x, const NormalizeFuncOptions& options = {}) {
+  return x / x.norm(options.p(), options.dim(), true).clamp_min(options.eps());
+}
+inline Tensor layer_norm(const Tensor& x, const LayerNormFuncOptions& options) {
+  return at::layer_norm(x, options.normalized_shape(), options.weight(), options.bias(), options.eps());
+}
+inline Tensor cosine_similarity(const Tensor& a, const Tensor& b, const CosineSimilarityFuncOptions& options = {}) {
+  return at::cosine_similarity(a, b, options.dim(), options.eps());
+}
+inline Tensor pairwise_distance(const Tensor& a, const Tensor& b, const PairwiseDistanceFuncOptions& options = {}) {
+  return at::pairwise_distance(a, b, options.p(), options.eps(), options.keepdim());
+}
+
+inline Tensor pad(const Tensor& x, const PadFuncOptions& options) {
+  return at::pad(x, options.pad(), options.mode().name, options.value());
+}
+inline Tensor interpolate(const Tensor& x, const InterpolateFuncOptions& options = {}) {
+  const OptionalIntArrayRef size = options.size() ? OptionalIntArrayRef(*options.size()) : std::nullopt;
+  const std::optional<ArrayRef<double>> scales = options.scale_factor();
+  return at::__interpolate(x, size, scales, options.mode().name, options.align_corners(),
+                           options.recompute_scale_factor(), options.antialias());
+}
+inline Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleFuncOptions& options = {}) {
+  return grid_sampler(x, grid, options.mode().among({kBilinear, kNearest, kBicubic}),
+                      options.padding_mode().among({kZeros, kBorder, kReflection}),
+                      options.align_corners().value_or(false));
+}
+inline Tensor affine_grid(const Tensor& theta, IntArrayRef size, bool align_corners = false) {
+  return affine_grid_generator(theta, size, align_corners);
+}
+inline Tensor unfold(const Tensor& x, const UnfoldFuncOptions& options) {
+  return im2col(x, options.kernel_size(), options.dilation(), options.padding(), options.stride());
+}
+
+#define RELIGHT_WINDOWED(rank)                                                                                     \
+  using Conv##rank##FuncOptions = ConvFuncOptions;                                                                 \
+  using MaxPool##rank##FuncOptions = MaxPoolFuncOptions;                                                           \
+  using AvgPool##rank##FuncOptions = AvgPoolFuncOptions;                                                           \
+  using AdaptiveAvgPool##rank##FuncOptions = AdaptiveAvgPoolFuncOptions;                                           \
+  inline Tensor conv##rank(const Tensor& x, const Tensor& weight, const ConvFuncOptions& options = {}) {           \
+    return at::conv##rank(x, weight, options.bias(), options.stride(), options.padding(), options.dilation(),      \
+                          options.groups());                                                                       \
+  }                                                                                                                \
+  inline Tensor max_pool##rank(const Tensor& x, const MaxPoolFuncOptions& options) {                               \
+    return at::max_pool##rank(x, options.kernel_size(), options.stride(), options.padding(), options.dilation(),   \
+                              options.ceil_mode());                                                                \
+  }                                                                                                                \
+  inline Tensor avg_pool##rank(const Tensor& x, const AvgPoolFuncOptions& options) {                               \
+    return at::avg_pool##rank(x, options.kernel_size(), options.stride(), options.padding(), options.ceil_mode(),  \
+                              options.count_include_pad(), options.divisor_override());                            \
+  }                                                                                                                \
+  inline Tensor adaptive_avg_pool##rank(const Tensor& x, const AdaptiveAvgPoolFuncOptions& options) {              \
+    return at::adaptive_avg_pool##rank(x, options.output_size());                                                  \
+  }
+RELIGHT_WINDOWED(1d)
+RELIGHT_WINDOWED(2d)
+RELIGHT_WINDOWED(3d)
+#undef RELIGHT_WINDOWED
+
+inline Tensor l1_loss(const Tensor& x, const Tensor& target, const L1LossFuncOptions& options = {}) {
+  return at::l1_loss(x, target, options.reduction().among({kNone, kMean, kSum}));
+}
+inline Tensor mse_loss(const Tensor& x, const Tensor& target, const MSELossFuncOptions& options = {}) {
+  return at::mse_loss(x, target, options.reduction().among({kNone, kMean, kSum}));
+}
+inline Tensor cross_entropy(const Tensor& x, const Tensor& target, const CrossEntropyFuncOptions& options = {}) {
+  return cross_entropy_loss(x, target, options.weight(), options.reduction().among({kNone, kMean, kSum}),
+                            options.ignore_index(), options.label_smoothing());
+}
+
+}  // namespace functional
+
+namespace utils::rnn {
+
+inline Tensor pad_sequence(TensorList sequences, bool batch_first = false, double padding_value = 0,
+                           std::string_view padding_side = "right") {
+  return at::pad_sequence(sequences, batch_first, padding_value, padding_side);
+}
+
+}  // namespace utils::rnn
+}  // namespace nn
+}  // namespace on_relight
+}  // namespace torch

@@ -1,0 +1,191 @@
+#pragma once
+
+#include <complex>
+
+#include "error.h"
+
+// clang-format off
+/// Applies `F` to the name and the size of each element type, in the order of their codes.
+#define RELIGHT_SCALAR_TYPES(F)                                                                                      \
+  F(Byte, 1) F(Char, 1) F(Short, 2) F(Int, 4) F(Long, 8) F(Half, 2) F(Float, 4) F(Double, 8) F(ComplexHalf, 4)       \
+  F(ComplexFloat, 8) F(ComplexDouble, 16) F(Bool, 1) F(QInt8, 1) F(QUInt8, 1) F(QInt32, 4) F(BFloat16, 2)            \
+  F(QUInt4x2, 1) F(QUInt2x4, 1) F(Bits1x8, 1) F(Bits2x4, 1) F(Bits4x2, 1) F(Bits8, 1) F(Bits16, 2) F(Float8_e5m2, 1) \
+  F(Float8_e4m3fn, 1) F(Float8_e5m2fnuz, 1) F(Float8_e4m3fnuz, 1) F(UInt16, 2) F(UInt32, 4) F(UInt64, 8) F(UInt1, 1) \
+  F(UInt2, 1) F(UInt3, 1) F(UInt4, 1) F(UInt5, 1) F(UInt6, 1) F(UInt7, 1) F(Int1, 1) F(Int2, 1) F(Int3, 1)           \
+  F(Int4, 1) F(Int5, 1) F(Int6, 1) F(Int7, 1) F(Float8_e8m0fnu, 1) F(Float4_e2m1fn_x2, 1)
+// clang-format on
+
+namespace c10 {
+inline namespace on_relight {
+
+/// It has all of PyTorch's element types. One that Relight lacks is refused when a tensor is to have it.
+enum class ScalarType : int8_t {
+#define RELIGHT_ENUMERATOR(name, bytes) name,
+  RELIGHT_SCALAR_TYPES(RELIGHT_ENUMERATOR)
+#undef RELIGHT_ENUMERATOR
+      Undefined
+};
+
+#define RELIGHT_CONSTANT(name, bytes) inline constexpr ScalarType k##name = ScalarType::name;
+RELIGHT_SCALAR_TYPES(RELIGHT_CONSTANT)
+#undef RELIGHT_CONSTANT
+
+const char* toString(ScalarType type);
+std::ostream& operator<<(std::ostream& out, ScalarType type);
+size_t elementSize(ScalarType type);
+bool isFloatingType(ScalarType type);
+bool isComplexType(ScalarType type);
+bool isIntegralType(ScalarType type, bool includes_bool);
+ScalarType promoteTypes(ScalarType a, ScalarType b);
+
+namespace bridge {
+
+uint16_t narrow(float value, ScalarType type);
+float widen(uint16_t bits, ScalarType type);
+
+/// A float of 16 bits. Arithmetic on it is that of `float`.
+template <ScalarType Type>
+struct NarrowFloat {
+  NarrowFloat() = default;
+  NarrowFloat(float value) : x(narrow(value, Type)) {}
+  operator float() const { return widen(x, Type); }
+
+  uint16_t x;  ///< The bits.
+};
+
+}  // namespace bridge
+
+using Half = bridge::NarrowFloat<kHalf>;
+using BFloat16 = bridge::NarrowFloat<kBFloat16>;
+using std::complex;
+
+template <class T>
+struct CppTypeToScalarType;
+
+#define RELIGHT_ELEMENT(Cpp, name) \
+  template <>                      \
+  struct CppTypeToScalarType<Cpp> : std::integral_constant<ScalarType, ScalarType::name> {}
+RELIGHT_ELEMENT(bool, Bool);
+RELIGHT_ELEMENT(uint8_t, Byte);
+RELIGHT_ELEMENT(int8_t, Char);
+RELIGHT_ELEMENT(int16_t, Short);
+RELIGHT_ELEMENT(int32_t, Int);
+RELIGHT_ELEMENT(long, Long);
+RELIGHT_ELEMENT(long long, Long);
+RELIGHT_ELEMENT(uint16_t, UInt16);
+RELIGHT_ELEMENT(uint32_t, UInt32);
+RELIGHT_ELEMENT(uint64_t, UInt64);
+RELIGHT_ELEMENT(Half, Half);
+RELIGHT_ELEMENT(BFloat16, BFloat16);
+RELIGHT_ELEMENT(float, Float);
+RELIGHT_ELEMENT(double, Double);
+RELIGHT_ELEMENT(complex<float>, ComplexFloat);
+RELIGHT_ELEMENT(complex<double>, ComplexDouble);
+#undef RELIGHT_ELEMENT
+
+}  // namespace on_relight
+}  // namespace c10
+
+namespace caffe2 {
+inline namespace on_relight {
+
+/// An element type as `Tensor::dtype` gives it. It prints as the C++ type.
+class TypeMeta {
+ public:
+  constexpr TypeMeta() = default;
+  template <class T>
+  static constexpr TypeMeta Make() {
+    return fromScalarType(c10::CppTypeToScalarType<T>::value);
+  }
+  static constexpr TypeMeta fromScalarType(c10::ScalarType type) { return TypeMeta(type); }
+
+  constexpr c10::ScalarType toScalarType() const { return type_; }
+  size_t itemsize() const { return c10::elementSize(type_); }
+  std::string_view name() const;
+  template <class T>
+  bool Match() const {
+    return *this == Make<T>();
+  }
+
+  friend bool operator==(TypeMeta a, TypeMeta b) { return a.type_ == b.type_; }
+  friend bool operator!=(TypeMeta a, TypeMeta b) { return a.type_ != b.type_; }
+  friend bool operator==(TypeMeta a, c10::ScalarType b) { return a.type_ == b; }
+  friend bool operator!=(TypeMeta a, c10::ScalarType b) { return a.type_ != b; }
+  friend bool operator==(c10::ScalarType a, TypeMeta b) { return a == b.type_; }
+  friend bool operator!=(c10::ScalarType a, TypeMeta b) { return a != b.type_; }
+  friend std::ostream& operator<<(std::ostream& out, TypeMeta type) { return out << type.name(); }
+
+ private:
+  explicit constexpr TypeMeta(c10::ScalarType type) : type_(type) {}
+
+  c10::ScalarType type_ = c10::ScalarType::Undefined;
+};
+
+}  // namespace on_relight
+}  // namespace caffe2
+
+namespace c10 {
+inline namespace on_relight {
+
+inline caffe2::TypeMeta scalarTypeToTypeMeta(ScalarType type) { return caffe2::TypeMeta::fromScalarType(type); }
+inline ScalarType typeMetaToScalarType(caffe2::TypeMeta type) { return type.toScalarType(); }
+
+/// The type that factories give floats, unless they are told another. It does not reach into models.
+void set_default_dtype(caffe2::TypeMeta type);
+caffe2::TypeMeta get_default_dtype();
+inline ScalarType get_default_dtype_as_scalartype() { return get_default_dtype().toScalarType(); }
+
+}  // namespace on_relight
+}  // namespace c10
+
+namespace torch {
+inline namespace on_relight {
+
+using Dtype = c10::ScalarType;
+
+inline constexpr Dtype kUInt8 = c10::kByte;
+inline constexpr Dtype kInt8 = c10::kChar;
+inline constexpr Dtype kInt16 = c10::kShort;
+inline constexpr Dtype kInt32 = c10::kInt;
+inline constexpr Dtype kInt64 = c10::kLong;
+inline constexpr Dtype kFloat16 = c10::kHalf;
+inline constexpr Dtype kFloat32 = c10::kFloat;
+inline constexpr Dtype kFloat64 = c10::kDouble;
+inline constexpr Dtype kU8 = c10::kByte;
+inline constexpr Dtype kI8 = c10::kChar;
+inline constexpr Dtype kI16 = c10::kShort;
+inline constexpr Dtype kI32 = c10::kInt;
+inline constexpr Dtype kI64 = c10::kLong;
+inline constexpr Dtype kF16 = c10::kHalf;
+inline constexpr Dtype kF32 = c10::kFloat;
+inline constexpr Dtype kF64 = c10::kDouble;
+
+}  // namespace on_relight
+}  // namespace torch
+
+// Each calls the lambda that is its last argument, with `scalar_t` as the C++ type of `type`.
+#define AT_DISPATCH_FLOATING_TYPES(type, name, ...) \
+  RELIGHT_DISPATCH(type, name, RELIGHT_FLOATING_CASES(__VA_ARGS__))
+#define AT_DISPATCH_FLOATING_TYPES_AND_HALF(type, name, ...) \
+  RELIGHT_DISPATCH(type, name, RELIGHT_FLOATING_CASES(__VA_ARGS__) RELIGHT_CASE_OF(::c10::Half, __VA_ARGS__))
+#define AT_DISPATCH_INTEGRAL_TYPES(type, name, ...) \
+  RELIGHT_DISPATCH(type, name, RELIGHT_INTEGRAL_CASES(__VA_ARGS__))
+#define AT_DISPATCH_ALL_TYPES(type, name, ...) \
+  RELIGHT_DISPATCH(type, name, RELIGHT_INTEGRAL_CASES(__VA_ARGS__) RELIGHT_FLOATING_CASES(__VA_ARGS__))
+
+#define RELIGHT_CASE_OF(Cpp, ...)                 \
+  case ::c10::CppTypeToScalarType<Cpp>::value: { \
+    using scalar_t [[maybe_unused]] = Cpp;        \
+    return __VA_ARGS__();                         \
+  }
+#define RELIGHT_FLOATING_CASES(...) RELIGHT_CASE_OF(float, __VA_ARGS__) RELIGHT_CASE_OF(double, __VA_ARGS__)
+#define RELIGHT_INTEGRAL_CASES(...)                                            \
+  RELIGHT_CASE_OF(uint8_t, __VA_ARGS__) RELIGHT_CASE_OF(int8_t, __VA_ARGS__)   \
+  RELIGHT_CASE_OF(int16_t, __VA_ARGS__) RELIGHT_CASE_OF(int32_t, __VA_ARGS__) RELIGHT_CASE_OF(int64_t, __VA_ARGS__)
+#define RELIGHT_DISPATCH(type, name, ...)                                                          \
+  [&] {                                                                                            \
+    switch (const ::c10::ScalarType dispatched_type = (type)) {                                    \
+      __VA_ARGS__                                                                                  \
+      default: throw ::c10::NotImplementedError(::c10::str('"', name, "\" not implemented for '", dispatched_type, "'")); \
+    }                                                                                              \
+  }()

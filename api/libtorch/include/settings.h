@@ -1,0 +1,128 @@
+#pragma once
+
+#include <atomic>
+
+#include "tensor.h"
+
+/// The switches of the process. Those that tune libtorch's executors and backends only keep their value.
+namespace at {
+inline namespace on_relight {
+
+/// Sets how many threads each module uses, from its next call on. The default is `OMP_NUM_THREADS`, or else one for
+/// each processor.
+void set_num_threads(int count);
+int get_num_threads();
+inline void init_num_threads() {}
+void set_num_interop_threads(int count);
+int get_num_interop_threads();
+
+/// Runs `body` on the whole range, on this thread.
+template <class Body>
+void parallel_for(int64_t begin, int64_t end, int64_t /*grain*/, const Body& body) {
+  if (begin < end) body(begin, end);
+}
+inline int get_thread_num() { return 0; }
+inline bool in_parallel_region() { return false; }
+
+/// Restarts the generator from which operators and models draw, unless they are given another.
+void manual_seed(uint64_t seed);
+
+class CPUGeneratorImpl;
+inline constexpr uint64_t default_rng_seed_val = 67280421310721;
+template <class Implementation>
+Generator make_generator(uint64_t seed = default_rng_seed_val) {
+  return Generator(seed);
+}
+namespace detail {
+inline Generator createCPUGenerator(uint64_t seed = default_rng_seed_val) { return Generator(seed); }
+}  // namespace detail
+
+// These headers reach only the CPU.
+inline bool hasCUDA() { return false; }
+inline bool hasHIP() { return false; }
+inline bool hasMPS() { return false; }
+inline bool hasXPU() { return false; }
+inline bool hasMKL() { return false; }
+inline bool hasMKLDNN() { return false; }
+inline bool hasOpenMP() { return false; }
+
+class Context {
+ public:
+#define RELIGHT_SWITCH(getter, setter, initial)      \
+  bool getter() const { return getter##_; }          \
+  void setter(bool is_on) { getter##_ = is_on; } \
+  std::atomic<bool> getter##_ = initial
+  RELIGHT_SWITCH(allowTF32CuBLAS, setAllowTF32CuBLAS, false);
+  RELIGHT_SWITCH(allowTF32CuDNN, setAllowTF32CuDNN, true);
+  RELIGHT_SWITCH(benchmarkCuDNN, setBenchmarkCuDNN, false);
+  RELIGHT_SWITCH(deterministicCuDNN, setDeterministicCuDNN, false);
+  RELIGHT_SWITCH(userEnabledCuDNN, setUserEnabledCuDNN, true);
+  RELIGHT_SWITCH(userEnabledMkldnn, setUserEnabledMkldnn, true);
+#undef RELIGHT_SWITCH
+
+  void setDeterministicAlgorithms(bool /*is_on*/, bool /*only_warns*/) {}
+  /// Returns false, which says that denormal numbers are not flushed.
+  bool setFlushDenormal(bool /*is_on*/) { return false; }
+  static bool hasCUDA() { return at::hasCUDA(); }
+  static bool hasMPS() { return at::hasMPS(); }
+};
+
+Context& globalContext();
+
+}  // namespace on_relight
+}  // namespace at
+
+namespace torch {
+inline namespace on_relight {
+
+namespace cuda {
+inline DeviceIndex device_count() { return 0; }
+inline bool is_available() { return false; }
+inline bool cudnn_is_available() { return false; }
+inline void manual_seed(uint64_t /*seed*/) {}
+inline void manual_seed_all(uint64_t /*seed*/) {}
+inline void synchronize(int64_t /*device*/ = -1) { throw Error("No CUDA GPUs are available"); }
+}  // namespace cuda
+
+namespace mps {
+inline bool is_available() { return false; }
+inline void synchronize() { throw Error("No MPS device is available"); }
+}  // namespace mps
+
+namespace xpu {
+inline size_t device_count() { return 0; }
+inline bool is_available() { return false; }
+}  // namespace xpu
+
+namespace jit {
+
+std::atomic<bool>& getProfilingMode();
+std::atomic<bool>& getExecutorMode();
+std::atomic<size_t>& getNumProfiledRuns();
+std::atomic<size_t>& getBailoutDepth();
+void setGraphExecutorOptimize(bool is_on);
+bool getGraphExecutorOptimize();
+inline void setTensorExprFuserEnabled(bool /*is_on*/) {}
+inline void overrideCanFuseOnCPU(bool /*is_on*/) {}
+inline void overrideCanFuseOnGPU(bool /*is_on*/) {}
+
+enum class FusionBehavior : uint8_t { STATIC, DYNAMIC };
+using FusionStrategy = std::vector<std::pair<FusionBehavior, size_t>>;
+FusionStrategy getFusionStrategy();
+/// Returns the one before.
+FusionStrategy setFusionStrategy(const FusionStrategy& strategy);
+
+class GraphOptimizerEnabledGuard {
+ public:
+  GraphOptimizerEnabledGuard(bool is_on) { setGraphExecutorOptimize(is_on); }
+  GraphOptimizerEnabledGuard(const GraphOptimizerEnabledGuard&) = delete;
+  GraphOptimizerEnabledGuard& operator=(const GraphOptimizerEnabledGuard&) = delete;
+  ~GraphOptimizerEnabledGuard() { setGraphExecutorOptimize(outer_); }
+
+ private:
+  bool outer_ = getGraphExecutorOptimize();
+};
+
+}  // namespace jit
+}  // namespace on_relight
+}  // namespace torch

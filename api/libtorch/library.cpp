@@ -1,0 +1,131 @@
+#include "api/libtorch/include/library.h"
+
+#include <algorithm>
+
+#include "api/libtorch/gradients/history.h"
+#include "api/libtorch/native.h"
+#include "api/libtorch/run_for_host.h"
+#include "ir/schema/bind_call.h"
+#include "runtime/dispatch/library.h"
+#include "runtime/dispatch/plugin.h"
+#include "runtime/dispatch/registry.h"
+
+namespace relight::libtorch {
+namespace {
+
+/// Returns nothing for a key that no call has.
+std::optional<DispatchKey> key_for(c10::DispatchKey key) {
+  switch (key) {
+    case c10::DispatchKey::CPU: return DispatchKey::CPU;
+    case c10::DispatchKey::CatchAll:
+    case c10::DispatchKey::CompositeImplicitAutograd: return DispatchKey::CompositeImplicitAutograd;
+    case c10::DispatchKey::CompositeExplicitAutograd:
+    case c10::DispatchKey::CompositeExplicitAutogradNonFunctional: return DispatchKey::CompositeExplicitAutograd;
+    default: return std::nullopt;
+  }
+}
+
+/// A program's kernel reads sizes as plain integers and elements through pointers, so it is never captured.
+IValue run_kernel(const torch::CppFunction& kernel, Args arguments) {
+  bool has_data = !LocalKeys::included().has(DispatchKey::Capture);
+  for_each_tensor(arguments, [&](const Tensor& tensor) { has_data = has_data && tensor.has_data(); });
+  if (!has_data) throw NeedsData("its kernel is written for libtorch");
+  HostModes& modes = HostModes::current();
+  const ScopedValue<HostModes> within(modes, {Modes::current().is_grad_enabled, modes.is_inference, true});
+  try {
+    return native(kernel.boxed(lend(arguments)));
+  } catch (const c10::Error& error) {
+    fail("{}", error.what());
+  }
+}
+
+std::string inferred_schema(const std::string& name, const torch::CppFunction& kernel) {
+  std::vector<TypePtr> arguments;
+  std::ranges::transform(kernel.arguments, std::back_inserter(arguments), &c10::Type::native);
+  const TypePtr& result = kernel.result->native();
+  return name + to_string(schema_of_types(arguments, result->is(TypeKind::Tuple) ? result->parts() : std::vector{result}));
+}
+
+}  // namespace
+}  // namespace relight::libtorch
+
+namespace own = relight::libtorch;
+
+namespace torch::inline on_relight {
+
+Library& Library::def(const std::string& schema) {
+  library_.def(schema);
+  return *this;
+}
+
+Library& Library::def(const std::string& schema_or_name, const CppFunction& kernel) {
+  const size_t length = schema_or_name.find('(');
+  if (length == std::string::npos) {
+    library_.def(own::inferred_schema(schema_or_name, kernel), relight::AliasAnalysisKind::Conservative);
+  } else {
+    def(schema_or_name);
+  }
+  return impl(schema_or_name.substr(0, length), kernel);
+}
+
+Library& Library::impl(const std::string& name, const CppFunction& kernel) {
+  if (const std::optional<relight::DispatchKey> key = own::key_for(kernel.key.value_or(key_)))
+    library_.impl(name, *key, [kernel](relight::Args arguments) { return own::run_kernel(kernel, arguments); });
+  return *this;
+}
+
+RegisterOperators& RegisterOperators::op(const std::string& schema_or_name, const CppFunction& kernel) {
+  own::guarded([&] {
+    relight::Library library;
+    Library(library, DispatchKey::CatchAll).def(schema_or_name, kernel);
+    library.install().release();
+  });
+  return *this;
+}
+
+StaticLibrary::StaticLibrary(const char* space, void (*define)(relight::Library&)) noexcept {
+  const relight::StaticLibrary installed(space, std::nullopt, define);
+}
+
+}  // namespace torch::inline on_relight
+
+namespace c10::inline on_relight {
+
+FunctionSchema OperatorHandle::schema() const { return own::wrap(op_->schema); }
+
+IValue OperatorHandle::call_with(ArrayRef<IValue> arguments) const {
+  return own::guarded([&] {
+    const std::vector<relight::Argument>& formals = op_->schema.arguments;
+    TORCH_CHECK(arguments.size() == formals.size(), "got ", arguments.size(), " arguments for ", schema());
+    relight::Keywords named;  // By position, those that are keyword-only would be refused.
+    for (size_t i = 0; i < formals.size(); ++i) named.emplace_back(formals[i].name, own::native(arguments[i]));
+    return own::wrap(own::run_for_host(*op_, relight::bind_call(op_->schema, {}, named)));
+  });
+}
+
+void OperatorHandle::callBoxed(std::vector<IValue>& stack) const {
+  const size_t kept = stack.size() - std::min(stack.size(), op_->schema.arguments.size());
+  const IValue result = call_with(ArrayRef<IValue>(stack).slice(kept));
+  stack.resize(kept);
+  if (op_->schema.results.size() == 1) stack.push_back(result);
+  if (op_->schema.results.size() > 1) std::ranges::copy(ivalue::TupleElements(result), std::back_inserter(stack));
+}
+
+Dispatcher& Dispatcher::singleton() {
+  static Dispatcher dispatcher;
+  return dispatcher;
+}
+
+std::optional<OperatorHandle> Dispatcher::findSchema(const OperatorName& name) const {
+  const std::string suffix = name.overload_name.empty() ? "" : "." + name.overload_name;
+  const relight::Operator* op = relight::Dispatcher::instance().try_find(name.name + suffix);
+  return op ? std::optional(OperatorHandle(*op)) : std::nullopt;
+}
+
+OperatorHandle Dispatcher::findSchemaOrThrow(const char* name, const char* overload) const {
+  const std::optional<OperatorHandle> handle = findSchema({name, overload});
+  TORCH_CHECK(handle, "Could not find schema for ", name, ".", overload);
+  return *handle;
+}
+
+}  // namespace c10::inline on_relight
