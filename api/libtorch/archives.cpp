@@ -94,23 +94,23 @@ namespace own = relight::libtorch;
 
 namespace jit {
 
-Module load(const std::string& path, std::optional<Device> device, ExtraFilesMap& extra_files) {
+Module load(const std::string& path, std::optional<Device> device, ExtraFilesMap& extra_files, bool /*debugs*/) {
   return own::guarded(
       [&] { return own::as_module(relight::Model::load(path, own::Instance::options()), device, extra_files); });
 }
 
-Module load(std::istream& in, std::optional<Device> device, ExtraFilesMap& extra_files) {
+Module load(std::istream& in, std::optional<Device> device, ExtraFilesMap& extra_files, bool /*debugs*/) {
   return own::guarded([&] {
     return own::as_module(relight::Model::load_bytes(own::bytes_in(in), own::Instance::options()), device, extra_files);
   });
 }
 
-Module load(const std::string& path, std::optional<Device> device) {
+Module load(const std::string& path, std::optional<Device> device, bool /*debugs*/) {
   ExtraFilesMap none;
   return load(path, device, none);
 }
 
-Module load(std::istream& in, std::optional<Device> device) {
+Module load(std::istream& in, std::optional<Device> device, bool /*debugs*/) {
   ExtraFilesMap none;
   return load(in, device, none);
 }

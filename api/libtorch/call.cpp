@@ -25,8 +25,8 @@ IValue value_if(bool is_set, T value) {
 
 /// The arguments `dtype`, `layout`, `device` and `pin_memory`.
 std::array<IValue, 4> unpacked(const c10::TensorOptions& options) {
-  return {value_if(options.has_dtype(), options.dtype().toScalarType()), value_if(options.has_layout(), options.layout()),
-          value_if(options.has_device(), options.device()), IValue()};
+  return {value_if(options.has_dtype(), options.dtype().toScalarType()),
+          value_if(options.has_layout(), options.layout()), value_if(options.has_device(), options.device()), IValue()};
 }
 
 void apply_options(const FunctionSchema& schema, const c10::TensorOptions& options, Arguments& arguments) {
@@ -38,14 +38,14 @@ void apply_options(const FunctionSchema& schema, const c10::TensorOptions& optio
 
 /// Does for an argument what TorchScript's compiler would have done, and refuses what kernels never expect.
 void prepare(const Operator& op, const Argument& formal, IValue& value) {
-  const auto require_defined = [&](const IValue& tensor) {
-    check(!tensor.is_none(), "{}: the tensor '{}' is undefined", op.schema.name, formal.name);
-  };
-  if (formal.type->is(TypeKind::Tensor)) require_defined(value);
+  if (formal.type->is(TypeKind::Tensor) && value.is_none())
+    fail("{}: the tensor '{}' is undefined", op.schema.name, formal.name);
   if (value.is(IValue::Kind::Device)) require_reachable(value.to_device());
   if (!value.is(IValue::Kind::List)) return;
   std::vector<IValue>& items = value.to_list().items;
-  if (value.to_list().element_type->is(TypeKind::Tensor)) std::ranges::for_each(items, require_defined);
+  // In a list, an undefined tensor is an empty vector that promotes nothing. Programs start a `cat` from one.
+  if (value.to_list().element_type->is(TypeKind::Tensor) && std::ranges::any_of(items, &IValue::is_none))
+    std::ranges::replace_if(items, &IValue::is_none, IValue(Tensor::empty(DType::Bool, Dims{0})));
   if (formal.fixed_length > 1 && items.size() == 1) items.resize(*formal.fixed_length, IValue(items[0]));
 }
 

@@ -22,7 +22,8 @@ struct LazyOperator {
 class Operand {
  public:
   template <class T>
-  Operand(const T& value) : value_(&value), box_([](const void* held) -> c10::IValue { return *static_cast<const T*>(held); }) {}
+  Operand(const T& value)
+      : value_(&value), box_([](const void* held) -> c10::IValue { return *static_cast<const T*>(held); }) {}
 
   c10::IValue boxed() const { return box_(value_); }
 

@@ -43,7 +43,8 @@ std::string inferred_schema(const std::string& name, const torch::CppFunction& k
   std::vector<TypePtr> arguments;
   std::ranges::transform(kernel.arguments, std::back_inserter(arguments), &c10::Type::native);
   const TypePtr& result = kernel.result->native();
-  return name + to_string(schema_of_types(arguments, result->is(TypeKind::Tuple) ? result->parts() : std::vector{result}));
+  return name +
+         to_string(schema_of_types(arguments, result->is(TypeKind::Tuple) ? result->parts() : std::vector{result}));
 }
 
 }  // namespace

@@ -53,12 +53,14 @@ bool is_tensor_of(const ClassType::Attribute& attribute, const relight::IValue& 
   return attribute.role == Role && value.is_tensor();
 }
 
-void find_members(const relight::Object& owner, const Path& prefix, Filter filter, bool recurses, std::vector<Path>& found) {
+void find_members(const relight::Object& owner, const Path& prefix, Filter filter, bool recurses,
+                  std::vector<Path>& found) {
   for (size_t slot = 0; slot < owner.slots.size(); ++slot) {
     Path path = prefix;
     path.push_back(owner.type->attributes()[slot].name);
     if (filter(owner.type->attributes()[slot], owner.slots[slot])) found.push_back(path);
-    if (recurses && is_module(owner.slots[slot])) find_members(*owner.slots[slot].to_object(), path, filter, true, found);
+    if (recurses && is_module(owner.slots[slot]))
+      find_members(*owner.slots[slot].to_object(), path, filter, true, found);
   }
 }
 
@@ -127,7 +129,10 @@ std::vector<Method> Module::get_methods() const {
   return methods;
 }
 
-IValue Module::attr(const std::string& name) const { return member({name}); }
+IValue Module::attr(const std::string& name) const {
+  if (!hasattr(name)) throw ObjectAttributeError(c10::str("the module does not have a field with name '", name, "'"));
+  return member({name});
+}
 
 IValue Module::member(const Path& path) const {
   if (path.empty()) return *this;
@@ -167,7 +172,9 @@ named_buffer_list Module::named_buffers(bool recurses) const {
   return {*this, members_of(instance(), path_, is_buffer, recurses)};
 }
 
-attribute_list Module::attributes(bool recurses) const { return {*this, members_of(instance(), path_, is_any, recurses)}; }
+attribute_list Module::attributes(bool recurses) const {
+  return {*this, members_of(instance(), path_, is_any, recurses)};
+}
 
 named_attribute_list Module::named_attributes(bool recurses) const {
   return {*this, members_of(instance(), path_, is_any, recurses)};

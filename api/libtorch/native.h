@@ -15,7 +15,9 @@ namespace relight::libtorch {
 static_assert(sizeof(at::Tensor) == sizeof(Tensor) && alignof(at::Tensor) == alignof(Tensor));
 static_assert(sizeof(c10::IValue) == sizeof(IValue) && alignof(c10::IValue) == alignof(IValue));
 
-inline const Tensor& native(const at::Tensor& tensor) { return *std::launder(reinterpret_cast<const Tensor*>(&tensor)); }
+inline const Tensor& native(const at::Tensor& tensor) {
+  return *std::launder(reinterpret_cast<const Tensor*>(&tensor));
+}
 inline Tensor& native(at::Tensor& tensor) { return *std::launder(reinterpret_cast<Tensor*>(&tensor)); }
 inline const IValue& native(const c10::IValue& value) { return *std::launder(reinterpret_cast<const IValue*>(&value)); }
 inline IValue& native(c10::IValue& value) { return *std::launder(reinterpret_cast<IValue*>(&value)); }

@@ -76,7 +76,8 @@ class Definitions {
     std::string text;
     for (const auto& [name, overloads] : all) {
       for (const Signature& signature : overloads)
-        text += fmt::format("{}{} {{ {} }}\n", head(signature, std::string(owner) + name, false), qualifier, body(signature));
+        text += fmt::format("{}{} {{ {} }}\n", head(signature, std::string(owner) + name, false), qualifier,
+                            body(signature));
     }
     return text;
   }

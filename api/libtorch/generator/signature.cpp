@@ -8,28 +8,33 @@ namespace relight::libtorch {
 namespace {
 
 /// libtorch has no such free functions, or ones that mean something else. Methods of these names are written by hand.
-const std::set<std::string_view> without_function{"as_tensor", "backward", "cpu",    "cuda", "data", "dim", "element_size", "is_leaf", "item", "len",
-                                                  "requires_grad_", "retain_grad", "tensor", "to"};
+const std::set<std::string_view> without_function{
+    "as_tensor", "backward", "cpu", "cuda",           "data",        "dim",    "element_size",
+    "is_leaf",   "item",     "len", "requires_grad_", "retain_grad", "tensor", "to"};
 
 /// include/tensor.h declares these methods itself too.
-const std::set<std::string_view> own_methods{
-    "device",   "dtype",      "get_device",   "grad",       "is_contiguous",
-    "is_cpu",   "is_cuda", "is_meta",      "is_quantized", "is_sparse",
-    "itemsize", "layout",  "nbytes",     "ndimension",   "numel",        "set_data",   "size",
-    "storage_offset",      "stride"};
+const std::set<std::string_view> own_methods{"device",   "dtype",   "get_device",     "grad",         "is_contiguous",
+                                             "is_cpu",   "is_cuda", "is_meta",        "is_quantized", "is_sparse",
+                                             "itemsize", "layout",  "nbytes",         "ndimension",   "numel",
+                                             "set_data", "size",    "storage_offset", "stride"};
 
 constexpr std::array<std::string_view, 4> option_names{"dtype", "layout", "device", "pin_memory"};
 
 /// The C++ type that holds a value of `type`, or nothing.
 std::optional<std::string> value_type(const Type& type) {
-  static const std::map<std::string, std::string> types{
-      {"bool", "bool"},           {"SymBool", "bool"},
-      {"int", "int64_t"},         {"SymInt", "int64_t"},
-      {"float", "double"},        {"str", "std::string_view"},
-      {"Tensor", "Tensor"},       {"Scalar", "Scalar"},
-      {"Device", "Device"},       {"Layout", "Layout"},
-      {"Generator", "Generator"}, {"ScalarType", "ScalarType"},
-      {"MemoryFormat", "MemoryFormat"}};
+  static const std::map<std::string, std::string> types{{"bool", "bool"},
+                                                        {"SymBool", "bool"},
+                                                        {"int", "int64_t"},
+                                                        {"SymInt", "int64_t"},
+                                                        {"float", "double"},
+                                                        {"str", "std::string_view"},
+                                                        {"Tensor", "Tensor"},
+                                                        {"Scalar", "Scalar"},
+                                                        {"Device", "Device"},
+                                                        {"Layout", "Layout"},
+                                                        {"Generator", "Generator"},
+                                                        {"ScalarType", "ScalarType"},
+                                                        {"MemoryFormat", "MemoryFormat"}};
   const auto found = types.find(to_string(type));
   return found == types.end() ? std::nullopt : std::optional(found->second);
 }
@@ -85,8 +90,8 @@ std::string literal(const IValue& value) {
 std::string default_of(const Argument& argument) {
   if (!argument.default_value) return "";
   const Type& type = argument.type->is(TypeKind::Optional) ? *argument.type->element() : *argument.type;
-  const bool is_enumerator = argument.default_value->is(IValue::Kind::Int) && type.is(TypeKind::Int) &&
-                             value_type(type) != "int64_t";
+  const bool is_enumerator =
+      argument.default_value->is(IValue::Kind::Int) && type.is(TypeKind::Int) && value_type(type) != "int64_t";
   const std::string text = literal(*argument.default_value);
   return is_enumerator ? fmt::format("static_cast<{}>({})", to_string(type), text) : text;
 }

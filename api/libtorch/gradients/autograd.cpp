@@ -29,7 +29,9 @@ bool InferenceMode::is_enabled() { return HostModes::current().is_inference; }
 }  // namespace c10::inline on_relight
 
 namespace at::inline on_relight {
-bool Tensor::requires_grad() const { return defined() && relight::libtorch::is_followed(relight::libtorch::native(*this)); }
+bool Tensor::requires_grad() const {
+  return defined() && relight::libtorch::is_followed(relight::libtorch::native(*this));
+}
 
 bool Tensor::is_leaf() const { return !relight::libtorch::has_history(::defined(*this)); }
 
@@ -59,7 +61,8 @@ Tensor& Tensor::mutable_grad() const {
     const Recording recording;
     const relight::Version::Read place = Recording::tape().read(tensor);
     TORCH_CHECK(place.version, "the tensor requires no gradient, so it has no place for one");
-    TORCH_CHECK_NOT_IMPLEMENTED(place.window == place.version->layout, "the .grad of a tensor with gaps cannot be replaced");
+    TORCH_CHECK_NOT_IMPLEMENTED(place.window == place.version->layout,
+                                "the .grad of a tensor with gaps cannot be replaced");
     return relight::libtorch::lend(place.version->gradient);
   });
 }
@@ -82,7 +85,8 @@ List<std::optional<Tensor>> as_seeds(const variable_list& grad_outputs) {
 
 void require_history(const variable_list& outputs) {
   for (size_t i = 0; i < outputs.size(); ++i)
-    TORCH_CHECK(outputs[i].requires_grad(), "element ", i, " of tensors does not require grad and does not have a grad_fn");
+    TORCH_CHECK(outputs[i].requires_grad(), "element ", i,
+                " of tensors does not require grad and does not have a grad_fn");
 }
 
 }  // namespace
@@ -91,7 +95,8 @@ variable_list grad(const variable_list& outputs, const variable_list& inputs, co
                    std::optional<bool> retain_graph, bool create_graph, bool allow_unused) {
   static LazyOperator op{"aten::grad"};
   require_history(outputs);
-  const auto all = call<IValue>(op, {outputs, inputs, as_seeds(grad_outputs), retain_graph, create_graph, allow_unused});
+  const auto all =
+      call<IValue>(op, {outputs, inputs, as_seeds(grad_outputs), retain_graph, create_graph, allow_unused});
   variable_list gradients;
   std::ranges::transform(all.toListRef(), std::back_inserter(gradients), relight::libtorch::as_result<Tensor>);
   return gradients;

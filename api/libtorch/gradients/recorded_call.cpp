@@ -19,7 +19,8 @@ Tensor marked(const Tensor& tensor) {
 class RecordedCall : public SavedCall {
  public:
   /// It is made before the call, under a `Recording`.
-  RecordedCall(const Session& session, std::shared_ptr<CompiledReplays> replays, MemberPath method, const Inputs& inputs)
+  RecordedCall(const Session& session, std::shared_ptr<CompiledReplays> replays, MemberPath method,
+               const Inputs& inputs)
       : SavedCall{&operator_},
         model_(session.model()),
         replays_(std::move(replays)),
@@ -57,10 +58,9 @@ class RecordedCall : public SavedCall {
 void require_unwritten(std::span<const Tensor> given, std::span<const Tensor> saved) {
   for (size_t i = 0; i < given.size(); ++i) {
     if (!is_followed(given[i])) continue;
-    const bool is_same = given[i].sizes() == saved[i].sizes() &&
-                         call<"aten::allclose", bool>(given[i], saved[i], 0.0, 0.0, true);
-    if (!is_same)
-      fail(ErrorKind::Unsupported, "the model has written to an argument that gradients flow through");
+    const bool is_same =
+        given[i].sizes() == saved[i].sizes() && call<"aten::allclose", bool>(given[i], saved[i], 0.0, 0.0, true);
+    if (!is_same) fail(ErrorKind::Unsupported, "the model has written to an argument that gradients flow through");
   }
 }
 

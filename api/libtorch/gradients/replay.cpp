@@ -28,8 +28,9 @@ const FunctionSchema& gradient_operator() {
   static const FunctionSchema& schema = []() -> const FunctionSchema& {
     Library library;
     library
-        .builtin("relight::gradient_of_part(Any result, int part, Tensor seed, Tensor input, bool create_graph) -> Tensor",
-                 gradient_of_part)
+        .builtin(
+            "relight::gradient_of_part(Any result, int part, Tensor seed, Tensor input, bool create_graph) -> Tensor",
+            gradient_of_part)
         .reads_history();
     library.install().release();
     return Dispatcher::instance().find("relight::gradient_of_part").schema;
@@ -53,7 +54,8 @@ const Function& define_replay(const Object& root, const MemberPath& method, Comp
     inputs.push_back(graph->block().add_input(argument.type));
 
   const FunctionSchema& callee = gradient_operator();
-  Values operands{builder.node(prim::call_method, inputs)->s_(attr::name, method.back())->add_output(schema.results[0].type)};
+  Values operands{
+      builder.node(prim::call_method, inputs)->s_(attr::name, method.back())->add_output(schema.results[0].type)};
   for (const Argument& argument : std::span(callee.arguments).subspan(1, 3)) {
     schema.arguments.push_back({.name = fmt::format("<{}>", argument.name), .type = argument.type});
     operands.push_back(graph->block().add_input(argument.type));
@@ -82,8 +84,9 @@ bool may_draw(const Module& module, const std::string& method) {
   bool draws = false;
   const Reach reach(module, {method});
   for (const Function* function : reach.functions()) {
-    for_each_node(function->graph().block(),
-                  [&](const JitNode* node) { draws = draws || (node->schema() && operator_of(*node)->traits.is_random); });
+    for_each_node(function->graph().block(), [&](const JitNode* node) {
+      draws = draws || (node->schema() && operator_of(*node)->traits.is_random);
+    });
   }
   return draws;
 }

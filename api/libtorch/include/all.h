@@ -20,7 +20,6 @@
 #include <deque>
 #include <fstream>
 #include <functional>
-#include <future>
 #include <iomanip>
 #include <iostream>
 #include <limits>

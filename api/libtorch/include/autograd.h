@@ -29,6 +29,13 @@ struct NoGradGuard : AutoGradMode {
   NoGradGuard() : AutoGradMode(false) {}
 };
 
+/// Older programs have these in the place of `InferenceMode`.
+struct AutoDispatchBelowAutograd : NoGradGuard {
+  AutoDispatchBelowAutograd(bool /*is_enabled*/ = true) {}
+};
+using AutoDispatchBelowADInplaceOrView = AutoDispatchBelowAutograd;
+using AutoNonVariableTypeMode = AutoDispatchBelowAutograd;
+
 /// It switches gradients off. The tensors that are made under it are ordinary ones.
 class InferenceMode {
  public:

@@ -194,7 +194,7 @@ class OptionalArrayRef : public std::optional<ArrayRef<T>> {
   OptionalArrayRef(const Base& items) : Base(items) {}
   OptionalArrayRef(const T& item) : Base(ArrayRef<T>(item)) {}
   OptionalArrayRef(const std::initializer_list<T>& items) : Base(ArrayRef<T>(items)) {}
-  template <class Container, class = decltype(std::declval<const Container&>().data())>
+  template <class Container, class = decltype(ArrayRef<T>(std::declval<const Container&>().data(), size_t{0}))>
   OptionalArrayRef(const Container& items) : Base(ArrayRef<T>(items)) {}
 };
 

@@ -82,6 +82,14 @@ std::string str(const Parts&... parts) {
   return text.str();
 }
 
+template <class Container>
+std::string Join(const std::string& separator, const Container& items) {
+  std::ostringstream text;
+  size_t count = 0;
+  for (const auto& item : items) text << (count++ == 0 ? "" : separator) << item;
+  return text.str();
+}
+
 namespace bridge {
 
 template <class Container>
@@ -108,8 +116,8 @@ void warn(const std::string& message);
 }  // namespace c10
 
 #define C10_THROW_ERROR(Kind, message) throw ::c10::Kind(message)
-#define TORCH_CHECK_WITH(Kind, condition, ...)                                                             \
-  do {                                                                                                     \
+#define TORCH_CHECK_WITH(Kind, condition, ...)                                                                  \
+  do {                                                                                                          \
     if (C10_UNLIKELY(!(condition))) throw ::c10::Kind(::c10::bridge::check_message(#condition, ##__VA_ARGS__)); \
   } while (false)
 #define TORCH_CHECK(...) TORCH_CHECK_WITH(Error, __VA_ARGS__)
@@ -122,7 +130,7 @@ void warn(const std::string& message);
 #define AT_ASSERTM(...) TORCH_CHECK(__VA_ARGS__)
 #define AT_ERROR(...) throw ::c10::Error(::c10::str(__VA_ARGS__))
 #define TORCH_WARN(...) ::c10::bridge::warn(::c10::str(__VA_ARGS__))
-#define TORCH_WARN_ONCE(...)                                                       \
-  do {                                                                             \
+#define TORCH_WARN_ONCE(...)                                                         \
+  do {                                                                               \
     [[maybe_unused]] static const bool has_warned = (TORCH_WARN(__VA_ARGS__), true); \
   } while (false)

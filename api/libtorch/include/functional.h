@@ -70,25 +70,25 @@ inline Tensor unfold(const Tensor& x, const UnfoldFuncOptions& options) {
   return im2col(x, options.kernel_size(), options.dilation(), options.padding(), options.stride());
 }
 
-#define RELIGHT_WINDOWED(rank)                                                                                     \
-  using Conv##rank##FuncOptions = ConvFuncOptions;                                                                 \
-  using MaxPool##rank##FuncOptions = MaxPoolFuncOptions;                                                           \
-  using AvgPool##rank##FuncOptions = AvgPoolFuncOptions;                                                           \
-  using AdaptiveAvgPool##rank##FuncOptions = AdaptiveAvgPoolFuncOptions;                                           \
-  inline Tensor conv##rank(const Tensor& x, const Tensor& weight, const ConvFuncOptions& options = {}) {           \
-    return at::conv##rank(x, weight, options.bias(), options.stride(), options.padding(), options.dilation(),      \
-                          options.groups());                                                                       \
-  }                                                                                                                \
-  inline Tensor max_pool##rank(const Tensor& x, const MaxPoolFuncOptions& options) {                               \
-    return at::max_pool##rank(x, options.kernel_size(), options.stride(), options.padding(), options.dilation(),   \
-                              options.ceil_mode());                                                                \
-  }                                                                                                                \
-  inline Tensor avg_pool##rank(const Tensor& x, const AvgPoolFuncOptions& options) {                               \
-    return at::avg_pool##rank(x, options.kernel_size(), options.stride(), options.padding(), options.ceil_mode(),  \
-                              options.count_include_pad(), options.divisor_override());                            \
-  }                                                                                                                \
-  inline Tensor adaptive_avg_pool##rank(const Tensor& x, const AdaptiveAvgPoolFuncOptions& options) {              \
-    return at::adaptive_avg_pool##rank(x, options.output_size());                                                  \
+#define RELIGHT_WINDOWED(rank)                                                                                    \
+  using Conv##rank##FuncOptions = ConvFuncOptions;                                                                \
+  using MaxPool##rank##FuncOptions = MaxPoolFuncOptions;                                                          \
+  using AvgPool##rank##FuncOptions = AvgPoolFuncOptions;                                                          \
+  using AdaptiveAvgPool##rank##FuncOptions = AdaptiveAvgPoolFuncOptions;                                          \
+  inline Tensor conv##rank(const Tensor& x, const Tensor& weight, const ConvFuncOptions& options = {}) {          \
+    return at::conv##rank(x, weight, options.bias(), options.stride(), options.padding(), options.dilation(),     \
+                          options.groups());                                                                      \
+  }                                                                                                               \
+  inline Tensor max_pool##rank(const Tensor& x, const MaxPoolFuncOptions& options) {                              \
+    return at::max_pool##rank(x, options.kernel_size(), options.stride(), options.padding(), options.dilation(),  \
+                              options.ceil_mode());                                                               \
+  }                                                                                                               \
+  inline Tensor avg_pool##rank(const Tensor& x, const AvgPoolFuncOptions& options) {                              \
+    return at::avg_pool##rank(x, options.kernel_size(), options.stride(), options.padding(), options.ceil_mode(), \
+                              options.count_include_pad(), options.divisor_override());                           \
+  }                                                                                                               \
+  inline Tensor adaptive_avg_pool##rank(const Tensor& x, const AdaptiveAvgPoolFuncOptions& options) {             \
+    return at::adaptive_avg_pool##rank(x, options.output_size());                                                 \
   }
 RELIGHT_WINDOWED(1d)
 RELIGHT_WINDOWED(2d)
@@ -113,6 +113,37 @@ namespace utils::rnn {
 inline Tensor pad_sequence(TensorList sequences, bool batch_first = false, double padding_value = 0,
                            std::string_view padding_side = "right") {
   return at::pad_sequence(sequences, batch_first, padding_value, padding_side);
+}
+
+/// Sequences of several lengths, with the items of each step side by side.
+class PackedSequence {
+ public:
+  PackedSequence(Tensor data, Tensor batch_sizes, Tensor sorted_indices = {})
+      : data_(std::move(data)), batch_sizes_(std::move(batch_sizes)), sorted_(std::move(sorted_indices)) {
+    if (sorted_.defined()) unsorted_ = sorted_.argsort();
+  }
+
+  const Tensor& data() const { return data_; }
+  const Tensor& batch_sizes() const { return batch_sizes_; }
+  const Tensor& sorted_indices() const { return sorted_; }
+  const Tensor& unsorted_indices() const { return unsorted_; }
+
+ private:
+  Tensor data_;
+  Tensor batch_sizes_;
+  Tensor sorted_;
+  Tensor unsorted_;
+};
+
+inline PackedSequence pack_padded_sequence(Tensor padded, Tensor lengths, bool batch_first = false,
+                                           bool enforce_sorted = true) {
+  Tensor order;
+  if (!enforce_sorted) {
+    std::tie(lengths, order) = lengths.sort(-1, true);
+    padded = padded.index_select(batch_first ? 0 : 1, order);
+  }
+  const auto [data, batch_sizes] = _pack_padded_sequence(padded, lengths.to(kLong), batch_first);
+  return {data, batch_sizes, order};
 }
 
 }  // namespace utils::rnn

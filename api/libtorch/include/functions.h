@@ -69,13 +69,13 @@ inline Tensor tensor(const TensorData& data, const TensorOptions& options = {}) 
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define RELIGHT_BINARY(symbol, method)                                                      \
+#define RELIGHT_BINARY(symbol, method)                                                    \
   inline Tensor operator symbol(const Tensor& a, const Tensor& b) { return a.method(b); } \
   inline Tensor operator symbol(const Tensor& a, const Scalar& b) { return a.method(b); }
 #define RELIGHT_MIRRORED(symbol, method, mirror) \
   RELIGHT_BINARY(symbol, method)                 \
   inline Tensor operator symbol(const Scalar& a, const Tensor& b) { return b.mirror(a); }
-#define RELIGHT_IN_PLACE(symbol, method)                                                     \
+#define RELIGHT_IN_PLACE(symbol, method)                                                   \
   inline Tensor& operator symbol(const Tensor& a, const Tensor& b) { return a.method(b); } \
   inline Tensor& operator symbol(const Tensor& a, const Scalar& b) { return a.method(b); }
 // NOLINTEND(bugprone-macro-parentheses)

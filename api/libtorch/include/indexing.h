@@ -38,9 +38,10 @@ class TensorIndex {
   TensorIndex(std::nullopt_t none) : choice_(none) {}
   TensorIndex(EllipsisIndexType ellipsis) : choice_(ellipsis) {}
   TensorIndex(const char* ellipsis);
-  template <class T, class = std::enable_if_t<std::is_same_v<T, bool>>>
+  template <class T, std::enable_if_t<std::is_same_v<T, bool>, int> = 0>
   TensorIndex(T flag) : choice_(flag) {}
-  TensorIndex(int64_t position) : choice_(position) {}
+  template <class T, std::enable_if_t<std::is_integral_v<T> && !std::is_same_v<T, bool>, int> = 0>
+  TensorIndex(T position) : choice_(static_cast<int64_t>(position)) {}
   TensorIndex(int position) : choice_(int64_t{position}) {}
   TensorIndex(Slice slice) : choice_(slice) {}
   TensorIndex(Tensor tensor) : choice_(std::move(tensor)) {}

@@ -43,7 +43,9 @@ struct Signature<Result (Lambda::*)(Types...) const> : Signature<Result (*)(Type
 template <class Result, class... Types>
 struct Signature<Result (*)(Types...)> {
   static std::vector<TypePtr> arguments() { return {getTypePtr<std::decay_t<Types>>()...}; }
-  static TypePtr result() { return getTypePtr<std::conditional_t<std::is_void_v<Result>, std::tuple<>, std::decay_t<Result>>>(); }
+  static TypePtr result() {
+    return getTypePtr<std::conditional_t<std::is_void_v<Result>, std::tuple<>, std::decay_t<Result>>>();
+  }
 
   template <class Function>
   static IValue call(const Function& function, ArrayRef<IValue> values) {
@@ -197,8 +199,9 @@ struct StaticLibrary {
 
 // Two steps, so that the line number is expanded before it is pasted.
 #define RELIGHT_TORCH_LIBRARY(space, key, library, number) RELIGHT_TORCH_BLOCK(space, key, library, number)
-#define RELIGHT_TORCH_BLOCK(space, key, library, number)                                             \
-  static void torch_block_##key##_##number(::torch::Library&);                                       \
-  static const ::torch::StaticLibrary torch_library_##key##_##number(                                \
-      space, ::torch::StaticLibrary::run<torch_block_##key##_##number, ::c10::DispatchKey::key>);    \
-  static void torch_block_##key##_##number([[maybe_unused]] ::torch::Library& library)  // NOLINT(bugprone-macro-parentheses)
+#define RELIGHT_TORCH_BLOCK(space, key, library, number)                                          \
+  static void torch_block_##key##_##number(::torch::Library&);                                    \
+  static const ::torch::StaticLibrary torch_library_##key##_##number(                             \
+      space, ::torch::StaticLibrary::run<torch_block_##key##_##number, ::c10::DispatchKey::key>); \
+  static void torch_block_##key##_##number(                                                       \
+      [[maybe_unused]] ::torch::Library& library)  // NOLINT(bugprone-macro-parentheses)

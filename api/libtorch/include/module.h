@@ -30,6 +30,11 @@ struct JITException : std::runtime_error {
   ~JITException() override;
 };
 
+/// What `Module::attr` throws if there is no such attribute.
+struct ObjectAttributeError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// What `Method::function` tells.
 class Function {
  public:
@@ -158,7 +163,8 @@ class Module {
   Path path_;
 };
 
-/// Some members of a module, as they or as `Named` ones. Each is read when it is reached, since a weight must be copied.
+/// Some members of a module, as they or as `Named` ones. Each is read when it is reached, since a weight must be
+/// copied.
 template <class Item>
 class Members {
  public:
@@ -190,10 +196,10 @@ class Members {
 };
 
 /// Loads an archive of TorchScript or of `torch.export`. Each of `extra_files` that the archive has gets its contents.
-Module load(const std::string& path, std::optional<Device> device, ExtraFilesMap& extra_files);
-Module load(std::istream& in, std::optional<Device> device, ExtraFilesMap& extra_files);
-Module load(const std::string& path, std::optional<Device> device = std::nullopt);
-Module load(std::istream& in, std::optional<Device> device = std::nullopt);
+Module load(const std::string& path, std::optional<Device> device, ExtraFilesMap& extra_files, bool debugs = true);
+Module load(std::istream& in, std::optional<Device> device, ExtraFilesMap& extra_files, bool debugs = true);
+Module load(const std::string& path, std::optional<Device> device = std::nullopt, bool debugs = true);
+Module load(std::istream& in, std::optional<Device> device = std::nullopt, bool debugs = true);
 
 /// Each model is frozen and optimized when it is loaded, so these give a clone, with all methods and attributes.
 /// As in libtorch, they refuse a module that is training.

@@ -65,6 +65,12 @@ class Device {
   DeviceIndex index_;
 };
 
+namespace bridge {
+/// Enables a template that takes a device, or what one is made from.
+template <class... Parts>
+using if_device = std::enable_if_t<std::is_constructible_v<Device, const Parts&...>, int>;
+}  // namespace bridge
+
 /// There is no current device to switch, so it does nothing.
 struct DeviceGuard {
   explicit DeviceGuard(Device /*device*/) {}
@@ -92,10 +98,8 @@ class TensorOptions {
   TensorOptions(caffe2::TypeMeta dtype) : dtype_(dtype.toScalarType()) {}
   TensorOptions(Layout layout) : layout_(layout) {}
   TensorOptions(MemoryFormat format) : memory_format_(format) {}
-  /// Takes a device, or what one is made from.
-  template <class... Parts,
-            class = std::enable_if_t<std::is_constructible_v<Device, Parts&&...> && (sizeof...(Parts) > 0)>>
-  TensorOptions(Parts&&... parts) : device_(std::in_place, std::forward<Parts>(parts)...) {}
+  template <class... Parts, bridge::if_device<Parts...> = 0>
+  TensorOptions(const Parts&... parts) : device_(Device(parts...)) {}
 
   [[nodiscard]] TensorOptions dtype(std::optional<ScalarType> type) const { return with(&TensorOptions::dtype_, type); }
   [[nodiscard]] TensorOptions dtype(caffe2::TypeMeta type) const { return dtype(type.toScalarType()); }
@@ -104,7 +108,10 @@ class TensorOptions {
     return dtype(CppTypeToScalarType<T>::value);
   }
   [[nodiscard]] TensorOptions device(std::optional<Device> place) const { return with(&TensorOptions::device_, place); }
-  [[nodiscard]] TensorOptions device(DeviceType type, DeviceIndex index) const { return device(Device(type, index)); }
+  template <class... Parts, bridge::if_device<Parts...> = 0>
+  [[nodiscard]] TensorOptions device(const Parts&... parts) const {
+    return with(&TensorOptions::device_, std::optional(Device(parts...)));
+  }
   [[nodiscard]] TensorOptions layout(std::optional<Layout> kind) const { return with(&TensorOptions::layout_, kind); }
   [[nodiscard]] TensorOptions memory_format(std::optional<MemoryFormat> format) const {
     return with(&TensorOptions::memory_format_, format);

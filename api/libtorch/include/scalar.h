@@ -28,7 +28,7 @@ class Scalar {
   bool isFloatingPoint() const { return type_ == kDouble; }
   bool isComplex() const { return type_ == kComplexDouble; }
 
-  /// Throws if `T` is an integer that cannot hold the value.
+  /// Throws a `std::runtime_error` if `T` is an integer that cannot hold the value.
   template <class T>
   T to() const {
     constexpr ScalarType wanted = CppTypeToScalarType<T>::value;

@@ -164,28 +164,28 @@ inline constexpr Dtype kF64 = c10::kDouble;
 }  // namespace torch
 
 // Each calls the lambda that is its last argument, with `scalar_t` as the C++ type of `type`.
-#define AT_DISPATCH_FLOATING_TYPES(type, name, ...) \
-  RELIGHT_DISPATCH(type, name, RELIGHT_FLOATING_CASES(__VA_ARGS__))
+#define AT_DISPATCH_FLOATING_TYPES(type, name, ...) RELIGHT_DISPATCH(type, name, RELIGHT_FLOATING_CASES(__VA_ARGS__))
 #define AT_DISPATCH_FLOATING_TYPES_AND_HALF(type, name, ...) \
   RELIGHT_DISPATCH(type, name, RELIGHT_FLOATING_CASES(__VA_ARGS__) RELIGHT_CASE_OF(::c10::Half, __VA_ARGS__))
-#define AT_DISPATCH_INTEGRAL_TYPES(type, name, ...) \
-  RELIGHT_DISPATCH(type, name, RELIGHT_INTEGRAL_CASES(__VA_ARGS__))
+#define AT_DISPATCH_INTEGRAL_TYPES(type, name, ...) RELIGHT_DISPATCH(type, name, RELIGHT_INTEGRAL_CASES(__VA_ARGS__))
 #define AT_DISPATCH_ALL_TYPES(type, name, ...) \
   RELIGHT_DISPATCH(type, name, RELIGHT_INTEGRAL_CASES(__VA_ARGS__) RELIGHT_FLOATING_CASES(__VA_ARGS__))
 
-#define RELIGHT_CASE_OF(Cpp, ...)                 \
+#define RELIGHT_CASE_OF(Cpp, ...)                \
   case ::c10::CppTypeToScalarType<Cpp>::value: { \
-    using scalar_t [[maybe_unused]] = Cpp;        \
-    return __VA_ARGS__();                         \
+    using scalar_t [[maybe_unused]] = Cpp;       \
+    return __VA_ARGS__();                        \
   }
 #define RELIGHT_FLOATING_CASES(...) RELIGHT_CASE_OF(float, __VA_ARGS__) RELIGHT_CASE_OF(double, __VA_ARGS__)
-#define RELIGHT_INTEGRAL_CASES(...)                                            \
-  RELIGHT_CASE_OF(uint8_t, __VA_ARGS__) RELIGHT_CASE_OF(int8_t, __VA_ARGS__)   \
-  RELIGHT_CASE_OF(int16_t, __VA_ARGS__) RELIGHT_CASE_OF(int32_t, __VA_ARGS__) RELIGHT_CASE_OF(int64_t, __VA_ARGS__)
-#define RELIGHT_DISPATCH(type, name, ...)                                                          \
-  [&] {                                                                                            \
-    switch (const ::c10::ScalarType dispatched_type = (type)) {                                    \
-      __VA_ARGS__                                                                                  \
-      default: throw ::c10::NotImplementedError(::c10::str('"', name, "\" not implemented for '", dispatched_type, "'")); \
-    }                                                                                              \
+#define RELIGHT_INTEGRAL_CASES(...)                                                                                \
+  RELIGHT_CASE_OF(uint8_t, __VA_ARGS__)                                                                            \
+  RELIGHT_CASE_OF(int8_t, __VA_ARGS__) RELIGHT_CASE_OF(int16_t, __VA_ARGS__) RELIGHT_CASE_OF(int32_t, __VA_ARGS__) \
+      RELIGHT_CASE_OF(int64_t, __VA_ARGS__)
+#define RELIGHT_DISPATCH(type, name, ...)                                                                          \
+  [&] {                                                                                                            \
+    switch (const ::c10::ScalarType dispatched_type = (type)) {                                                    \
+      __VA_ARGS__                                                                                                  \
+      default:                                                                                                     \
+        throw ::c10::NotImplementedError(::c10::str('"', name, "\" not implemented for '", dispatched_type, "'")); \
+    }                                                                                                              \
   }()

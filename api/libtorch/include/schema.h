@@ -25,7 +25,10 @@ class Argument {
 class FunctionSchema {
  public:
   FunctionSchema(std::string name, std::vector<Argument> arguments, std::vector<Argument> results, std::string text)
-      : name_(std::move(name)), arguments_(std::move(arguments)), results_(std::move(results)), text_(std::move(text)) {}
+      : name_(std::move(name)),
+        arguments_(std::move(arguments)),
+        results_(std::move(results)),
+        text_(std::move(text)) {}
 
   const std::string& name() const { return name_; }
   const std::vector<Argument>& arguments() const { return arguments_; }

@@ -4,7 +4,7 @@
 
 #include "tensor.h"
 
-/// The switches of the process. Those that tune libtorch's executors and backends only keep their value.
+/// The switches of the process. Those that tune libtorch's executors and backends change nothing.
 namespace at {
 inline namespace on_relight {
 
@@ -46,10 +46,12 @@ inline bool hasMKL() { return false; }
 inline bool hasMKLDNN() { return false; }
 inline bool hasOpenMP() { return false; }
 
+enum class QEngine : uint8_t { NoQEngine, FBGEMM, QNNPACK, ONEDNN, X86 };
+
 class Context {
  public:
-#define RELIGHT_SWITCH(getter, setter, initial)      \
-  bool getter() const { return getter##_; }          \
+#define RELIGHT_SWITCH(getter, setter, initial)  \
+  bool getter() const { return getter##_; }      \
   void setter(bool is_on) { getter##_ = is_on; } \
   std::atomic<bool> getter##_ = initial
   RELIGHT_SWITCH(allowTF32CuBLAS, setAllowTF32CuBLAS, false);
@@ -60,6 +62,9 @@ class Context {
   RELIGHT_SWITCH(userEnabledMkldnn, setUserEnabledMkldnn, true);
 #undef RELIGHT_SWITCH
 
+  /// Relight's own kernels serve quantized models, whichever engine is named.
+  void setQEngine(QEngine /*engine*/) {}
+  static std::vector<QEngine> supportedQEngines() { return {QEngine::QNNPACK, QEngine::FBGEMM}; }
   void setDeterministicAlgorithms(bool /*is_on*/, bool /*only_warns*/) {}
   /// Returns false, which says that denormal numbers are not flushed.
   bool setFlushDenormal(bool /*is_on*/) { return false; }

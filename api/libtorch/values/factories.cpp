@@ -51,7 +51,8 @@ TensorData::TensorData(std::initializer_list<TensorData> rows) : rows_(rows) {
   type_ = rows_[0].type_;
   const std::vector<int64_t> first = rows_[0].sizes();
   for (const TensorData& row : rows_) {
-    TORCH_CHECK(row.sizes() == first, "Expected all sub-lists to have sizes: ", first, ", but got sizes: ", row.sizes());
+    TORCH_CHECK(row.sizes() == first, "Expected all sub-lists to have sizes: ", first,
+                ", but got sizes: ", row.sizes());
     TORCH_CHECK(row.type_ == type_, "Expected all elements of the tensor to have the same scalar type: ", type_,
                 ", but got element of scalar type: ", row.type_);
   }

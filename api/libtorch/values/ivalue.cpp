@@ -19,7 +19,19 @@ namespace {
 using Kind = relight::IValue::Kind;
 
 const char* name_of(Kind kind) {
-  static const std::map<Kind, const char*> names{{Kind::None, "None"}, {Kind::Bool, "Bool"}, {Kind::Int, "Int"}, {Kind::Float, "Double"}, {Kind::Complex, "ComplexDouble"}, {Kind::String, "String"}, {Kind::Device, "Device"}, {Kind::Tensor, "Tensor"}, {Kind::Tuple, "Tuple"}, {Kind::List, "GenericList"}, {Kind::Dict, "GenericDict"}, {Kind::Object, "Object"}, {Kind::Enum, "Enum"}};
+  static const std::map<Kind, const char*> names{{Kind::None, "None"},
+                                                 {Kind::Bool, "Bool"},
+                                                 {Kind::Int, "Int"},
+                                                 {Kind::Float, "Double"},
+                                                 {Kind::Complex, "ComplexDouble"},
+                                                 {Kind::String, "String"},
+                                                 {Kind::Device, "Device"},
+                                                 {Kind::Tensor, "Tensor"},
+                                                 {Kind::Tuple, "Tuple"},
+                                                 {Kind::List, "GenericList"},
+                                                 {Kind::Dict, "GenericDict"},
+                                                 {Kind::Object, "Object"},
+                                                 {Kind::Enum, "Enum"}};
   return names.at(kind);
 }
 
@@ -120,7 +132,8 @@ intrusive_ptr<ivalue::Object> IValue::toObject() const {
 
 IValue IValue::deepcopy() const {
   const auto copy = [](const relight::Tensor& tensor) { return own::defined(lend(tensor).clone()); };
-  return isModule() ? IValue(toModule().clone()) : guarded([&] { return wrap(relight::deep_copy(native(*this), copy)); });
+  return isModule() ? IValue(toModule().clone())
+                    : guarded([&] { return wrap(relight::deep_copy(native(*this), copy)); });
 }
 
 bool IValue::isSameIdentity(const IValue& other) const { return relight::identical(native(*this), native(other)); }
@@ -131,7 +144,8 @@ bool IValue::equals(const IValue& other) const {
 
 namespace ivalue {
 
-TupleElements::TupleElements(IValue tuple) : ArrayRef(lend(expect(tuple, Kind::Tuple).items())), tuple_(std::move(tuple)) {}
+TupleElements::TupleElements(IValue tuple)
+    : ArrayRef(lend(expect(tuple, Kind::Tuple).items())), tuple_(std::move(tuple)) {}
 
 intrusive_ptr<Tuple> Tuple::create(const std::vector<IValue>& items) {
   const relight::Args all = native(ArrayRef<IValue>(items));

@@ -42,10 +42,13 @@ Device::Device(const std::string& text) : Device(kCPU) {
               "Invalid device string: '", text, "'");
 }
 
-std::string Device::str() const { return DeviceTypeName(type_, true) + (has_index() ? ":" + std::to_string(index_) : ""); }
+std::string Device::str() const {
+  return DeviceTypeName(type_, true) + (has_index() ? ":" + std::to_string(index_) : "");
+}
 
 std::ostream& operator<<(std::ostream& out, Layout layout) {
-  constexpr std::array names{"Strided", "Sparse", "SparseCsr", "Mkldnn", "SparseCsc", "SparseBsr", "SparseBsc", "Jagged"};
+  constexpr std::array names{"Strided",   "Sparse",    "SparseCsr", "Mkldnn",
+                             "SparseCsc", "SparseBsr", "SparseBsc", "Jagged"};
   return out << names.at(static_cast<size_t>(layout));
 }
 

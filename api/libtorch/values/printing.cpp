@@ -85,8 +85,8 @@ std::string matrices_text(Numbers numbers, IntArrayRef sizes, int64_t line_width
   const size_t count = numbers.size() / sizes[0];
   std::vector<std::string> parts;
   for (int64_t i = 0; i < sizes[0]; ++i) {
-    parts.push_back(
-        matrices_text(numbers.subspan(i * count, count), sizes.slice(1), line_width, fmt::format("{}{},", place, i + 1)));
+    parts.push_back(matrices_text(numbers.subspan(i * count, count), sizes.slice(1), line_width,
+                                  fmt::format("{}{},", place, i + 1)));
   }
   return fmt::format("{}", fmt::join(parts, "\n"));
 }

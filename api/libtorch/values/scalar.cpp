@@ -19,7 +19,9 @@ struct TypeFacts {
 constexpr std::array type_facts{RELIGHT_SCALAR_TYPES(RELIGHT_FACTS) TypeFacts{"Undefined", 0}};
 #undef RELIGHT_FACTS
 
-const TypeFacts& facts_of(ScalarType type) { return type_facts[std::min(static_cast<size_t>(type), type_facts.size() - 1)]; }
+const TypeFacts& facts_of(ScalarType type) {
+  return type_facts[std::min(static_cast<size_t>(type), type_facts.size() - 1)];
+}
 
 std::atomic<ScalarType> default_type = kFloat;
 
@@ -73,8 +75,8 @@ int64_t Scalar::fitted(ScalarType type, bool is_signed) const {
   const double limit = std::ldexp(1.0, static_cast<int>(8 * elementSize(type)) - (is_signed ? 1 : 0));
   const double least = is_signed || isIntegral(true) ? -limit : 0;
   const double value = toDouble();
-  TORCH_CHECK(value >= least && value < limit, "value cannot be converted to type ", scalarTypeToTypeMeta(type),
-              " without overflow");
+  const bool fits = value >= least && value < limit;
+  if (!fits) throw std::runtime_error(c10::str("value cannot be converted to type ", type, " without overflow"));
   return value < 0 ? static_cast<int64_t>(value) : static_cast<int64_t>(static_cast<uint64_t>(value));
 }
 

@@ -108,7 +108,8 @@ Scalar Tensor::item() const {
   static LazyOperator op{"aten::item"};
   TORCH_CHECK(numel() == 1, "a Tensor with ", numel(), " elements cannot be converted to Scalar");
   const relight::Tensor& tensor = native(*this);
-  return tensor.is_plain() ? own::wrap(relight::Scalar::load(tensor.bytes(), tensor.dtype())) : call<Scalar>(op, {*this});
+  return tensor.is_plain() ? own::wrap(relight::Scalar::load(tensor.bytes(), tensor.dtype()))
+                           : call<Scalar>(op, {*this});
 }
 
 Tensor Tensor::to(TensorOptions options, bool non_blocking, bool copy, std::optional<MemoryFormat> format) const {

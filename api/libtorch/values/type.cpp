@@ -8,7 +8,10 @@ namespace {
 using Kind = relight::TypeKind;
 
 /// Relight's kind for each `TypeKind`, in that order.
-constexpr std::array kinds{Kind::Any, Kind::None, Kind::Bool, Kind::Int, Kind::Float, Kind::Complex, Kind::Number, Kind::String, Kind::Device, Kind::Tensor, Kind::List, Kind::Tuple, Kind::Dict, Kind::Optional, Kind::Union, Kind::Future, Kind::Class, Kind::Interface, Kind::Enum};
+constexpr std::array kinds{Kind::Any,     Kind::None,   Kind::Bool,      Kind::Int,      Kind::Float,
+                           Kind::Complex, Kind::Number, Kind::String,    Kind::Device,   Kind::Tensor,
+                           Kind::List,    Kind::Tuple,  Kind::Dict,      Kind::Optional, Kind::Union,
+                           Kind::Future,  Kind::Class,  Kind::Interface, Kind::Enum};
 
 }  // namespace
 
@@ -16,7 +19,8 @@ TypePtr Type::create(TypeKind kind, const std::vector<TypePtr>& parts) {
   using relight::libtorch::wrap;
   const Kind own_kind = kinds.at(static_cast<size_t>(kind));
   if (kind <= TypeKind::TensorType) return wrap(relight::Type::of(own_kind));
-  TORCH_CHECK(kind <= TypeKind::OptionalType && (kind == TypeKind::TupleType || parts.size() == (kind == TypeKind::DictType ? 2 : 1)),
+  TORCH_CHECK(kind <= TypeKind::OptionalType &&
+                  (kind == TypeKind::TupleType || parts.size() == (kind == TypeKind::DictType ? 2 : 1)),
               "no such type can be made of ", parts.size(), " parts");
   std::vector<relight::TypePtr> own_parts;
   std::ranges::transform(parts, std::back_inserter(own_parts), &Type::native);

@@ -71,9 +71,13 @@ constexpr std::string_view with_format = ", MemoryFormat? memory_format=None";
 
 /// Defines `name`, `name_like` and `new_name`, which fill with `value`.
 void define_filled(Library& library, std::string_view name, int value, std::string_view more = "") {
-  library.composite(
-      factory(fmt::format("{}(SymInt[] size", more.empty() ? name : "empty.memory_format"), more),
-      [value](const Dims& sizes, OptionalDType dtype) { return full(sizes, value, dtype.value_or(DType::Float)); });
+  library.composite(factory(fmt::format("{}(SymInt[] size", more.empty() ? name : "empty.memory_format"), more),
+                    [value, has_format = !more.empty()](Args args) {
+                      const Dims sizes = args[0].to_dims();
+                      const DType dtype = unbox<OptionalDType>(args[1]).value_or(DType::Float);
+                      if (!has_format || args.back().is_none()) return full(sizes, value, dtype);
+                      return full(layout_for(Tensor::meta(dtype, sizes), args.back().to_int()), value, dtype);
+                    });
   library.composite(factory(fmt::format("{}_like(Tensor self", name), with_format),
                     [value](const Tensor& self, OptionalDType dtype, Ignored, Ignored, Ignored, Format format) {
                       return full(layout_for(self, format), value, dtype.value_or(self.dtype()));

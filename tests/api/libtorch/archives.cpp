@@ -52,7 +52,9 @@ Tensor pair_of(float first, float second) {
 
 }  // namespace
 
-std::string archive_of(const std::string& methods) { return bytes_of({.module = relight::testing::make_module(methods)}); }
+std::string archive_of(const std::string& methods) {
+  return bytes_of({.module = relight::testing::make_module(methods)});
+}
 
 std::string net_archive() {
   const auto source = std::make_shared<const Source>(Source{"net.py", net_source});

@@ -73,7 +73,8 @@ TEST(LibtorchAutograd, TellsApartResultsAndArguments) {
   const Tensor a = marked();
   const Tensor b = marked();
   const auto [product, last, same] = module.forward({a, b}).to<std::tuple<Tensor, Tensor, Tensor>>();
-  EXPECT_THAT(grad({product}, {a, b}, {torch::tensor({1.0, 0.0})}, true), testing::ElementsAre(holds({2}, {1, 0}), holds({2}, {2, 0})));
+  EXPECT_THAT(grad({product}, {a, b}, {torch::tensor({1.0, 0.0})}, true),
+              testing::ElementsAre(holds({2}, {1, 0}), holds({2}, {2, 0})));
   EXPECT_THAT(grad({last}, {same})[0], holds({2}, {0, 4}));
   EXPECT_THAT(grad({module.forward({a, a}).toTuple()->elements()[1].toTensor()}, {a})[0], holds({2}, {0, 12}));
 }

@@ -1,3 +1,5 @@
+#include <future>
+
 #include "tests/api/libtorch/support.h"
 
 namespace libtorch_test {
@@ -31,7 +33,7 @@ TEST(LibtorchModule, CallsMethods) {
 TEST(LibtorchModule, ThrowsLibtorchsKindsOfError) {
   EXPECT_THAT([] { torch::jit::load("absent.pt"); }, fails_with("absent.pt"));
   EXPECT_THAT([] { net().forward({"text"}); }, fails_with("Tensor"));
-  EXPECT_THAT([] { net().attr("absent"); }, fails_with("absent"));
+  EXPECT_THROW(net().attr("absent"), torch::jit::ObjectAttributeError);
   EXPECT_THAT([] { Module().forward({}); }, fails_with(""));
   EXPECT_THROW(net().forward({torch::ones({3})}), std::runtime_error);
 }

@@ -21,7 +21,8 @@ inline Numbers numbers_of(const torch::Tensor& tensor) {
 /// Matches a tensor with these sizes and nearly these elements.
 MATCHER_P2(IsTensor, sizes, numbers, "") {
   *result_listener << arg;
-  return arg.sizes() == sizes && testing::Value(numbers_of(arg), testing::Pointwise(testing::DoubleNear(1e-4), numbers));
+  return arg.sizes() == sizes &&
+         testing::Value(numbers_of(arg), testing::Pointwise(testing::DoubleNear(1e-4), numbers));
 }
 inline auto holds(const std::vector<int64_t>& sizes, const Numbers& numbers) { return IsTensor(sizes, numbers); }
 

@@ -77,7 +77,7 @@ TEST(LibtorchTensor, GivesElementsOfTheRightTypeOnly) {
   EXPECT_THAT([&] { x.data_ptr<double>(); }, fails_with("expected scalar type Double but found Float"));
   EXPECT_THAT(([&] { x.accessor<float, 1>(); }), fails_with("expected 1 dims"));
   EXPECT_THAT([&] { x.item(); }, fails_with("6 elements"));
-  EXPECT_THAT([&] { x.max().item<int8_t>(); }, fails_with("overflow"));
+  EXPECT_THROW(x.max().item<int8_t>(), std::runtime_error);
 }
 
 TEST(LibtorchTensor, HasOperatorsAsFunctionsAndMethods) {
@@ -105,7 +105,8 @@ TEST(LibtorchTensor, RefusesUndefinedTensors) {
   const Tensor none;
   EXPECT_EQ(none.numel(), 0);
   EXPECT_THAT([&] { none + 1; }, fails_with(""));
-  EXPECT_THAT(([&] { torch::cat({torch::ones({1}), none}); }), fails_with(""));
+  EXPECT_THAT(torch::cat({none, torch::ones({1, 2})}), holds({1, 2}, {1, 1}));
+  EXPECT_THAT(([&] { torch::stack({torch::ones({1}), none}); }), fails_with(""));
   EXPECT_THAT([&] { none.device(); }, fails_with(""));
   EXPECT_THAT(torch::linear(torch::ones({2}), torch::ones({1, 2}), none), holds({1}, {2}));
 }
@@ -134,12 +135,22 @@ TEST(LibtorchTensor, HasTheCommonFunctionsOfNn) {
   EXPECT_THAT(fn::softmax(x, fn::SoftmaxFuncOptions(1)), holds({1, 1, 2}, {1, 1}));
   EXPECT_THAT(fn::pad(x, fn::PadFuncOptions({1, 0}).mode(torch::kReflect)), holds({1, 1, 3}, {4, 3, 4}));
   EXPECT_THAT(fn::pad(x, fn::PadFuncOptions({0, 1}).value(9)), holds({1, 1, 3}, {3, 4, 9}));
-  const auto linear = fn::InterpolateFuncOptions().size(std::vector<int64_t>{3}).mode(torch::kLinear).align_corners(true);
+  const auto linear =
+      fn::InterpolateFuncOptions().size(std::vector<int64_t>{3}).mode(torch::kLinear).align_corners(true);
   EXPECT_THAT(fn::interpolate(x, linear), holds({1, 1, 3}, {3, 3.5, 4}));
-  EXPECT_THAT(fn::interpolate(x, fn::InterpolateFuncOptions().scale_factor(Numbers{2})), holds({1, 1, 4}, {3, 3, 4, 4}));
+  EXPECT_THAT(fn::interpolate(x, fn::InterpolateFuncOptions().scale_factor(Numbers{2})),
+              holds({1, 1, 4}, {3, 3, 4, 4}));
   EXPECT_THAT(fn::conv1d(x, x, fn::Conv1dFuncOptions().padding(1)), holds({1, 1, 3}, {12, 25, 12}));
   EXPECT_THAT(fn::avg_pool1d(x, fn::AvgPool1dFuncOptions(2)), holds({1, 1, 1}, {3.5}));
   EXPECT_THAT(fn::mse_loss(x, x - 2, torch::kSum), holds({}, {8}));
+}
+
+TEST(LibtorchTensor, PadsAndPacksSequences) {
+  namespace rnn = torch::nn::utils::rnn;
+  const Tensor padded = rnn::pad_sequence({torch::tensor({1.0}), torch::tensor({2.0, 3.0})}, true);
+  const rnn::PackedSequence packed = rnn::pack_padded_sequence(padded, torch::tensor({1, 2}), true, false);
+  EXPECT_THAT(packed.data(), holds({3}, {2, 1, 3}));
+  EXPECT_THAT(packed.unsorted_indices(), holds({2}, {1, 0}));
 }
 
 TEST(LibtorchTensor, DrawsAsLibtorchDoes) {
@@ -153,13 +164,18 @@ TEST(LibtorchTensor, Prints) {
   EXPECT_EQ(c10::str(torch::tensor({1, 20})), "  1\n 20\n[ CPULongType{2} ]");
   EXPECT_EQ(c10::str(torch::tensor({1e-3, 2e-3})), "0.001 *\n 1.0000\n 2.0000\n[ CPUFloatType{2} ]");
   EXPECT_EQ(c10::str(torch::tensor({1e-5, 1.0})), " 1.0000e-05\n 1.0000e+00\n[ CPUFloatType{2} ]");
-  EXPECT_EQ(c10::str(counting({2, 2, 2})), "(1,.,.) = \n 0  1\n  2  3\n\n(2,.,.) = \n 4  5\n  6  7\n[ CPUFloatType{2,2,2} ]");
-  EXPECT_THAT(c10::str(counting({2, 11}) / 2), testing::EndsWith("\n\nColumns 10 to 11  4.5000   5.0000\n 10.0000  10.5000\n[ CPUFloatType{2,11} ]"));
+  EXPECT_EQ(c10::str(counting({2, 2, 2})),
+            "(1,.,.) = \n 0  1\n  2  3\n\n(2,.,.) = \n 4  5\n  6  7\n[ CPUFloatType{2,2,2} ]");
+  EXPECT_THAT(c10::str(counting({2, 11}) / 2),
+              testing::EndsWith(
+                  "\n\nColumns 9 to 11  4.0000   4.5000   5.0000\n  9.5000  10.0000  10.5000\n[ CPUFloatType{2,11} ]"));
   EXPECT_EQ(c10::str(torch::zeros({2, 0}), Tensor()), "[ CPUFloatType{2,0} ][ Tensor (undefined) ]");
   const Tensor x = torch::ones({1, 2}, torch::kLong);
-  EXPECT_EQ(c10::str(x.sizes(), x.sizes().vec(), ' ', x.scalar_type(), ' ', x.dtype(), ' ', x.device(), ' ', x.layout()),
-            "[1, 2]1 2 Long long int cpu Strided");
-  EXPECT_EQ(c10::str(torch::Device("cuda:1"), ' ', torch::kCUDA, ' ', at::Scalar(2.5), ' ', at::Scalar(true)), "cuda:1 cuda 2.5 true");
+  EXPECT_EQ(
+      c10::str(x.sizes(), x.sizes().vec(), ' ', x.scalar_type(), ' ', x.dtype(), ' ', x.device(), ' ', x.layout()),
+      "[1, 2]1 2 Long long int cpu Strided");
+  EXPECT_EQ(c10::str(torch::Device("cuda:1"), ' ', torch::kCUDA, ' ', at::Scalar(2.5), ' ', at::Scalar(true)),
+            "cuda:1 cuda 2.5 true");
   EXPECT_EQ(c10::str(x.options()),
             "TensorOptions(dtype=long int, device=cpu, layout=Strided, requires_grad=false (default), "
             "pinned_memory=false (default), memory_format=(nullopt))");

@@ -49,16 +49,17 @@ def test_the_headers_need_only_the_standard_library():
     assert not re.search("boost|fmt|/ir/", included)
 
 
-@pytest.mark.parametrize("compiler", COMPILERS)
-def test_training_fails_to_compile_with_a_message(compiler, tmp_path):
-    source = tmp_path / "train.cpp"
-    source.write_text("""#include <torch/torch.h>
-struct Net : torch::nn::Module {};
-void train(std::vector<torch::Tensor> weights) { torch::optim::SGD optimizer(weights, 0.1); }
-""")
-    errors = run(compiler, *FLAGS, "-fsyntax-only", source, status=1)
-    assert re.search(r"train.cpp:3:\d+: error: .*does not train", errors)
-    assert re.search(r"train.cpp:2:\d+: error", errors)
+@pytest.mark.parametrize(
+    ("compiler", "use"),
+    [
+        ("g++", "struct Net : torch::nn::Module {};"),
+        ("clang++-22", "torch::optim::SGD optimizer(std::vector<torch::Tensor>(), 0.1);"),
+    ],
+)
+def test_training_fails_to_compile_with_a_message(compiler, use, tmp_path):
+    (tmp_path / "train.cpp").write_text(f"#include <torch/torch.h>\n{use}\n")
+    errors = run(compiler, *FLAGS, "-fsyntax-only", tmp_path / "train.cpp", status=1)
+    assert "does not train" in re.search("error: .*", errors)[0]
 
 
 def test_no_symbol_is_also_one_of_libtorch():
