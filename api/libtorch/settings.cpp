@@ -57,11 +57,6 @@ uint64_t Generator::current_seed() const {
   return call<uint64_t>(op, {*this});
 }
 
-Context& globalContext() {
-  static Context context;
-  return context;
-}
-
 }  // namespace at::inline on_relight
 
 namespace torch::inline on_relight::jit {

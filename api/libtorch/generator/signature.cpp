@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 namespace relight::libtorch {
@@ -16,7 +17,7 @@ const std::set<std::string_view> without_function{
 const std::set<std::string_view> own_methods{"device",   "dtype",   "get_device",     "grad",         "is_contiguous",
                                              "is_cpu",   "is_cuda", "is_meta",        "is_quantized", "is_sparse",
                                              "itemsize", "layout",  "nbytes",         "ndimension",   "numel",
-                                             "set_data", "size",    "storage_offset", "stride"};
+                                             "set_data", "size",    "storage_offset", "stride",       "type"};
 
 constexpr std::array<std::string_view, 4> option_names{"dtype", "layout", "device", "pin_memory"};
 
@@ -119,9 +120,9 @@ bool is_for_tensors(const Operator& op) {
 /// C++ has defaults only at the end.
 void drop_early_defaults(std::vector<Parameter>& parameters) {
   bool is_followed_by_defaults = true;
-  for (auto parameter = parameters.rbegin(); parameter != parameters.rend(); ++parameter) {
-    is_followed_by_defaults = is_followed_by_defaults && !parameter->default_value.empty();
-    if (!is_followed_by_defaults) parameter->default_value.clear();
+  for (Parameter& parameter : std::views::reverse(parameters)) {
+    is_followed_by_defaults = is_followed_by_defaults && !parameter.default_value.empty();
+    if (!is_followed_by_defaults) parameter.default_value.clear();
   }
 }
 
@@ -196,9 +197,9 @@ void disambiguate(std::vector<Signature>& overloads) {
     if (std::ranges::none_of(distinct, is_repeated)) distinct.push_back(std::move(overload));
   }
   overloads = std::move(distinct);
-  std::ranges::stable_sort(overloads, {}, [](const Signature& overload) { return overload.parameters.size(); });
-  for (auto longer = overloads.begin(); longer != overloads.end(); ++longer) {
-    for (auto shorter = overloads.begin(); shorter != longer; ++shorter) separate(*shorter, *longer);
+  for (auto later = overloads.begin(); later != overloads.end(); ++later) {
+    for (Signature& earlier : std::span(overloads.begin(), later))
+      earlier.parameters.size() <= later->parameters.size() ? separate(earlier, *later) : separate(*later, earlier);
   }
 }
 

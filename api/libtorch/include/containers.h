@@ -14,6 +14,20 @@ const TypePtr& getTypePtr() {
 
 namespace bridge {
 
+/// `value` as a `T`. As in libtorch, that is a reference into it where there can be one.
+template <class T>
+decltype(auto) view(const IValue& value) {
+  if constexpr (std::is_same_v<T, IValue>) {
+    return (value);
+  } else if constexpr (std::is_same_v<T, at::Tensor>) {
+    return value.toTensor();
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    return value.toStringRef();
+  } else {
+    return value.to<T>();
+  }
+}
+
 /// What lists of all types share.
 class AnyList {
  public:
@@ -117,7 +131,7 @@ class List : public bridge::AnyList {
   }
   List(bridge::Sharing /*tag*/, IValue list) : AnyList(std::move(list)) {}
 
-  T get(size_t index) const { return slot(index).template to<T>(); }
+  decltype(auto) get(size_t index) const { return bridge::view<T>(slot(index)); }
   T extract(size_t index) const { return get(index); }
   void set(size_t index, const T& value) const { slot(index) = value; }
   Reference item(size_t index) const { return Reference(slot(index)); }
@@ -167,8 +181,8 @@ class Dict : public bridge::AnyDict {
    public:
     Entry(Dict dict, size_t number) : dict_(std::move(dict)), number_(number) {}
 
-    Key key() const { return dict_.key_at(number_).template to<Key>(); }
-    Value value() const { return dict_.value_of(dict_.key_at(number_)).template to<Value>(); }
+    decltype(auto) key() const { return bridge::view<Key>(dict_.key_at(number_)); }
+    decltype(auto) value() const { return bridge::view<Value>(dict_.value_of(dict_.key_at(number_))); }
     void setValue(const Value& value) const { dict_.assign(dict_.key_at(number_), value); }
 
    private:
@@ -186,7 +200,8 @@ class Dict : public bridge::AnyDict {
   Dict(const TypePtr& key, const TypePtr& value) : AnyDict(key, value) {}
   Dict(bridge::Sharing /*tag*/, IValue dict) : AnyDict(std::move(dict)) {}
 
-  Entry item(size_t number) const { return {*this, number}; }
+  /// The result is constant so that `auto&` binds to it, as it does to libtorch's reference.
+  const Entry item(size_t number) const { return {*this, number}; }
   iterator begin() const { return {*this, 0}; }
   iterator end() const { return {*this, size()}; }
   iterator find(const Key& key) const { return {*this, number_of(key)}; }
@@ -206,7 +221,7 @@ class Dict : public bridge::AnyDict {
     return outcome;
   }
   size_t erase(const Key& key) const { return remove(key) ? 1 : 0; }
-  void erase(const iterator& position) const { erase(position->key()); }
+  void erase(const iterator& position) const { remove(key_at(position.index())); }
 
   Dict copy() const {
     Dict other(keyType(), valueType());

@@ -116,9 +116,9 @@ void warn(const std::string& message);
 }  // namespace c10
 
 #define C10_THROW_ERROR(Kind, message) throw ::c10::Kind(message)
-#define TORCH_CHECK_WITH(Kind, condition, ...)                                                                  \
-  do {                                                                                                          \
-    if (C10_UNLIKELY(!(condition))) throw ::c10::Kind(::c10::bridge::check_message(#condition, ##__VA_ARGS__)); \
+#define TORCH_CHECK_WITH(Kind, condition, ...)                                                              \
+  do {                                                                                                      \
+    if (!C10_LIKELY(condition)) throw ::c10::Kind(::c10::bridge::check_message(#condition, ##__VA_ARGS__)); \
   } while (false)
 #define TORCH_CHECK(...) TORCH_CHECK_WITH(Error, __VA_ARGS__)
 #define TORCH_CHECK_INDEX(...) TORCH_CHECK_WITH(IndexError, __VA_ARGS__)

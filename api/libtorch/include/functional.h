@@ -148,5 +148,22 @@ inline PackedSequence pack_padded_sequence(Tensor padded, Tensor lengths, bool b
 
 }  // namespace utils::rnn
 }  // namespace nn
+
+namespace data::transforms {
+
+/// Subtracts a mean from each channel of a picture, and divides that by a deviation.
+template <class Target = Tensor>
+struct Normalize {
+  Normalize(ArrayRef<double> means, ArrayRef<double> deviations)
+      : mean(torch::tensor(means, kFloat).view({-1, 1, 1})),
+        stddev(torch::tensor(deviations, kFloat).view({-1, 1, 1})) {}
+
+  Tensor operator()(const Tensor& picture) const { return (picture - mean) / stddev; }
+
+  Tensor mean;
+  Tensor stddev;
+};
+
+}  // namespace data::transforms
 }  // namespace on_relight
 }  // namespace torch

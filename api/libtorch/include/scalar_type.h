@@ -21,9 +21,9 @@ inline namespace on_relight {
 /// It has all of PyTorch's element types. One that Relight lacks is refused when a tensor is to have it.
 enum class ScalarType : int8_t {
 #define RELIGHT_ENUMERATOR(name, bytes) name,
-  RELIGHT_SCALAR_TYPES(RELIGHT_ENUMERATOR)
+  RELIGHT_SCALAR_TYPES(RELIGHT_ENUMERATOR)  // NOLINT(readability-identifier-naming)
 #undef RELIGHT_ENUMERATOR
-      Undefined
+  Undefined
 };
 
 #define RELIGHT_CONSTANT(name, bytes) inline constexpr ScalarType k##name = ScalarType::name;
@@ -177,10 +177,10 @@ inline constexpr Dtype kF64 = c10::kDouble;
     return __VA_ARGS__();                        \
   }
 #define RELIGHT_FLOATING_CASES(...) RELIGHT_CASE_OF(float, __VA_ARGS__) RELIGHT_CASE_OF(double, __VA_ARGS__)
-#define RELIGHT_INTEGRAL_CASES(...)                                                                                \
-  RELIGHT_CASE_OF(uint8_t, __VA_ARGS__)                                                                            \
-  RELIGHT_CASE_OF(int8_t, __VA_ARGS__) RELIGHT_CASE_OF(int16_t, __VA_ARGS__) RELIGHT_CASE_OF(int32_t, __VA_ARGS__) \
-      RELIGHT_CASE_OF(int64_t, __VA_ARGS__)
+#define RELIGHT_INTEGRAL_CASES(...)     \
+  RELIGHT_CASE_OF(uint8_t, __VA_ARGS__) \
+  RELIGHT_CASE_OF(int8_t, __VA_ARGS__)  \
+  RELIGHT_CASE_OF(int16_t, __VA_ARGS__) RELIGHT_CASE_OF(int32_t, __VA_ARGS__) RELIGHT_CASE_OF(int64_t, __VA_ARGS__)
 #define RELIGHT_DISPATCH(type, name, ...)                                                                          \
   [&] {                                                                                                            \
     switch (const ::c10::ScalarType dispatched_type = (type)) {                                                    \

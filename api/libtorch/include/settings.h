@@ -50,17 +50,19 @@ enum class QEngine : uint8_t { NoQEngine, FBGEMM, QNNPACK, ONEDNN, X86 };
 
 class Context {
  public:
-#define RELIGHT_SWITCH(getter, setter, initial)  \
-  bool getter() const { return getter##_; }      \
-  void setter(bool is_on) { getter##_ = is_on; } \
-  std::atomic<bool> getter##_ = initial
-  RELIGHT_SWITCH(allowTF32CuBLAS, setAllowTF32CuBLAS, false);
-  RELIGHT_SWITCH(allowTF32CuDNN, setAllowTF32CuDNN, true);
-  RELIGHT_SWITCH(benchmarkCuDNN, setBenchmarkCuDNN, false);
-  RELIGHT_SWITCH(deterministicCuDNN, setDeterministicCuDNN, false);
-  RELIGHT_SWITCH(userEnabledCuDNN, setUserEnabledCuDNN, true);
-  RELIGHT_SWITCH(userEnabledMkldnn, setUserEnabledMkldnn, true);
-#undef RELIGHT_SWITCH
+  // None of these libraries is in use, so their switches are off and stay off.
+  bool allowTF32CuBLAS() const { return false; }
+  void setAllowTF32CuBLAS(bool /*is_on*/) {}
+  bool allowTF32CuDNN() const { return false; }
+  void setAllowTF32CuDNN(bool /*is_on*/) {}
+  bool benchmarkCuDNN() const { return false; }
+  void setBenchmarkCuDNN(bool /*is_on*/) {}
+  bool deterministicCuDNN() const { return false; }
+  void setDeterministicCuDNN(bool /*is_on*/) {}
+  bool userEnabledCuDNN() const { return false; }
+  void setUserEnabledCuDNN(bool /*is_on*/) {}
+  bool userEnabledMkldnn() const { return false; }
+  void setUserEnabledMkldnn(bool /*is_on*/) {}
 
   /// Relight's own kernels serve quantized models, whichever engine is named.
   void setQEngine(QEngine /*engine*/) {}
@@ -72,7 +74,10 @@ class Context {
   static bool hasMPS() { return at::hasMPS(); }
 };
 
-Context& globalContext();
+inline Context& globalContext() {
+  static Context context;
+  return context;
+}
 
 }  // namespace on_relight
 }  // namespace at

@@ -69,6 +69,21 @@ class Generator {
   std::shared_ptr<const IValue> object_;
 };
 
+/// What `Tensor::type` gives, which older programs use.
+class DeprecatedTypeProperties {
+ public:
+  DeprecatedTypeProperties(ScalarType type, std::string name) : type_(type), name_(std::move(name)) {}
+
+  ScalarType scalarType() const { return type_; }
+  bool is_cuda() const { return false; }
+  const std::string& toString() const { return name_; }
+  friend std::ostream& operator<<(std::ostream& out, const DeprecatedTypeProperties& type) { return out << type.name_; }
+
+ private:
+  ScalarType type_;
+  std::string name_;
+};
+
 /// A handle to a tensor of Relight's. Copies are the same tensor.
 ///
 /// Besides what stands here, it has a method for each operator with an argument `self`. A method that is declared here
@@ -122,6 +137,7 @@ class Tensor {
   bool is_quantized() const;
   /// The name of its type, such as `CPUFloatType`.
   std::string toString() const;
+  DeprecatedTypeProperties type() const { return {scalar_type(), toString()}; }
   void print() const;
 
   // Elements. The typed forms throw if the tensor has another type.

@@ -66,7 +66,8 @@ void AnyDict::assign(const IValue& key, IValue value) const {
 }
 
 bool AnyDict::remove(const IValue& key) const {
-  return guarded([&] { return native(dict_).to_dict().erase(native(key)); });
+  const relight::IValue copy = native(key);  // The key may lie in the dict.
+  return guarded([&] { return native(dict_).to_dict().erase(copy); });
 }
 
 }  // namespace c10::inline on_relight::bridge

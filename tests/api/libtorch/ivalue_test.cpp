@@ -37,6 +37,7 @@ TEST(LibtorchIValue, CopiesOfAListAreOneList) {
   EXPECT_THAT(value.toIntVector(), ElementsAre(7, 3));
   EXPECT_THAT(std::vector<int64_t>(apart.begin(), apart.end()), ElementsAre(1, 2));
   int64_t sum = 0;
+  // NOLINTNEXTLINE(performance-implicit-conversion-in-loop): programs write it so.
   for (const IValue& item : value.toList()) sum += item.toInt();
   EXPECT_EQ(sum, 10);
   EXPECT_THROW(list.get(2), std::out_of_range);
@@ -49,11 +50,12 @@ TEST(LibtorchIValue, DictsKeepTheOrderOfInsertion) {
   EXPECT_FALSE(dict.insert("b", 3).second);
   dict.insert_or_assign("a", 4);
   std::string text;
-  for (const auto& entry : IValue(dict).toGenericDict()) text += c10::str(entry.key(), entry.value());
+  for (auto& entry : IValue(dict).toGenericDict()) text += c10::str(entry.key(), entry.value());
   EXPECT_EQ(text, "b1a4");
   EXPECT_EQ(dict.find("a")->value(), 4);
+  EXPECT_EQ(&dict.begin()->key(), &dict.find("b")->key());
   EXPECT_EQ(dict.erase("b"), 1);
-  EXPECT_TRUE(dict.find("b") == dict.end());
+  EXPECT_FALSE(dict.contains("b"));
   EXPECT_THROW(dict.at("b"), std::out_of_range);
 }
 

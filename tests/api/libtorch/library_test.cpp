@@ -8,6 +8,7 @@ using torch::Tensor;
 Tensor shift(const Tensor& x, int64_t by) {
   TORCH_CHECK(by >= 0, "cannot shift by ", by);
   Tensor result = torch::zeros_like(x);
+  // NOLINTNEXTLINE(readability-identifier-naming): the macro defines `scalar_t`.
   AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "shift", [&] {
     const auto from = x.accessor<scalar_t, 1>();
     for (int64_t i = by; i < x.size(0); ++i) result.data_ptr<scalar_t>()[i] = from[i - by];

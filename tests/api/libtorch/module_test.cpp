@@ -9,7 +9,7 @@ using testing::ElementsAre;
 using torch::Tensor;
 using torch::jit::Module;
 
-Tensor on_ones(Module module) { return module.forward({torch::ones({2})}).toTensor(); }
+Tensor on_ones(const Module& module) { return module.get_method("forward")({torch::ones({2})}).toTensor(); }
 
 template <class Members>
 std::vector<std::string> names_of(const Members& members) {

@@ -19,12 +19,12 @@ inline Numbers numbers_of(const torch::Tensor& tensor) {
 }
 
 /// Matches a tensor with these sizes and nearly these elements.
-MATCHER_P2(IsTensor, sizes, numbers, "") {
+MATCHER_P2(is_tensor, sizes, numbers, "") {
   *result_listener << arg;
   return arg.sizes() == sizes &&
          testing::Value(numbers_of(arg), testing::Pointwise(testing::DoubleNear(1e-4), numbers));
 }
-inline auto holds(const std::vector<int64_t>& sizes, const Numbers& numbers) { return IsTensor(sizes, numbers); }
+inline auto holds(const std::vector<int64_t>& sizes, const Numbers& numbers) { return is_tensor(sizes, numbers); }
 
 /// Matches a function that throws a `c10::Error` with this text in its message.
 inline auto fails_with(const std::string& text) { return testing::ThrowsMessage<c10::Error>(testing::HasSubstr(text)); }

@@ -142,6 +142,7 @@ TEST(LibtorchTensor, HasTheCommonFunctionsOfNn) {
               holds({1, 1, 4}, {3, 3, 4, 4}));
   EXPECT_THAT(fn::conv1d(x, x, fn::Conv1dFuncOptions().padding(1)), holds({1, 1, 3}, {12, 25, 12}));
   EXPECT_THAT(fn::avg_pool1d(x, fn::AvgPool1dFuncOptions(2)), holds({1, 1, 1}, {3.5}));
+  EXPECT_THAT(torch::data::transforms::Normalize<>({1}, {2})(x), holds({1, 1, 2}, {1, 1.5}));
   EXPECT_THAT(fn::mse_loss(x, x - 2, torch::kSum), holds({}, {8}));
 }
 
