@@ -3,16 +3,22 @@ require_package(libgtest-dev GTest CONFIG)
 enable_testing()
 foreach(layer ir frontend runtime passes backends api)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS tests/${layer}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/cuda/simulator/")
+  list(FILTER sources EXCLUDE REGEX "/cuda/simulator/|/tests/api/libtorch/")
   add_executable(${layer}_test ${sources})
   target_link_libraries(${layer}_test PRIVATE relight GTest::gmock_main)
   target_compile_options(${layer}_test PRIVATE -O0)
   add_test(NAME ${layer} COMMAND ${layer}_test)
 endforeach()
-target_link_libraries(api_test PRIVATE relight_torch)
 # The kernels are tested as final code, which a short test would otherwise never reach.
 set_property(TEST backends PROPERTY ENVIRONMENT RELIGHT_QUICK_CODE=0)
 add_test(NAME quick-code COMMAND backends_test --gtest_filter=QuickCode.*)
+
+# These stand apart, since they register operators, and compile only after librelight.so has generated their headers.
+file(GLOB sources CONFIGURE_DEPENDS tests/api/libtorch/*.cpp)
+add_executable(libtorch_test ${sources})
+target_link_libraries(libtorch_test PRIVATE relight relight_torch GTest::gmock_main)
+target_compile_options(libtorch_test PRIVATE -O0)
+add_test(NAME libtorch COMMAND libtorch_test)
 
 set_property(SOURCE tests/api/c/support.cpp tests/api/libtorch_table_test.cpp
   PROPERTY COMPILE_DEFINITIONS DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/model.pt")

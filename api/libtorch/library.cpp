@@ -70,9 +70,10 @@ Library& Library::def(const std::string& schema_or_name, const CppFunction& kern
 }
 
 Library& Library::impl(const std::string& name, const CppFunction& kernel) {
+  const auto boxed = [kernel](const relight::Operator& /*op*/, relight::DispatchKeySet /*keys*/,
+                              relight::Args arguments) { return own::run_kernel(kernel, arguments); };
   if (const std::optional<relight::DispatchKey> key = own::key_for(kernel.key.value_or(key_)))
-    library_.impl(name, *key,
-                  [kernel = kernel](relight::Args arguments) { return own::run_kernel(kernel, arguments); });
+    library_.impl(name, *key, boxed);
   return *this;
 }
 

@@ -8,12 +8,12 @@
 namespace relight::libtorch {
 namespace {
 
-/// libtorch has no such free functions, or ones that mean something else. Methods of these names are written by hand.
-const std::set<std::string_view> without_function{
-    "as_tensor", "backward", "cpu", "cuda",           "data",        "dim",    "element_size",
-    "is_leaf",   "item",     "len", "requires_grad_", "retain_grad", "tensor", "to"};
+/// These get no function and no method. libtorch has none, or one that means something else and is written by hand.
+const std::set<std::string_view> left_out{"as_tensor",    "backward", "cpu",  "cuda", "data",           "dim",
+                                          "element_size", "is_leaf",  "item", "len",  "requires_grad_", "retain_grad",
+                                          "tensor",       "to"};
 
-/// include/tensor.h declares these methods itself too.
+/// These get a function, but include/tensor.h declares their methods itself.
 const std::set<std::string_view> own_methods{"device",   "dtype",   "get_device",     "grad",         "is_contiguous",
                                              "is_cpu",   "is_cuda", "is_meta",        "is_quantized", "is_sparse",
                                              "itemsize", "layout",  "nbytes",         "ndimension",   "numel",
@@ -129,7 +129,7 @@ void drop_early_defaults(std::vector<Parameter>& parameters) {
 /// The argument named `receiver`, if there is one, is the object of a method.
 std::optional<Signature> signature_for(const Operator& op, std::string_view receiver) {
   const std::optional<std::string> result = result_type(op.schema);
-  if (!result || !is_for_tensors(op) || without_function.contains(op.schema.name.name())) return std::nullopt;
+  if (!result || !is_for_tensors(op) || left_out.contains(op.schema.name.name())) return std::nullopt;
   const bool has_outputs = std::ranges::any_of(op.schema.arguments, is_output);
   const bool returns_argument = *result == "Tensor" && op.schema.results[0].is_written();
   Signature signature{&op, fmt::format("{}{}", op.schema.name.name(), has_outputs ? "_out" : ""), *result};

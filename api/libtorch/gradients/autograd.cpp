@@ -6,12 +6,12 @@
 #include "api/libtorch/native.h"
 #include "runtime/keys/autograd/reverse.h"
 
-using relight::libtorch::call;
-using relight::libtorch::defined;
-using relight::libtorch::guarded;
-using relight::libtorch::HostModes;
-using relight::libtorch::LazyOperator;
-using relight::libtorch::Recording;
+namespace own = relight::libtorch;
+using own::call;
+using own::guarded;
+using own::HostModes;
+using own::LazyOperator;
+using own::Recording;
 
 namespace c10::inline on_relight {
 
@@ -29,11 +29,10 @@ bool InferenceMode::is_enabled() { return HostModes::current().is_inference; }
 }  // namespace c10::inline on_relight
 
 namespace at::inline on_relight {
-bool Tensor::requires_grad() const {
-  return defined() && relight::libtorch::is_followed(relight::libtorch::native(*this));
-}
 
-bool Tensor::is_leaf() const { return !relight::libtorch::has_history(::defined(*this)); }
+bool Tensor::requires_grad() const { return defined() && own::is_followed(own::native(*this)); }
+
+bool Tensor::is_leaf() const { return !own::has_history(own::defined(*this)); }
 
 const Tensor& Tensor::requires_grad_(bool is_required) const {
   static LazyOperator op{"aten::requires_grad_"};
@@ -51,19 +50,19 @@ const Tensor Tensor::grad() const {
   if (!requires_grad()) return {};
   return guarded([&] {
     const Recording recording;
-    return relight::libtorch::wrap(relight::stored_gradient(Recording::tape(), ::defined(*this)));
+    return own::wrap(relight::stored_gradient(Recording::tape(), own::defined(*this)));
   });
 }
 
 Tensor& Tensor::mutable_grad() const {
-  const relight::Tensor& tensor = ::defined(*this);
+  const relight::Tensor& tensor = own::defined(*this);
   return guarded([&]() -> Tensor& {
     const Recording recording;
     const relight::Version::Read place = Recording::tape().read(tensor);
     TORCH_CHECK(place.version, "the tensor requires no gradient, so it has no place for one");
     TORCH_CHECK_NOT_IMPLEMENTED(place.window == place.version->layout,
                                 "the .grad of a tensor with gaps cannot be replaced");
-    return relight::libtorch::lend(place.version->gradient);
+    return own::lend(place.version->gradient);
   });
 }
 
@@ -98,7 +97,7 @@ variable_list grad(const variable_list& outputs, const variable_list& inputs, co
   const auto all =
       call<IValue>(op, {outputs, inputs, as_seeds(grad_outputs), retain_graph, create_graph, allow_unused});
   variable_list gradients;
-  std::ranges::transform(all.toListRef(), std::back_inserter(gradients), relight::libtorch::as_result<Tensor>);
+  std::ranges::transform(all.toListRef(), std::back_inserter(gradients), own::as_result<Tensor>);
   return gradients;
 }
 
