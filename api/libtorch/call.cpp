@@ -43,7 +43,7 @@ void prepare(const Operator& op, const Argument& formal, IValue& value) {
   if (value.is(IValue::Kind::Device)) require_reachable(value.to_device());
   if (!value.is(IValue::Kind::List)) return;
   std::vector<IValue>& items = value.to_list().items;
-  // In a list, an undefined tensor is an empty vector that promotes nothing. Programs start a `cat` from one.
+  // In a list, an undefined tensor is an empty vector that promotes nothing. As in libtorch, `cat` skips it.
   if (value.to_list().element_type->is(TypeKind::Tensor) && std::ranges::any_of(items, &IValue::is_none))
     std::ranges::replace_if(items, &IValue::is_none, IValue(Tensor::empty(DType::Bool, Dims{0})));
   if (formal.fixed_length > 1 && items.size() == 1) items.resize(*formal.fixed_length, IValue(items[0]));

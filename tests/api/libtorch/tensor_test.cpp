@@ -105,7 +105,7 @@ TEST(LibtorchTensor, RefusesUndefinedTensors) {
   const Tensor none;
   EXPECT_EQ(none.numel(), 0);
   EXPECT_THAT([&] { none + 1; }, fails_with(""));
-  EXPECT_THAT(torch::cat({none, torch::ones({1, 2})}), holds({1, 2}, {1, 1}));
+  EXPECT_THAT(torch::cat({torch::ones({1, 2}), none}), holds({1, 2}, {1, 1}));
   EXPECT_THAT(([&] { torch::stack({torch::ones({1}), none}); }), fails_with(""));
   EXPECT_THAT([&] { none.device(); }, fails_with(""));
   EXPECT_THAT(torch::linear(torch::ones({2}), torch::ones({1, 2}), none), holds({1}, {2}));
