@@ -91,6 +91,10 @@ class CommandLine {
 
     add("ops", "List the supported operators", list_operators, "aten::add.Tensor")
         .add_option("name", settings_.operator_name, "Show this one's overloads, and what serves each dispatch key");
+    CLI::App& config = *app_.add_subcommand("config", "Show where parts of this installation lie");
+    config.require_option(1)->footer("Example: cmake -DCMAKE_PREFIX_PATH=$(relight config --libtorch-prefix) ..");
+    config.add_flag_callback("--libtorch-prefix", print_libtorch_prefix, "The folder that is shaped like libtorch");
+    config.add_flag_callback("--triton-backends", print_triton_backends, "The folder for Triton's --backend-directory");
     unshield_values(app_);
   }
 

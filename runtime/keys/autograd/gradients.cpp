@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/values/parts.h"
 #include "runtime/keys/autograd/reverse.h"
 #include "runtime/ops/functional.h"
 
@@ -38,6 +39,11 @@ Objective objective_of(const Tensors& outputs, const std::optional<Tensors>& see
 
 IValue grad(const Tensors& outputs, const Tensors& inputs, const std::optional<Tensors>& seeds,
             const IValue& /*retain_graph*/, bool creates_graph, bool allows_unused) {
+  for (const Tensor& input : inputs) {
+    if (!(input.keys() & layout_keys).empty())
+      fail(ErrorKind::Unsupported, "no gradient can be taken with respect to a {} tensor; ask for that of its values",
+           input.parts()->kind);
+  }
   // An output that comes from frozen weights alone has no history here, although it has in PyTorch.
   const Tensors gradients =
       gradients_of(asked_tape(), objective_of(outputs, seeds, creates_graph, allows_unused), inputs);

@@ -87,6 +87,14 @@ IValue product(const BatchCall& call) {
   return matmul(samples_of(left), samples_of(right));
 }
 
+/// A sparse matrix that the samples share meets the columns of all of them in one product.
+IValue sparse_product(const BatchCall& call) {
+  const Tensor& dense = call.args[0].to_tensor();
+  std::vector<IValue> args(call.args.begin(), call.args.end());
+  args[0] = fold(dense, 1, call.count);
+  return movedim(unflatten(call.op.call(args).to_tensor(), 1, {call.count, dense.size(1)}), 1, 0);
+}
+
 /// The rows of a recurrent layer's state know nothing of each other.
 IValue recurrence(const BatchCall& call) {
   RecurrenceCall loop = *RecurrenceCall::of({call.op, call.args});
@@ -116,6 +124,7 @@ Rule rule_for(const Operator& op, Args args) {
   if (op.kind == OperatorKind::Gather) return gathering;
   if (op.is(Primitive::Scatter)) return scattering;
   if (op.is(Primitive::Matmul)) return product;
+  if (op.is(Primitive::SparseMatmul)) return are_shared(args.subspan(1)) ? sparse_product : nullptr;
   if (const auto loop = RecurrenceCall::of({op, args}))
     return std::ranges::any_of(loop->parameters, is_batched) ? nullptr : recurrence;
   if (op.traits.batch_form == BatchForm::Leading) return leading;

@@ -94,8 +94,13 @@ Tensor filled(const Geometry& geometry, int value, DType dtype, Layout layout) {
 /// Defines `name`, `name_like` and `new_name`, which fill with `value`.
 void define_filled(Library& library, std::string_view name, int value, std::string_view more = "") {
   library.composite(factory(fmt::format("{}(SymInt[] size", more.empty() ? name : "empty.memory_format"), more),
-                    [value](const Dims& sizes, OptionalDType dtype, Layout layout) {
-                      return filled(Geometry::contiguous(sizes), value, dtype.value_or(DType::Float), layout);
+                    [value, has_format = !more.empty()](Args args) {
+                      const DType dtype = unbox<OptionalDType>(args[1]).value_or(DType::Float);
+                      const Format format = has_format ? unbox<Format>(args.back()) : std::nullopt;
+                      const Dims sizes = args[0].to_dims();
+                      const Geometry geometry =
+                          format ? layout_for(Tensor::meta(dtype, sizes), format) : Geometry::contiguous(sizes);
+                      return filled(geometry, value, dtype, unbox<Layout>(args[2]));
                     });
   library.composite(factory(fmt::format("{}_like(Tensor self", name), with_format),
                     [value](const Tensor& self, OptionalDType dtype, Layout layout, Ignored, Ignored, Format format) {
