@@ -8,11 +8,11 @@
 #include "api/batching.h"
 #include "api/compile/plan_compiler.h"
 #include "api/differentiated.h"
+#include "api/method_call.h"
 #include "api/precision.h"
 #include "backends/codegen/jit/executable_memory.h"
 #include "backends/cuda/boundary.h"
 #include "frontend/model_file.h"
-#include "ir/graph/graph_builder.h"
 #include "ir/values/parts.h"
 #include "passes/analysis/differentiating_methods.h"
 #include "passes/analysis/state_analysis.h"
@@ -56,8 +56,7 @@ auto reporting_exhaustion(Action action) {
 }
 
 std::shared_ptr<const Model> read_model(const Input& input, const Options& options) {
-  const auto run = [](const Function& method, Args arguments) { Interpreter().run(method.graph(), arguments); };
-  Archive archive = read_model_file(input, options.schemas ? *options.schemas : Dispatcher::instance(), run);
+  Archive archive = read_model_file(input, options.schemas ? *options.schemas : Dispatcher::instance(), run_method);
   auto metadata =
       std::make_shared<const Metadata>(Metadata{archive.version, std::move(archive.records), std::move(archive.code),
                                                 std::move(archive.extra_files), std::move(archive.traced_inputs)});
@@ -107,19 +106,7 @@ const Function& define_forwarder(const Object& root, const MemberPath& entry, Co
   const bool differentiates = is_derivative_entry(entry.back());
   const MemberPath method(entry.begin(), entry.end() - (differentiates ? 1 : 0));
   auto graph = std::make_shared<Graph>();
-  const GraphBuilder builder(graph->block());
-  Values inputs{graph->block().add_input(root.type)};
-  const Object* owner = &root;
-  for (const std::string& name : std::span(method).first(method.size() - 1)) {
-    owner = owner->slots[owner->type->slot(name)].to_object().get();
-    inputs[0] = builder.node(prim::get_attr, inputs)->s_(attr::name, name)->add_output(owner->type);
-  }
-  FunctionSchema schema = owner->type->method(method.back()).schema();
-  schema.arguments[0].type = root.type;
-  for (const Argument& argument : std::span(schema.arguments).subspan(1))
-    inputs.push_back(graph->block().add_input(argument.type));
-  graph->block().add_output(
-      builder.node(prim::call_method, inputs)->s_(attr::name, method.back())->add_output(schema.results[0].type));
+  FunctionSchema schema = build_method_call(*graph, root, method);
   if (differentiates) add_derivative(entry.back(), *graph, schema);
   return unit.emplace_back(QualifiedName(QualifiedName(root.type->name()), entry_name(entry)), std::move(schema),
                            std::move(graph));

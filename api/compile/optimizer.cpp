@@ -8,6 +8,7 @@
 
 #include "api/compile/pass_catalog.h"
 #include "api/inspect/observe_call.h"
+#include "api/method_call.h"
 #include "frontend/files/file.h"
 #include "frontend/files/file_kinds.h"
 #include "frontend/graphs/graphml.h"
@@ -18,7 +19,6 @@
 #include "ir/printer.h"
 #include "passes/inference/optimize_for_inference.h"
 #include "runtime/dispatch/dispatcher.h"
-#include "runtime/interpreter/interpreter.h"
 
 namespace relight {
 namespace {
@@ -201,8 +201,8 @@ void Optimizer::write(const std::filesystem::path& path) const {
     case OutputFormat::Svg: write_file(path, render_svg(picture())); break;
     case OutputFormat::Archive: {
       const Reach reach(subject_->archive->module, subject_->methods);
-      const auto run = [](const Function& method, Args arguments) { Interpreter().run(method.graph(), arguments); };
-      write_archive(path, *subject_->archive, subject_->is_whole ? nullptr : &reach, Dispatcher::instance(), run);
+      write_archive(path, *subject_->archive, subject_->is_whole ? nullptr : &reach, Dispatcher::instance(),
+                    run_method);
     }
   }
 }

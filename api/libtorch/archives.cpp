@@ -5,6 +5,7 @@
 #include "api/libtorch/include/serialize.h"
 #include "api/libtorch/instance.h"
 #include "api/libtorch/native.h"
+#include "api/method_call.h"
 #include "frontend/files/file.h"
 #include "frontend/pickle/pickler.h"
 #include "frontend/script/archive_writer.h"
@@ -55,7 +56,7 @@ void write_tensors(const std::vector<at::Tensor>& tensors, const std::filesystem
     type->add_attribute({std::to_string(i), Type::of(TypeKind::Tensor), ClassType::Role::Parameter});
   const auto self = std::make_shared<Object>(type);
   std::ranges::transform(tensors, self->slots.begin(), defined);
-  write_archive(path, {.module = {self}}, nullptr, Dispatcher::instance());
+  write_archive(path, {.module = {self}}, nullptr, Dispatcher::instance(), run_method);
 }
 
 std::vector<at::Tensor> tensors_in(const Model& model, std::optional<c10::Device> device) {
@@ -119,7 +120,7 @@ void Module::save(const std::string& path, const ExtraFilesMap& extra_files) con
   own::guarded([&] {
     const relight::Archive archive{.module = instance().session()->snapshot(path_),
                                    .extra_files = {extra_files.begin(), extra_files.end()}};
-    relight::write_archive(path, archive, nullptr, relight::Dispatcher::instance());
+    relight::write_archive(path, archive, nullptr, relight::Dispatcher::instance(), relight::run_method);
   });
 }
 

@@ -1,6 +1,6 @@
 """Wherever PyTorch runs an operator on wide unsigned integers, 8-bit floats or complex32, Relight gives its result.
 
-The sweep takes each row for three of the types. With RELIGHT_ALL_TYPES set, it takes all nine.
+The sweep takes each row for three of the types. With RELIGHT_WHOLE_SUITES=1, it takes all nine.
 """
 
 import io
@@ -20,7 +20,8 @@ FLOAT8 = [torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.f
 TYPES = [*UNSIGNED, *FLOAT8, torch.complex32]
 OLDER = [torch.bool, torch.uint8, torch.int32, torch.int64, torch.half, torch.bfloat16, torch.float, torch.double]
 OLDER += [torch.complex64, torch.complex128]
-SWEPT = TYPES if os.environ.get("RELIGHT_ALL_TYPES") else [torch.uint64, torch.float8_e4m3fn, torch.complex32]
+IS_WHOLE = os.environ.get("RELIGHT_WHOLE_SUITES") == "1"
+SWEPT = TYPES if IS_WHOLE else [torch.uint64, torch.float8_e4m3fn, torch.complex32]
 
 
 def saved(module):

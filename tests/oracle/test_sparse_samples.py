@@ -1,7 +1,7 @@
 """PyTorch's OpInfo samples of all operators that take sparse tensors give its results, in its layouts.
 
 An operator without sparse samples gets its dense ones with a converted input, as in PyTorch's own tests. Each test
-takes a few samples; RELIGHT_SPARSE_SAMPLES=0 takes all, in more element types.
+takes two samples; RELIGHT_WHOLE_SUITES=1 takes all, in more element types.
 """
 
 import io
@@ -18,8 +18,8 @@ from make_ops import op_db
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-MOST_SAMPLES = int(os.environ.get("RELIGHT_SPARSE_SAMPLES", "2"))
-DTYPES = [torch.float32] if MOST_SAMPLES else [torch.float32, torch.int64, torch.bool, torch.complex128]
+IS_WHOLE = os.environ.get("RELIGHT_WHOLE_SUITES") == "1"
+DTYPES = [torch.float32, torch.int64, torch.bool, torch.complex128] if IS_WHOLE else [torch.float32]
 LAYOUTS = {"coo": torch.sparse_coo, "csr": torch.sparse_csr, "csc": torch.sparse_csc}
 CASES = [
     pytest.param(op, layout, id=f"{name}-{op.full_name}")
@@ -85,6 +85,6 @@ def test_an_operator_agrees_with_pytorch(op, layout):
             actual = relight.load(file.getvalue(), opt_level=level)(*tensors)
             assert_same(actual, expected, op.name.startswith("rand"))
         compared += 1
-        if compared == MOST_SAMPLES:
+        if compared == 2 and not IS_WHOLE:
             break
     assert compared > 0

@@ -5,6 +5,7 @@ import io
 import pytest
 import torch
 from torch import nn
+from torch.utils import mkldnn
 
 import relight
 
@@ -73,6 +74,19 @@ class Solver(nn.Module):
         return torch.linalg.solve(x @ x.t() + torch.eye(x.size(0)), x.sort(1).values.cumsum(0))
 
 
+class Graph(nn.Module):
+    """Has a sparse matrix that the samples share, and one whose values differ among them."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("adjacency", torch.randn(5, 5).relu().to_sparse())
+        self.register_buffer("edges", torch.tensor([[0, 1, 1, 4, 3], [2, 0, 3, 4, 1]]))
+
+    def forward(self, x):
+        x = torch.sparse.mm(self.adjacency, x).tanh()
+        return torch.sparse_coo_tensor(self.edges, x[:, 0], [5, 5]).to_dense() @ x
+
+
 def convolutions():
     return nn.Sequential(
         nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.GELU(), nn.MaxPool2d(2), nn.ConvTranspose2d(8, 2, 3, 2)
@@ -86,6 +100,7 @@ MODELS = {
     "attention": (lambda: nn.Sequential(nn.TransformerEncoderLayer(8, 2, 16), nn.Linear(8, 1)), (5, 2, 8)),
     "controller": (Controller, (6,)),
     "solver": (Solver, (3, 4)),
+    "graph": (Graph, (5, 3)),
     "pairs": (Pairs, (5, 3)),
     "neighbours": (Neighbours, (6, 3)),
     "forces": (Forces, (5, 3)),
@@ -137,14 +152,79 @@ def test_a_quantized_model_takes_the_range_of_each_sample(level):
     assert_close(ours.vmap()(batch), torch.stack([theirs(sample) for sample in batch]))
 
 
+def scripted(source, level):
+    module = torch.jit.script(type("Program", (nn.Module,), {})())
+    module.define(source)
+    return module, relight.load(module.save_to_buffer(), opt_level=level)
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr])
+def test_the_samples_can_share_a_sparse_argument(layout, level):
+    theirs, ours = scripted("def forward(self, a, x):\n  return torch.mm(a, x).relu()\n", level)
+    matrix, batch = torch.randn(6, 5).relu().to_sparse(layout=layout), torch.randn(4, 5, 3)
+    assert_close(ours.vmap((None, 0))(matrix, batch), torch.stack([theirs(matrix, x) for x in batch]))
+
+
+def test_the_samples_can_weigh_the_edges_of_a_graph(level):
+    theirs, ours = scripted(
+        "def forward(self, edges, weights, x):\n"
+        "  return torch.mm(torch.sparse_coo_tensor(edges, weights, [4, 4]), x)\n",
+        level,
+    )
+    edges, batch, x = torch.randint(4, (2, 9)), torch.randn(3, 9), torch.randn(4, 2)
+    assert_close(ours.vmap((None, 0, None))(edges, batch, x), torch.stack([theirs(edges, w, x) for w in batch]))
+
+
+def test_a_sparse_tensor_is_no_batch_and_has_no_gradient(level):
+    matrix = torch.eye(3).to_sparse()
+    _, ours = scripted(
+        "def forward(self, x):\n  return torch.sparse_coo_tensor(torch.arange(3)[None], x, [3])\n", level
+    )
+    with pytest.raises(relight.Error, match="sparse"):
+        ours.vmap()(torch.randn(2, 3))
+    with pytest.raises(relight.Error, match="sparse"):
+        ours.vmap()(matrix)
+    with pytest.raises(relight.Error, match="sparse"):
+        ours.jacobian(torch.randn(3))
+    _, ours = scripted("def forward(self, a):\n  return a.to_dense().sum()\n", level)
+    with pytest.raises(relight.Error, match="sparse"):
+        ours.jacobian(matrix)
+    _, ours = scripted(
+        "def forward(self, a):\n"
+        "  return torch.autograd.grad([a.requires_grad_().to_dense().sum()], [a], allow_unused=True)[0]\n",
+        level,
+    )
+    with pytest.raises(relight.Error, match="sparse"):
+        ours(matrix)
+
+
+def test_a_converted_mkldnn_model_runs_on_a_batch(level):
+    plain = nn.Linear(6, 4).eval()
+    ours = relight.load(torch.jit.script(mkldnn.to_mkldnn(plain)).save_to_buffer(), opt_level=level)
+    batch = torch.randn(3, 2, 6)
+    assert_close(ours.vmap()(batch), plain(batch))
+
+
+@pytest.mark.parametrize("mask_dim", [0, None])
+def test_an_encoder_with_padding_runs_on_a_batch(mask_dim, level):
+    torch.manual_seed(0)
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    theirs = torch.jit.script(nn.TransformerEncoder(layer, 2).eval().requires_grad_(False))
+    batch, masks = torch.randn(3, 2, 5, 8), torch.arange(5) >= torch.tensor([[5, 2], [1, 5], [3, 4]])[..., None]
+    if mask_dim is None:
+        masks = masks[:1].expand(3, 2, 5)
+    ours = relight.load(theirs.save_to_buffer(), opt_level=level)
+    actual = ours.vmap((0, None, mask_dim))(batch, None, masks[0] if mask_dim is None else masks)
+    assert_close(actual, torch.stack([theirs(x, None, mask) for x, mask in zip(batch, masks, strict=True)]))
+
+
 def test_zero_tensors_are_those_of_pytorch(level):
-    module = torch.jit.script(type("Zeros", (nn.Module,), {})())
-    module.define(
+    theirs, ours = scripted(
         "def forward(self, x):\n"
         "  zeros = torch._efficientzerotensor([3])\n"
-        "  return zeros * x, zeros / x, x / zeros, zeros + x, torch.exp(zeros), torch._is_zerotensor(zeros[1:] * 2)\n"
+        "  return zeros * x, zeros / x, x / zeros, zeros + x, torch.exp(zeros), torch._is_zerotensor(zeros[1:] * 2)\n",
+        level,
     )
     x = torch.tensor([float("nan"), float("inf"), -2])
-    expected = [y.clone() if torch.is_tensor(y) else y for y in module(x)]
-    actual = relight.load(module.save_to_buffer(), opt_level=level)(x)
-    torch.testing.assert_close(list(actual), expected, equal_nan=True)
+    expected = [y.clone() if torch.is_tensor(y) else y for y in theirs(x)]
+    torch.testing.assert_close(list(ours(x)), expected, equal_nan=True)

@@ -248,7 +248,9 @@ def test_sequences_keep_their_states_apart(client, model, names, shape, sign):
 
 
 def test_a_configuration_that_does_not_fit_is_explained(client):
-    with pytest.raises(InferenceServerException, match="'OUTPUT__1': it is configured as TYPE_INT32, but .* TYPE_BOOL"):
+    with pytest.raises(
+        InferenceServerException, match=r"'OUTPUT__1': it is configured as TYPE_INT32, but .* TYPE_BOOL"
+    ):
         infer(client, "mistyped", pair_request(1))
     reasons = {model.name: model.reason for model in client.get_model_repository_index().models if model.reason}
     assert list(reasons) == ["misnamed"]

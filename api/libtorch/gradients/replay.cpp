@@ -1,6 +1,7 @@
 #include "api/libtorch/gradients/replay.h"
 
 #include "api/libtorch/gradients/parts.h"
+#include "api/method_call.h"
 #include "ir/graph/graph_builder.h"
 #include "ir/graph/reach.h"
 #include "ir/schema/bind_call.h"
@@ -41,21 +42,10 @@ const FunctionSchema& gradient_operator() {
 /// A method of `root` that takes the arguments of `method`, and then those of a `Question`, and returns the answer.
 const Function& define_replay(const Object& root, const MemberPath& method, CompilationUnit& unit) {
   auto graph = std::make_shared<Graph>();
+  FunctionSchema schema = build_method_call(*graph, root, method);
   const GraphBuilder builder(graph->block());
-  Values inputs{graph->block().add_input(root.type)};
-  const Object* owner = &root;
-  for (const std::string& name : std::span(method).first(method.size() - 1)) {
-    owner = owner->slots[owner->type->slot(name)].to_object().get();
-    inputs[0] = builder.node(prim::get_attr, inputs)->s_(attr::name, name)->add_output(owner->type);
-  }
-  FunctionSchema schema = owner->type->method(method.back()).schema();
-  schema.arguments[0].type = root.type;
-  for (const Argument& argument : std::span(schema.arguments).subspan(1))
-    inputs.push_back(graph->block().add_input(argument.type));
-
   const FunctionSchema& callee = gradient_operator();
-  Values operands{
-      builder.node(prim::call_method, inputs)->s_(attr::name, method.back())->add_output(schema.results[0].type)};
+  Values operands = graph->outputs();
   for (const Argument& argument : std::span(callee.arguments).subspan(1, 3)) {
     schema.arguments.push_back({.name = fmt::format("<{}>", argument.name), .type = argument.type});
     operands.push_back(graph->block().add_input(argument.type));
@@ -64,7 +54,7 @@ const Function& define_replay(const Object& root, const MemberPath& method, Comp
   schema.results = callee.results;
   Value* gradient = builder.value(callee.name, operands, callee.results[0].type);
   gradient->node()->set_schema(&callee);
-  graph->block().add_output(gradient);
+  graph->block().return_node()->replace_input(0, gradient);
   return unit.emplace_back(QualifiedName(QualifiedName(root.type->name()), replay_method), std::move(schema),
                            std::move(graph));
 }

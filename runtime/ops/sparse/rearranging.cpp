@@ -16,7 +16,8 @@ Kind flipped(Kind kind) {
 
 /// Swapping the sides of a compressed matrix makes its rows columns, and moves no element.
 Tensor permuted_compressed(const Tensor& self, const Dims& order, const Dims& sizes) {
-  const auto& [kind, parts, is_coalesced] = *self.parts();
+  const Parts::Kind kind = self.parts()->kind;
+  const Tensors& parts = self.parts()->tensors;
   const int64_t batch_dims = SparseForm(self).batch_dims;
   const bool swaps_sides = order[batch_dims] != batch_dims;
   Dims of_indices(order.begin(), order.begin() + batch_dims);

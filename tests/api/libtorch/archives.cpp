@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "api/method_call.h"
 #include "frontend/script/archive_writer.h"
 #include "tests/support/models.h"
 
@@ -37,7 +38,7 @@ class Net(Module):
 
 std::string bytes_of(const Archive& archive) {
   const auto path = std::filesystem::temp_directory_path() / fmt::format("relight-libtorch-test-{}.pt", getpid());
-  write_archive(path, archive, nullptr, Dispatcher::instance());
+  write_archive(path, archive, nullptr, Dispatcher::instance(), run_method);
   std::string bytes = Input::open(path).text();
   std::filesystem::remove(path);
   return bytes;
