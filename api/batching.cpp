@@ -16,7 +16,7 @@ bool is_sequence(const IValue& value) { return value.is(Kind::Tuple) || value.is
 
 void refuse_other_layouts(const IValue& value, std::string_view what) {
   for_each_value(value, [&](const IValue& part) {
-    if (part.is_tensor() && part.to_tensor().is_wrapper() && !is_batched(part.to_tensor()))
+    if (part.is_tensor() && !has_strides(part.to_tensor()))
       fail(ErrorKind::Usage, "vmap needs dense tensors, but {} holds a sparse, nested or Mkldnn one", what);
   });
 }

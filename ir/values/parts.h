@@ -47,6 +47,8 @@ inline bool wraps(const Tensor& tensor, Parts::Kind kind) {
   return tensor.is_wrapper() && tensor.parts()->kind == kind;
 }
 inline bool is_batched(const Tensor& tensor) { return wraps(tensor, Parts::Kind::Batch); }
+/// Whether operators see it as dense, which they do with a batched tensor too.
+inline bool has_strides(const Tensor& tensor) { return (tensor.keys() & layout_keys).empty(); }
 
 /// A wrapper without strides. It does not check that the parts agree with each other or with `sizes`.
 Tensor wrap(Parts parts, const Dims& sizes);

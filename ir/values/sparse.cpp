@@ -65,7 +65,7 @@ SparseForm::SparseForm(const Tensor& sparse) {
 Tensor make_sparse(Parts parts, const Dims& sizes) {
   std::vector<Tensor>& tensors = parts.tensors;
   const size_t count = parts.kind == Kind::Coo ? 2 : 3;
-  const auto is_ordinary = [](const Tensor& part) { return !part.is_wrapper() && !part.is_quantized(); };
+  const auto is_ordinary = [](const Tensor& part) { return has_strides(part) && !part.is_quantized(); };
   check(tensors.size() == count && std::ranges::all_of(tensors, is_ordinary),
         "a {} tensor is made of {} dense tensors that are not quantized", parts.kind, count);
   numel(sizes);  // Refuses sizes that are negative or overflow.

@@ -33,8 +33,7 @@ std::vector<IValue> leaves_of(const IValue& value) {
 std::vector<IValue> containers_in(const IValue& value) {
   std::vector<IValue> containers;
   for_each_value(value, [&](const IValue& part) {
-    if (part.is_tensor() ? !(part.to_tensor().keys() & layout_keys).empty() : part.identity() != nullptr)
-      containers.push_back(part);
+    if (part.is_tensor() ? !has_strides(part.to_tensor()) : part.identity() != nullptr) containers.push_back(part);
   });
   return containers;
 }

@@ -44,7 +44,7 @@ IValue call_on_dense_tensors(const Operator& op, DispatchKeySet /*keys*/, Args a
     for (size_t i = 0; i < args.size(); ++i) {
       if (identical(result, dense[i])) return args[i].to_tensor();
     }
-    return wraps_results && result.defined() && !result.is_wrapper() ? as_mkldnn(result) : result;
+    return wraps_results && result.defined() && has_strides(result) ? as_mkldnn(result) : result;
   });
 }
 

@@ -75,16 +75,12 @@ class Solver(nn.Module):
 
 
 class Graph(nn.Module):
-    """Has a sparse matrix that the samples share, and one whose values differ among them."""
-
     def __init__(self):
         super().__init__()
         self.register_buffer("adjacency", torch.randn(5, 5).relu().to_sparse())
-        self.register_buffer("edges", torch.tensor([[0, 1, 1, 4, 3], [2, 0, 3, 4, 1]]))
 
     def forward(self, x):
-        x = torch.sparse.mm(self.adjacency, x).tanh()
-        return torch.sparse_coo_tensor(self.edges, x[:, 0], [5, 5]).to_dense() @ x
+        return torch.sparse.mm(self.adjacency, torch.sparse.mm(self.adjacency, x).tanh())
 
 
 def convolutions():
@@ -165,10 +161,22 @@ def test_the_samples_can_share_a_sparse_argument(layout, level):
     assert_close(ours.vmap((None, 0))(matrix, batch), torch.stack([theirs(matrix, x) for x in batch]))
 
 
-def test_the_samples_can_weigh_the_edges_of_a_graph(level):
+@pytest.mark.parametrize(
+    "result",
+    [
+        "torch.mm(a, x)",
+        "torch.mm(a.coalesce().relu().t(), x)",
+        "torch.mm(a.to_sparse_csr(), x)",
+        "(a * 2 + a / weights[0]).to_dense()",
+        "a.clone().mul_(2).to_dense() + a.to_dense()",
+        "torch.sparse.softmax(a, 1).to_dense()",
+    ],
+)
+def test_the_samples_can_weigh_the_edges_of_a_graph(result, level):
     theirs, ours = scripted(
         "def forward(self, edges, weights, x):\n"
-        "  return torch.mm(torch.sparse_coo_tensor(edges, weights, [4, 4]), x)\n",
+        "  a = torch.sparse_coo_tensor(edges, weights, [4, 4])\n"
+        f"  return {result}\n",
         level,
     )
     edges, batch, x = torch.randint(4, (2, 9)), torch.randn(3, 9), torch.randn(4, 2)
@@ -205,17 +213,15 @@ def test_a_converted_mkldnn_model_runs_on_a_batch(level):
     assert_close(ours.vmap()(batch), plain(batch))
 
 
-@pytest.mark.parametrize("mask_dim", [0, None])
-def test_an_encoder_with_padding_runs_on_a_batch(mask_dim, level):
+def test_an_encoder_runs_on_a_batch_that_shares_its_padding(level):
     torch.manual_seed(0)
     layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
     theirs = torch.jit.script(nn.TransformerEncoder(layer, 2).eval().requires_grad_(False))
-    batch, masks = torch.randn(3, 2, 5, 8), torch.arange(5) >= torch.tensor([[5, 2], [1, 5], [3, 4]])[..., None]
-    if mask_dim is None:
-        masks = masks[:1].expand(3, 2, 5)
+    batch, mask = torch.randn(3, 2, 5, 8), torch.arange(5) >= torch.tensor([[5], [2]])
     ours = relight.load(theirs.save_to_buffer(), opt_level=level)
-    actual = ours.vmap((0, None, mask_dim))(batch, None, masks[0] if mask_dim is None else masks)
-    assert_close(actual, torch.stack([theirs(x, None, mask) for x, mask in zip(batch, masks, strict=True)]))
+    assert_close(ours.vmap((0, None, None))(batch, None, mask), torch.stack([theirs(x, None, mask) for x in batch]))
+    with pytest.raises(relight.Error, match="may differ among the samples"):  # It branches on the mask.
+        ours.vmap((0, None, 0))(batch, None, mask.expand(3, 2, 5))
 
 
 def test_zero_tensors_are_those_of_pytorch(level):

@@ -40,7 +40,7 @@ Objective objective_of(const Tensors& outputs, const std::optional<Tensors>& see
 IValue grad(const Tensors& outputs, const Tensors& inputs, const std::optional<Tensors>& seeds,
             const IValue& /*retain_graph*/, bool creates_graph, bool allows_unused) {
   for (const Tensor& input : inputs) {
-    if (!(input.keys() & layout_keys).empty())
+    if (!has_strides(input))
       fail(ErrorKind::Unsupported, "no gradient can be taken with respect to a {} tensor; ask for that of its values",
            input.parts()->kind);
   }

@@ -25,8 +25,8 @@ IValue chosen_part(IValue result, const IValue& path) {
 Tensors floating_tensors(const IValue& result) {
   Tensors tensors;
   for_each_value(result, [&](const IValue& part) {
-    const bool has_strides = part.is_dense_tensor() || (part.is_tensor() && is_batched(part.to_tensor()));
-    if (has_strides && is_floating(part.to_tensor().dtype())) tensors.push_back(part.to_tensor());
+    if (part.is_tensor() && has_strides(part.to_tensor()) && is_floating(part.to_tensor().dtype()))
+      tensors.push_back(part.to_tensor());
   });
   check(!tensors.empty(), "the result holds no floating-point tensor to differentiate");
   return tensors;

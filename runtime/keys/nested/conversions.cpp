@@ -34,8 +34,7 @@ Tensor table_of(const Tensor& self, const Dims& (Tensor::*row_for)() const) {
 
 Tensor from_list(Tensors components, std::optional<DType> dtype) {
   for (Tensor& component : components) {
-    check(!component.is_wrapper() || is_batched(component), "the components must be dense, but one is {}",
-          component.keys());
+    check(has_strides(component), "the components must be dense, but one is {}", component.keys());
     component = cast(component, dtype.value_or(components[0].dtype()));
   }
   return join(components, false);

@@ -12,7 +12,7 @@ Tensor copied_as(const Tensor& self, std::optional<DType> dtype) {
 }
 
 Tensor to_mkldnn(const Tensor& self, std::optional<DType> dtype) {
-  check(!self.is_wrapper() && !self.is_quantized(), "it needs a plain strided tensor, not {}", self);
+  check(has_strides(self) && !self.is_quantized(), "it needs a plain strided tensor, not {}", self);
   for (const DType each : {self.dtype(), dtype.value_or(self.dtype())}) {
     const bool is_held = each == DType::Float || each == DType::BFloat16 || each == DType::Half ||
                          each == DType::Byte || each == DType::Char;

@@ -56,7 +56,7 @@ Tensor multiply(const Tensor& a, const Tensor& b) {
 /// As in PyTorch, the places without an entry stay zero whatever the divisor is.
 template <bool Rounds>
 IValue divide(const Operator& op, Args args) {
-  const bool is_number = !args[1].is_tensor() || (args[1].is_dense_tensor() && args[1].to_tensor().dim() == 0);
+  const bool is_number = !args[1].is_tensor() || (has_strides(args[1].to_tensor()) && args[1].to_tensor().dim() == 0);
   check(is_number, "a sparse tensor can be divided only by a number, and cannot be a divisor");
   return Rounds ? call_on_coalesced_values(op, args) : call_on_values(op, args);
 }

@@ -61,7 +61,7 @@ IValue with_own_memory(const IValue& results, Args args) {
   std::vector<const Storage*> taken;
   for (const IValue& argument : args) {
     for_each_value(argument, [&](const IValue& part) {
-      if (part.is_dense_tensor()) taken.push_back(part.to_tensor().storage().get());
+      if (part.is_tensor() && has_strides(part.to_tensor())) taken.push_back(part.to_tensor().storage().get());
     });
   }
   return deep_copy(results, [&](const Tensor& part) {

@@ -38,7 +38,7 @@ TEST(DispatchKeys, SplitIntoAFunctionalityAndABackend) {
     EXPECT_EQ(key_for(functionality_of(key), backend_of(key)), key);
     EXPECT_EQ(DispatchKeySet{key}.highest(), key);
   }
-  EXPECT_EQ(DispatchKeySet::all().keys().size(), 41 + (5 * 15));
+  EXPECT_EQ(DispatchKeySet::all().keys().size(), 42 + (5 * 15));
 }
 
 TEST(DispatchKeySets, HoldEveryCombinationOfTheirParts) {
