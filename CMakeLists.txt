@@ -8,7 +8,7 @@ if(NOT DEFINED CMAKE_CXX_COMPILER AND (SKBUILD OR NOT DEFINED ENV{CXX}))
   endif()
 endif()
 if(NOT DEFINED CMAKE_C_COMPILER AND NOT DEFINED ENV{CC})
-  find_program(CMAKE_C_COMPILER NAMES cc clang-22)
+  find_program(CMAKE_C_COMPILER NAMES cc clang-22 NAMES_PER_DIR)  # Like the other, from a conda environment first.
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "-O3 only takes longer to build")
 project(relight VERSION 0.1.0 LANGUAGES C CXX)
@@ -77,7 +77,7 @@ require(minizip_FOUND minizip libminizip-dev)
 
 add_library(relight_options INTERFACE)
 target_include_directories(relight_options INTERFACE ${PROJECT_SOURCE_DIR})
-target_link_libraries(relight_options INTERFACE Boost::headers fmt::fmt Threads::Threads)
+target_link_libraries(relight_options INTERFACE Boost::headers fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(relight_options INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers
   -ffp-contract=off -fno-math-errno -fno-semantic-interposition)

@@ -201,7 +201,7 @@ std::optional<int64_t> cpu_quota(const fs::path& root) {
 
 int64_t level2_cache_bytes() { return std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 0); }
 
-bool is_main_thread() { return gettid() == getpid(); }
+bool is_main_thread() { return syscall(SYS_gettid) == getpid(); }  // glibc 2.28 has no gettid.
 
 Stack stack_of_this_thread() {
   pthread_attr_t attributes;

@@ -143,8 +143,8 @@ class Reverse {
     const Tensor gradient = sum.read(version.layout);
     for (const Version::Edge& edge : version.edges) {
       send(edge.source, [&] {
-        if (gradient.is_zero()) return gradient;
-        return differentiate({*version.call, edge.operand, edge.item, version.result, gradient});
+        return gradient.is_zero() ? gradient
+                                  : differentiate({*version.call, edge.operand, edge.item, version.result, gradient});
       });
     }
   }
