@@ -17,7 +17,6 @@ constexpr int64_t most_vectors = 8;
 constexpr int64_t block_rows = 16;
 /// The dense rows lie anywhere in memory, so each is asked for this many entries before it is used.
 constexpr int64_t prefetch_distance = 16;
-constexpr int64_t line_bytes = 64;
 
 /// How many vectors of columns to sum at a time. They divide a fixed count of columns evenly.
 int64_t vectors_for(Size columns, int64_t lanes) {
@@ -95,7 +94,7 @@ class SparseMatmulKernel final : public KernelCode {
   void emit_prefetch(Val entry, Val first_column) const {
     const Val source = sources_.element(min(entry + prefetch_distance, count() - 1));
     const Val row = offset(dense_.pointer(source), first_column, size_of(dtype_));
-    for (int64_t byte = 0; byte < width() * size_of(dtype_); byte += line_bytes) prefetch(offset(row, byte, 1));
+    for (int64_t byte = 0; byte < width() * size_of(dtype_); byte += cache_line) prefetch(offset(row, byte, 1));
   }
 
   /// Stores the sums of `row` at `results`, for the columns from `first_column` on.
