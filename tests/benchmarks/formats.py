@@ -9,7 +9,6 @@ import argparse
 import io
 import random
 import statistics
-import time
 import warnings
 
 import torch
@@ -18,10 +17,9 @@ import torch._inductor.config
 import relight
 import workloads
 import zoo
+from turns import median_seconds
 
 AUTO = torch.export.Dim.AUTO
-# PyTorch's threads spin for this long after a call.
-PAUSE = 0.25
 
 
 def zoo_model(name):
@@ -52,16 +50,6 @@ def engines_for(module, inputs, sizes, threads):
     return [*ours, torch.compile(module, dynamic=False)]
 
 
-def median_seconds(engine, inputs):
-    time.sleep(PAUSE)
-    times = []
-    while len(times) < 5 or sum(times) < PAUSE:
-        start = time.perf_counter()
-        engine(*inputs)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--threads", type=int, default=2)
@@ -77,7 +65,7 @@ def main():
         engines = engines_for(module, inputs, sizes, options.threads)
         for engine in engines:
             torch.testing.assert_close(engine(*inputs), module(*inputs), rtol=2e-3, atol=2e-3)
-        rounds = [[median_seconds(engine, inputs) for engine in engines] for _ in range(options.rounds)]
+        rounds = [[median_seconds(engine, inputs, least_calls=5) for engine in engines] for _ in range(options.rounds)]
         cells = (f"{1e3 * statistics.median(times):8.3g}" for times in zip(*rounds, strict=True))
         formats, lead = (statistics.median(times[i + 1] / times[i] for times in rounds) for i in (0, 1))
         print(f"{name:10}", *cells, f"{formats:14.3f} {lead:18.2f}", flush=True)

@@ -8,16 +8,13 @@ for the pairs within that distance, so that its sizes depend on data. Engines ta
 
 import argparse
 import statistics
-import time
 import warnings
 
 import torch
 from torch import Tensor, nn
 
 import relight
-
-# PyTorch's threads spin for this long after a call.
-PAUSE = 0.25
+from turns import median_seconds
 
 
 def perceptron(inputs: int, width: int, outputs: int) -> nn.Module:
@@ -62,16 +59,6 @@ def by_loop(module, positions, *others):
     slopes = torch.autograd.grad(module(positions, *others), positions, create_graph=True)[0]
     rows = [torch.autograd.grad(slope, positions, retain_graph=True)[0] for slope in slopes.flatten()]
     return torch.stack(rows).view(2 * positions.shape)
-
-
-def median_seconds(engine):
-    time.sleep(PAUSE)
-    times = []
-    while len(times) < 3 or sum(times) < PAUSE:
-        start = time.perf_counter()
-        engine()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def main():

@@ -9,16 +9,13 @@ last column divides its time in its best layout by Relight's. Engines take turns
 import argparse
 import io
 import statistics
-import time
 import warnings
 
 import torch
 from torch import nn
 
 import relight
-
-# PyTorch's threads spin for this long after a call.
-PAUSE = 0.25
+from turns import median_seconds
 
 
 class Convolutions(nn.Module):
@@ -49,22 +46,12 @@ def engines_for(module, threads):
     return [scripted, torch.jit.freeze(scripted), relight.load(file.getvalue(), threads=threads)]
 
 
-def median_seconds(engine, inputs):
-    time.sleep(PAUSE)
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        engine(*inputs)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
 def milliseconds(module, inputs, options):
     """The time of TorchScript, and that of Relight."""
     engines = engines_for(module, options.threads)
     engines[-1].prepare(*inputs)
     torch.testing.assert_close(engines[-1](*inputs), module(*inputs), rtol=1e-3, atol=1e-3)
-    rounds = [[median_seconds(engine, inputs) for engine in engines] for _ in range(options.rounds)]
+    rounds = [[median_seconds(engine, inputs, least_seconds=0) for engine in engines] for _ in range(options.rounds)]
     *theirs, ours = (1e3 * statistics.median(times) for times in zip(*rounds, strict=True))
     return min(theirs), ours
 
