@@ -21,6 +21,7 @@
 
 #include "ir/support/memory_file.h"
 #include "ir/support/os.h"
+#include "ir/support/processors.h"
 
 namespace relight::os {
 namespace {
@@ -197,6 +198,16 @@ std::optional<int64_t> cpu_quota(const fs::path& root) {
     }
   }
   return least;
+}
+
+int current_processor() { return sched_getcpu(); }
+
+void leave_processor() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(current_processor(), &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 int64_t level2_cache_bytes() { return std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 0); }

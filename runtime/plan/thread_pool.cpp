@@ -12,6 +12,9 @@
 #include <system_error>
 #include <thread>
 
+#include "ir/support/os.h"
+#include "ir/support/processors.h"
+
 namespace relight {
 namespace {
 
@@ -48,6 +51,7 @@ class Workers::Pool {
 
   void run(int threads, int64_t count, int64_t grain, const void* context, Function function) {
     if (started_ < threads) start(threads);
+    note_caller_processor();
     const std::span shares = std::span(shares_).first(threads);
     for (int i = 0; i < threads; ++i) {
       shares[i].job = {function, context, grain, threads, count > grain * threads};
@@ -55,10 +59,7 @@ class Workers::Pool {
       shares[i].end = count * (i + 1) / threads;
     }
     for (Share& share : shares.subspan(1)) share.state.store(State::Posted, std::memory_order_release);
-    if (sleepers_.load(std::memory_order_relaxed) > 0) {  // One that is just falling asleep misses only this job.
-      const std::scoped_lock lock(mutex_);
-      wake_.notify_all();
-    }
+    if (sleepers_.load(std::memory_order_relaxed) > 0) wake(threads);
     work(0, true);
     for (Share& share : shares.subspan(1)) {
       // A worker that has not joined by now never will, so a sleeping or descheduled one delays nothing.
@@ -91,11 +92,44 @@ class Workers::Pool {
     Job job;
   };
 
+  /// Where a worker sleeps. Each has its own, so that a job for few threads does not wake the rest.
+  struct Bed {
+    std::atomic<bool> is_taken;
+    std::condition_variable alarm;
+  };
+
   void start(int threads) {
+    const int processors = os::available_processors();
     try {
-      for (; started_ < threads; ++started_) std::thread(&Pool::serve, this, started_).detach();
+      for (; started_ < threads; ++started_) std::thread(&Pool::serve, this, started_, started_ < processors).detach();
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): those that run take over the others' shares.
     }
+  }
+
+  /// Wakes those that a job for `threads` needs. One that is just falling asleep misses only this job.
+  void wake(int threads) {
+    for (int thread = 1; thread < threads; ++thread) {
+      Bed& bed = beds_[thread];
+      if (!bed.is_taken.load(std::memory_order_relaxed)) continue;
+      {
+        const std::scoped_lock lock(mutex_);
+        bed.is_taken = false;
+      }
+      bed.alarm.notify_one();
+    }
+  }
+
+  void note_caller_processor() {
+    const int processor = os::current_processor();
+    if (caller_processor_.load(std::memory_order_relaxed) != processor)
+      caller_processor_.store(processor, std::memory_order_relaxed);
+  }
+
+  /// When no processor is idle, Linux tends to wake a thread on that of its waker, and it counts a thread that merely
+  /// spins, as those of OpenMP do, as a full load. A worker would then stay beside the caller, where it is of no use.
+  void avoid_caller() const {
+    const int processor = os::current_processor();
+    if (processor >= 0 && processor == caller_processor_.load(std::memory_order_relaxed)) os::leave_processor();
   }
 
   void work(int thread, bool helps_others) {
@@ -110,23 +144,32 @@ class Workers::Pool {
   }
 
   /// It may also return once a job has come and gone.
-  void await_job(const Share& share) {
+  void await_job(int thread, bool has_own_processor) {
     const auto deadline = std::chrono::steady_clock::now() + spin_time;
-    for (int spins = 1; !share.is_posted(); ++spins) {
+    for (int spins = 1; !shares_[thread].is_posted(); ++spins) {
       spin(spins);
-      if (spins % spins_per_check != 0 || std::chrono::steady_clock::now() <= deadline) continue;
-      std::unique_lock lock(mutex_);
-      ++sleepers_;
-      if (!share.is_posted()) wake_.wait(lock);
-      --sleepers_;
-      return;
+      if (spins % spins_per_check != 0) continue;
+      const bool is_tired = std::chrono::steady_clock::now() > deadline;
+      if (is_tired) sleep(thread);
+      if (has_own_processor) avoid_caller();
+      if (is_tired) return;
     }
   }
 
-  [[noreturn]] void serve(int thread) {
+  void sleep(int thread) {
+    Bed& bed = beds_[thread];
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    bed.is_taken = true;
+    if (!shares_[thread].is_posted()) bed.alarm.wait(lock);
+    bed.is_taken = false;
+    --sleepers_;
+  }
+
+  [[noreturn]] void serve(int thread, bool has_own_processor) {
     Share& share = shares_[thread];
     while (true) {
-      await_job(share);
+      await_job(thread, has_own_processor);
       if (!share.claim(State::Working)) continue;
       work(thread, share.job.has_spare_work);
       share.state.store(State::Idle, std::memory_order_release);
@@ -137,8 +180,9 @@ class Workers::Pool {
   std::atomic<int> sleepers_ = 0;
   int started_ = 1;
   std::mutex mutex_;
-  std::condition_variable wake_;
+  alignas(cache_line) std::atomic<int> caller_processor_ = -1;
   std::array<Share, most_threads> shares_{};
+  std::array<Bed, most_threads> beds_{};
 };
 
 Workers::Workers(int threads) : threads_(std::min(threads, most_threads)) {}

@@ -93,3 +93,17 @@ def test_a_new_length_needs_no_capture(expression, reference):
         x = floats(5, length)
         assert_close(model(x), reference(x))
     assert model.compile_statistics()["captures"] == 1
+
+
+def test_a_depthwise_convolution_serves_small_and_large_images_with_one_capture():
+    filters = floats(96, 1, 3, 3)
+    source = """
+    def forward(self, x: Tensor) -> Tensor:
+      return torch.conv2d(x, self.filters, None, [1, 1], [1, 1], [1, 1], 96)
+    """
+    model = relight.load(archive(Module(source, {"filters": filters})), threads=2)
+    for height, width in [(40, 25), (4, 6), (6, 4), (11, 8), (20, 5), (5, 60), (70, 70)]:
+        x = floats(1, 96, height, width)
+        windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))
+        assert_close(model(x), np.einsum("nchwij,cij->nchw", windows, filters[:, 0]))
+    assert model.compile_statistics()["captures"] == 1

@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/attention/attention_operands.h"
 #include "backends/cpu/kernels/contractions.h"
 #include "backends/cpu/kernels/epilogue.h"
+#include "backends/cpu/kernels/largest_share.h"
 #include "runtime/ops/nn/attention_parts.h"
 
 namespace relight::cpu {
@@ -119,7 +120,7 @@ class AttentionPartsKernel final : public KernelCode {
     call().cycles = call().tasks * vectors * (rows + cycles_to_fetch);
     call().tasks *= task_sizes_.emplace_back(variable(parts)).value();
 
-    score_stride_ = variable(round_up(ceil_div(key_count_.value(), parts), operands_.softmax_lanes()));
+    score_stride_ = variable(round_up(largest_share(key_count_.value(), parts), operands_.softmax_lanes()));
     result_stride_ = variable(round_up(columns_.value(), strip_width()) + strip_width());
     scores_ = add_scratch(block_rows_ * score_stride_.value() * bytes());
     results_ = add_scratch(block_rows_ * result_stride_.value() * bytes());

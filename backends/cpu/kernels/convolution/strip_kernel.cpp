@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/convolution/convolution.h"
 #include "backends/cpu/kernels/convolution/strip.h"
 #include "backends/cpu/kernels/epilogue.h"
+#include "backends/cpu/kernels/largest_share.h"
 #include "runtime/ops/functional.h"
 
 namespace relight::cpu {
@@ -163,14 +164,14 @@ class StripKernel final : public KernelCode {
     const int64_t granule = ceil_div(2 * Storage::alignment, lanes() * size_of(operands_));
     task_vectors_ =
         variable(computed<vectors_per_task>(vectors_.value(), granule, images * down * across, context.threads()));
-    for (const Size size : {images, down, across, ceil_div(vectors_.value(), task_vectors_.value())})
+    for (const Size size : {images, down, across, largest_share(vectors_.value(), task_vectors_.value())})
       call().tasks *= task_sizes_.emplace_back(variable(size)).value();
 
     window_pixels_ = variable(round_up(vertical_.window_size.value() * horizontal_.window_size.value(), pointer_lanes));
     table_ = add_scratch((window_pixels_.value() + pointer_lanes) * pointer_bytes);
     window_ = copies() ? add_scratch(parts_.value() * window_pixels_.value() * vector_bytes()) : table_;
     results_ = add_scratch((most_pixels + 1) * vector_bytes());
-    prefetched_vectors_ = variable(ceil_div(depth_.value(), lines));
+    prefetched_vectors_ = variable(largest_share(depth_.value(), lines));
   }
 
   int lanes() const { return strip_.lanes(); }

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels/contractions.h"
 #include "backends/cpu/kernels/epilogue.h"
+#include "backends/cpu/kernels/largest_share.h"
 #include "backends/cpu/kernels/narrow/rounded_tile.h"
 #include "backends/cpu/kernels/narrow/row_rounder.h"
 
@@ -74,7 +75,7 @@ class RoundedMatmulKernel final : public KernelCode {
     call().tasks = blocks * shares;
     call().cycles = (tile_.cycles(rows_.value()) * groups_.value() * panels_.value()) + epilogue_.cycles();
 
-    const Size block_tiles = ceil_div(tiles_.value(), blocks);
+    const Size block_tiles = largest_share(tiles_.value(), blocks);
     stage_panels_ = variable(
         computed<panels_per_stage>(block_tiles, groups_.value() * layout_.bytes(), context.machine.cache_bytes));
     records_ = add_scratch(block_tiles * tile_.rows() * groups_.value() * RowRounder::record_bytes);
