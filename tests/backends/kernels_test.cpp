@@ -196,6 +196,29 @@ TEST_P(Kernels, AttentionOverManyKeysWithWholeSpansMasked) {
       {x});
 }
 
+TEST_P(Kernels, AttentionLeavesOutHiddenKeysOnlyIfTheyCannotMatter) {
+  constexpr int64_t length = 100;
+  constexpr double lowest = std::numeric_limits<float>::lowest();
+  const Tensor is_later = iota(length) > unsqueeze(iota(length), 1);
+  const auto set_row = [](const Tensor& matrix, int64_t row, double value) {
+    copy_(select(matrix, -2, row), Tensor::scalar(value, DType::Float));
+  };
+  std::vector<Tensors> calls;
+  const auto add_call = [&](double hidden) -> Tensors& {
+    return calls.emplace_back(Tensors{random_tensor({1, length, 8}, 1), random_tensor({1, length, 8}, 2),
+                                      random_tensor({1, length, 5}, 3),
+                                      where(is_later, hidden, random_tensor({length, length}, 4))});
+  };
+  for (const double hidden : {-HUGE_VAL, lowest}) {
+    add_call(hidden);
+    set_row(add_call(hidden)[3], 7, hidden);  // With the lowest number, this query weights all keys alike.
+    set_row(add_call(hidden)[0], 7, HUGE_VAL);
+    set_row(add_call(hidden)[1], length - 1, NAN);
+    set_row(add_call(hidden)[2], length - 1, HUGE_VAL);
+  }
+  expect_compiled("torch.scaled_dot_product_attention(x[0], x[1], x[2], x[3])", {}, calls);
+}
+
 TEST_P(Kernels, AttentionThatIsSpelledOut) {
   const Tensor keep = random_tensor({2, 1, 5, 19}, 5) > -0.5;
   copy_(select(keep, 2, 1), Tensor::scalar(false, DType::Bool));

@@ -40,6 +40,9 @@ int64_t keys_per_span(int64_t keys, int64_t key_bytes, int64_t tile_width, int64
 /// The softmax is online (Milakov and Gimelshein, 2018): weights are taken relative to a query's highest score so
 /// far, and what earlier spans contributed shrinks when that rises.
 ///
+/// A tile leaves out the last keys of a span if they are hidden from all its queries, as a causal or a padding mask
+/// makes them. It does not if a NaN, an infinity or an overflow could reach the result through such a key.
+///
 /// In ragged attention, a task keeps to the rows of one sequence. All are given as many tasks as the longest needs.
 class AttentionKernel final : public KernelCode {
  public:
@@ -80,8 +83,10 @@ class AttentionKernel final : public KernelCode {
     Val first_query, queries;
     Val first_slot;  ///< The position of the first query in its block.
     Val first_key, keys;
-    const Rows& all_keys;
+    Val is_first_span, is_last_span;
   };
+  /// What is known of the numbers in a span's keys and values.
+  enum Magnitudes : uint8_t { Unchecked, Moderate, Extreme };
 
   int64_t bytes() const { return size_of(score_tile_.dtype()); }
   Element element() const { return score_tile_.vector().element; }
@@ -156,11 +161,59 @@ class AttentionKernel final : public KernelCode {
                         depth_, 0, keys);
         values_.emit_pack(scratch_pointer(packed_values_), span_, operands_.start_of_row(Values, batch, first_key),
                           keys, 0, columns_);
+        const Variable magnitudes(int64_t{Unchecked});
         lower_tile().for_each_run(0, queries, [&](Val slot, Val rows) {
-          emit_patch({batch, first_query + slot, rows, slot, first_key, keys, all_keys});
+          Patch patch{batch,
+                      first_query + slot,
+                      rows,
+                      slot,
+                      first_key,
+                      keys,
+                      equal(first_key, all_keys.first),
+                      equal(first_key + keys, all_keys.end())};
+          if (operands_.may_hide_keys()) patch.keys = emit_needed_keys(patch, magnitudes);
+          emit_patch(patch);
         });
       });
     });
+  }
+
+  /// How many of the keys of `patch` must be computed. It is at least one.
+  Val emit_needed_keys(const Patch& patch, const Variable& magnitudes) const {
+    const Variable needed(1);
+    const Variable row(patch.queries);  // The last query is the likeliest to need all keys.
+    while_loop([&] { return (row.get() > 0) & (needed.get() < patch.keys); },
+               [&] {
+                 row.set(row.get() - 1);
+                 needed.set(max(needed.get(), emit_needed_keys_of(patch, row.get())));
+               });
+    when(needed.get() < patch.keys, [&] {
+      when(equal(magnitudes.get(), int64_t{Unchecked}),
+           [&] { magnitudes.set(select(emit_has_moderate_span(patch), int64_t{Moderate}, int64_t{Extreme})); });
+      const Val has_moderate_queries =
+          operands_.emit_is_moderate(operands_.row_pointer(Query, patch.batch, patch.first_query), patch.queries,
+                                     operands_.row_stride(Query, batch_rank_), depth_);
+      needed.set(select(has_moderate_queries & equal(magnitudes.get(), int64_t{Moderate}), needed.get(), patch.keys));
+    });
+    return needed.get();
+  }
+
+  /// A query that has seen no key yet may end up weighting the hidden ones alike, so it needs them all.
+  Val emit_needed_keys_of(const Patch& patch, Val row) const {
+    const Val count =
+        operands_.emit_count_until_hidden(patch.batch, patch.first_query + row, patch.first_key, patch.keys);
+    const Val peak = load(element(), in_scratch(peaks_, patch.first_slot + row));
+    return select((count > 0) | (peak > operands_.lowest()), count, patch.keys);
+  }
+
+  Val emit_has_moderate_span(const Patch& patch) const {
+    const auto is_moderate = [&](AttentionOperands::Input input, const UnpackedMatrix& matrix, Val depth, Val columns) {
+      const Val first = operands_.row_pointer(input, patch.batch, patch.first_key);
+      return matrix.is_transposed ? operands_.emit_is_moderate(first, columns, matrix.stride, depth)
+                                  : operands_.emit_is_moderate(first, depth, matrix.stride, columns);
+    };
+    const Val has_moderate_keys = is_moderate(Key, keys_, depth_, patch.keys);
+    return has_moderate_keys & is_moderate(Values, values_, patch.keys, columns_);
   }
 
   void emit_patch(const Patch& patch) const {
@@ -202,22 +255,21 @@ class AttentionKernel final : public KernelCode {
   /// Adds this span's products to the sums. After the last span, they are normalized and stored.
   void emit_sums(const Patch& patch, Val decays) const {
     const Shape vector = value_tile_.vector();
-    const Val is_first = equal(patch.first_key, patch.all_keys.first);
-    const Val is_last = equal(patch.first_key + patch.keys, patch.all_keys.end());
     loop(patch.queries, [&](Val row) {
       const Val slot = patch.first_slot + row;
       const Val decay = load(element(), offset(decays, row, bytes()));
       const Val total = load(element(), in_scratch(totals_, slot));
       const Val inverse = 1.0 / total;
-      const Val factor = select(is_last, select(equal(total, 0.0), operands_.emit_number(vacant_), inverse), 1.0);
+      const Val factor =
+          select(patch.is_last_span, select(equal(total, 0.0), operands_.emit_number(vacant_), inverse), 1.0);
       loop(0, columns_, vector.lanes, [&](Val column) {
         const Val sums = in_scratch(sums_, (slot * sum_stride_) + column);
-        const Val before = select(is_first, 0.0, load(vector, sums));
+        const Val before = select(patch.is_first_span, 0.0, load(vector, sums));
         store(multiply_add(before, decay, load(vector, in_scratch(products_, (row * sum_stride_) + column))) * factor,
               sums);
       });
     });
-    when(is_last, [&] {
+    when(patch.is_last_span, [&] {
       epilogue_.emit(patch.batch, {patch.first_query, patch.queries, 0, columns_,
                                    in_scratch(sums_, patch.first_slot * sum_stride_), sum_stride_});
     });
