@@ -85,16 +85,15 @@ Val AttentionOperands::emit_weights(const Scores& scores, Val shift) const {
 
 Val AttentionOperands::emit_count_until_hidden(std::span<const Val> batch, Val query, Val first_key, Val keys) const {
   const auto bias = reader(Bias, batch, query, first_key);
-  const Variable count(keys);
+  const Variable key(((keys - 1) & -vector_.lanes) + vector_.lanes);
   const Variable is_hidden(keys > 0);
-  while_loop([&] { return is_hidden.get() & (count.get() > 0); },
+  while_loop([&] { return is_hidden.get() & (key.get() > 0); },
              [&] {
-               const Val key = (count.get() - 1) & -vector_.lanes;
-               const Val inside = first_lanes(count.get() - key, vector_.lanes);
-               is_hidden.set(~any(inside & ~(bias(key, inside) <= lowest())));
-               count.set(select(is_hidden.get(), key, count.get()));
+               key.set(key.get() - vector_.lanes);  // It does not wait for the last load, so loads overlap.
+               const Val inside = first_lanes(keys - key.get(), vector_.lanes);
+               is_hidden.set(~any(inside & ~(bias(key.get(), inside) <= lowest())));
              });
-  return count.get();
+  return select(is_hidden.get(), 0, min(key.get() + vector_.lanes, keys));
 }
 
 Val AttentionOperands::lowest() const {
