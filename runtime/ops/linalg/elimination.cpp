@@ -33,13 +33,6 @@ Pair solve_shape(const Tensor& a, const Tensor& b) {
 double magnitude(double x) { return std::abs(x); }
 double magnitude(Complex x) { return std::abs(x.real()) + std::abs(x.imag()); }
 
-/// `row -= factor * other`, for `length` elements.
-template <class Number>
-void subtract_multiple(Number* __restrict row, const Number& __restrict factor, const Number* __restrict other,
-                       int64_t length) {
-  for (int64_t i = 0; i < length; ++i) row[i] -= factor * other[i];
-}
-
 /// Exchanges row `k` of one lane with the row below it whose element `k` is greatest. Returns that row.
 template <class Number>
 int64_t raise_pivot(Bundle<Number>& a, int64_t k, int i) {
@@ -84,21 +77,6 @@ void substitute(Bundle<Number>& a, bool upper, bool unit) {
       subtract_multiple(a[row] + size, a[row][known], a[known] + size, a.columns() - size);
     for (int64_t column = size; column < a.columns() && !unit; ++column) a[row][column] /= a[row][row];
   }
-}
-
-/// The sum of `length` elements of `a` times the conjugates of those of `b`.
-template <class Number>
-Number dot(const Number* a, const Number* b, int64_t length) {
-  constexpr int chains = 4;  // Their sums do not wait for each other.
-  std::array<Number, chains> sums;
-  sums.fill(Number(0.0));
-  const int64_t whole = length - (length % chains);
-  for (int64_t i = 0; i < whole; i += chains) {
-    for (int chain = 0; chain < chains; ++chain) sums[chain] += a[i + chain] * conjugate_of(b[i + chain]);
-  }
-  Number total = (sums[0] + sums[2]) + (sums[1] + sums[3]);
-  for (int64_t i = whole; i < length; ++i) total += a[i] * conjugate_of(b[i]);
-  return total;
 }
 
 /// Reads and replaces the lower triangle.

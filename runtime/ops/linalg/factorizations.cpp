@@ -181,6 +181,10 @@ Triple svd(const Tensor& a, bool full) {
     const auto [v, values, uh] = svd(adjoint(a), full);
     return {in_columns(adjoint(uh)), values, in_columns(adjoint(v))};
   }
+  if (rows == columns) {
+    const auto [u, values, v] = call<"relight::square_svd", Triple>(a, true);
+    return {in_columns(u), values, adjoint(v)};
+  }
   // A tall matrix is `q r`, where `r` is square.
   const auto [reflectors, tau] = call<"aten::geqrf", Pair>(a);
   const auto [u, values, v] = call<"relight::square_svd", Triple>(upper_triangle(reflectors, columns), true);
@@ -191,8 +195,9 @@ Triple svd(const Tensor& a, bool full) {
 
 Tensor singular_values(const Tensor& a) {
   check_matrices(a);
-  const Tensor r = qr(a.size(-2) < a.size(-1) ? transpose(a, -2, -1) : a, "r").second;
-  return std::get<1>(call<"relight::square_svd", Triple>(r, false));
+  const Tensor tall = a.size(-2) < a.size(-1) ? transpose(a, -2, -1) : a;
+  const Tensor square = a.size(-2) == a.size(-1) ? a : qr(tall, "r").second;
+  return std::get<1>(call<"relight::square_svd", Triple>(square, false));
 }
 
 }  // namespace relight::matrices

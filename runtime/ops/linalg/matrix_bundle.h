@@ -39,6 +39,28 @@ bool in_any_lane(const Number& number, Predicate holds) {
   return is_found;
 }
 
+/// `row -= factor * other`, for `length` elements.
+template <class Number>
+void subtract_multiple(Number* __restrict row, const Number& __restrict factor, const Number* __restrict other,
+                       int64_t length) {
+  for (int64_t i = 0; i < length; ++i) row[i] -= factor * other[i];
+}
+
+/// The sum of `length` elements of `a` times the conjugates of those of `b`.
+template <class Number>
+Number dot(const Number* a, const Number* b, int64_t length) {
+  constexpr int chains = 4;  // Their sums do not wait for each other.
+  std::array<Number, chains> sums;
+  sums.fill(Number(0.0));
+  const int64_t whole = length - (length % chains);
+  for (int64_t i = 0; i < whole; i += chains) {
+    for (int chain = 0; chain < chains; ++chain) sums[chain] += a[i + chain] * conjugate_of(b[i + chain]);
+  }
+  Number total = (sums[0] + sums[2]) + (sums[1] + sums[3]);
+  for (int64_t i = whole; i < length; ++i) total += a[i] * conjugate_of(b[i]);
+  return total;
+}
+
 /// A batch of matrices in the type that it is stored in, which is `float`, `double` or `Complex`.
 template <class Stored>
 struct Matrices : Elements<Stored> {
@@ -85,6 +107,17 @@ class Bundle {
       for (int64_t column = part == Part::Upper ? row : 0; column < end; ++column) {
         for (int i = 0; i < lane_count<Number>; ++i)
           lane(to[column], i) = source.at(first + i, (row * source.columns) + column);
+      }
+    }
+  }
+
+  /// Fills the rows from `top` on with the transposes of those matrices.
+  template <class Stored>
+  void load_transposed(const Matrices<Stored>& source, int64_t first, int64_t top = 0) {
+    for (int64_t row = 0; row < source.rows; ++row) {
+      for (int64_t column = 0; column < source.columns; ++column) {
+        for (int i = 0; i < lane_count<Number>; ++i)
+          lane((*this)[top + column][row], i) = source.at(first + i, (row * source.columns) + column);
       }
     }
   }

@@ -1,5 +1,6 @@
 #include "runtime/ops/indexing/indexing.h"
 #include "runtime/ops/linalg/matrices.h"
+#include "tests/support/models.h"
 #include "tests/support/values.h"
 
 namespace relight::testing {
@@ -167,6 +168,47 @@ TEST(LinearAlgebra, SvdOfAWideMatrixMultipliesBack) {
   const Tensor a = tensor("Double(2, 3){1, 2, 3, 4, 5, 7}");
   const auto [u, values, vh] = matrices::svd(a, false);
   EXPECT_TRUE(is_close(matmul(u * values, vh), a, 1e-12));
+}
+
+/// Batches of five matrices that are ordinary, of low rank, graded, or zero in part.
+Tensors awkward_matrices(int64_t rows, int64_t columns, DType dtype) {
+  Tensor a = random_tensor({5, rows, columns}, 1, DType::Double);
+  if (is_complex(dtype)) a = call<"aten::complex">(a, random_tensor({5, rows, columns}, 2, DType::Double));
+  const Tensor grades = call<"aten::exp">(cast(iota(columns), DType::Double) * -9);
+  return {a,
+          narrow(a, 1, 0, 1) * narrow(a, 2, 0, 1),
+          a * grades,
+          call<"aten::triu">(a, 1),
+          a * cast(iota(columns) & 1, DType::Double),
+          a * 0};
+}
+
+void expect_orthonormal_columns(const Tensor& a) {
+  EXPECT_TRUE(is_close(matmul(matrices::adjoint(a), a), matrices::identities(a, a.size(-1), a.size(-1)), 1e-12));
+}
+
+void expect_factors_multiply_back(const Tensor& a, double scale) {
+  const auto [u, values, vh] = matrices::svd(a * scale, false);
+  EXPECT_TRUE(is_close(matmul(u * unsqueeze(values / scale, -2), vh), a, 1e-11));
+  EXPECT_TRUE(is_close(matrices::singular_values(a * scale) / scale, values / scale, 1e-11));
+  const Tensor descending = call<"aten::sort", matrices::Pair>(call<"aten::abs">(values), -1, true).first;
+  EXPECT_TRUE(is_close(values, descending, 0));
+  expect_orthonormal_columns(u);
+  expect_orthonormal_columns(matrices::adjoint(vh));
+
+  const auto [q, r] = call<"aten::linalg_qr", matrices::Pair>(a * scale);
+  EXPECT_TRUE(is_close(matmul(q, r * (1 / scale)), a, 1e-11));
+  expect_orthonormal_columns(q);
+}
+
+TEST(LinearAlgebra, SvdAndQrMultiplyBackAtAnyScale) {
+  for (const DType dtype : {DType::Double, DType::ComplexDouble}) {
+    for (const auto& [rows, columns] : {std::pair{1, 1}, {2, 2}, {3, 3}, {7, 4}, {4, 9}, {21, 21}}) {
+      for (const Tensor& a : awkward_matrices(rows, columns, dtype)) {
+        for (const double scale : {1.0, 1e200, 1e-200}) expect_factors_multiply_back(a, scale);
+      }
+    }
+  }
 }
 
 }  // namespace
