@@ -2,18 +2,19 @@
 
 #include "passes/cleanup/merge_duplicates.h"
 #include "passes/cleanup/simplify.h"
+#include "passes/lowering/attention/fold_widening.h"
+#include "passes/lowering/attention/recognize_attention.h"
+#include "passes/lowering/attention/share_heads.h"
 #include "passes/lowering/batch_products.h"
 #include "passes/lowering/chain_products.h"
 #include "passes/lowering/choose_layouts.h"
 #include "passes/lowering/decompose.h"
-#include "passes/lowering/fold_widening.h"
 #include "passes/lowering/fuse_kernels.h"
 #include "passes/lowering/keep_checks.h"
 #include "passes/lowering/outline_recurrences.h"
 #include "passes/lowering/overlap_chains.h"
 #include "passes/lowering/plan_memory.h"
-#include "passes/lowering/recognize_attention.h"
-#include "passes/lowering/share_heads.h"
+#include "passes/lowering/trim_results.h"
 #include "passes/lowering/update_in_place.h"
 
 namespace relight {
@@ -26,6 +27,7 @@ Pipeline lowering_pipeline(const Target& target) {
       {"decompose", for_target(decompose)},
       {"simplify", simplify},
       {"recognize_attention", for_target(recognize_attention)},
+      {"trim_results", trim_results},
       {"fold_widening", fold_widening},
       {"share_heads", share_heads},
       {"batch_products", batch_products},

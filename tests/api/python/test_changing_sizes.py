@@ -5,7 +5,7 @@ import pytest
 
 import relight
 from archives import Module, archive
-from models import assert_close, floats
+from models import assert_close, floats, kernels_run
 
 TABLE = floats(10, 4)
 ENCODER = Module(
@@ -107,3 +107,23 @@ def test_a_depthwise_convolution_serves_small_and_large_images_with_one_capture(
         windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), (3, 3), (2, 3))
         assert_close(model(x), np.einsum("nchwij,cij->nchw", windows, filters[:, 0]))
     assert model.compile_statistics()["captures"] == 1
+
+
+@pytest.mark.parametrize("token", [0, 1, -1])
+def test_a_layer_of_which_one_token_is_read_computes_that_token(token):
+    weight, head = floats(16, 16, seed=1), floats(3, 16, seed=2)
+    source = f"""
+    def forward(self, x: Tensor, bias: Tensor) -> Tensor:
+      mixed = torch.add(x, torch.scaled_dot_product_attention(x, x, x, bias))
+      states = torch.layer_norm(torch.tanh(torch.linear(mixed, self.weight)), [16])
+      return torch.linear(torch.select(states, 1, {token}), self.head)
+    """
+    model = relight.load(archive(Module(source, {"weight": weight, "head": head})))
+    for batch, length in [(3, 20), (1, 33), (5, 12), (2, 2), (4, 70)]:
+        x, bias = floats(batch, length, 16), floats(length, length, seed=3)
+        weights = np.exp(x @ x.transpose(0, 2, 1) / 4 + bias)
+        row = np.tanh((x + weights / weights.sum(2, keepdims=True) @ x) @ weight.T)[:, token]
+        normed = (row - row.mean(1, keepdims=True)) / np.sqrt(row.var(1, keepdims=True) + 1e-5)
+        np.testing.assert_allclose(model(x, bias), normed @ head.T, atol=1e-4)
+    assert model.compile_statistics()["captures"] <= 2
+    assert not any("70" in kernel for kernel in kernels_run(model, x, bias))

@@ -1,4 +1,4 @@
-#include "passes/lowering/fold_widening.h"
+#include "passes/lowering/attention/fold_widening.h"
 
 #include "passes/lowering/captured_nodes.h"
 #include "runtime/ops/nn/attention_parts.h"

@@ -1,4 +1,4 @@
-#include "passes/lowering/share_heads.h"
+#include "passes/lowering/attention/share_heads.h"
 
 #include "passes/lowering/captured_nodes.h"
 

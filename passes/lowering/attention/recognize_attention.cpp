@@ -1,4 +1,4 @@
-#include "passes/lowering/recognize_attention.h"
+#include "passes/lowering/attention/recognize_attention.h"
 
 #include <algorithm>
 #include <cmath>
