@@ -1,110 +1,13 @@
-// Prints tensors and other values as libtorch does, down to the spaces, since programs compare and parse such text.
-#include <cmath>
+// libtorch prints tensors and other values just as TorchScript's `str` does.
 #include <iostream>
 
-#include "api/libtorch/call.h"
-#include "api/libtorch/include/functions.h"
 #include "api/libtorch/native.h"
+#include "runtime/ops/script/formatting.h"
+#include "runtime/ops/script/tensor_text.h"
+
+namespace own = relight::libtorch;
 
 namespace at::inline on_relight {
-namespace {
-
-using Numbers = std::span<const double>;
-
-/// One notation for all of some numbers, which suits their range.
-class Notation {
- public:
-  explicit Notation(Numbers numbers) {
-    std::vector<double> sizes;
-    for (const double number : numbers) {
-      if (std::isfinite(number)) sizes.push_back(std::abs(number));
-    }
-    const auto digits = [](double size) { return size == 0 ? 1 : static_cast<int>(std::floor(std::log10(size))) + 1; };
-    const int least = sizes.empty() ? 1 : digits(std::ranges::min(sizes));
-    const int most = sizes.empty() ? 1 : digits(std::ranges::max(sizes));
-    const bool are_whole = std::ranges::all_of(sizes, [](double size) { return size == std::floor(size); });
-    if (are_whole ? most > 9 : most - least > 4) {
-      style_ = Style::Scientific;
-      width_ = !are_whole && std::max(std::abs(least), std::abs(most)) > 99 ? 12 : 11;
-    } else if (are_whole) {
-      style_ = Style::Whole;
-      width_ = most + 1;
-    } else if (most > 5 || most < 0) {
-      scale_ = std::pow(10, most - 1);
-    } else {
-      width_ = std::max(most, 1) + 6;
-    }
-  }
-
-  int64_t width() const { return width_; }
-  bool has_scale() const { return scale_ != 1; }
-  std::string scale_line() const { return has_scale() ? fmt::format("{} *\n", scale_) : ""; }
-
-  std::string operator()(double number) const {
-    if (style_ == Style::Whole) return fmt::format("{:>{}g}", number, width_);
-    if (style_ == Style::Scientific) return fmt::format("{:>{}.4e}", number, width_);
-    return fmt::format("{:>{}.4f}", number / scale_, width_);
-  }
-
- private:
-  enum class Style : uint8_t { Whole, Fixed, Scientific };
-
-  Style style_ = Style::Fixed;
-  int64_t width_ = 7;
-  double scale_ = 1;
-};
-
-std::string vector_text(Numbers numbers) {
-  const Notation notation(numbers);
-  std::string text = notation.scale_line();
-  for (const double number : numbers) text += notation(number) + '\n';
-  return text;
-}
-
-/// A matrix that is wider than a line comes in blocks of columns.
-std::string matrix_text(Numbers numbers, int64_t columns, int64_t line_width, const std::string& indent) {
-  const Notation notation(numbers);
-  const int64_t block = std::max<int64_t>((line_width - std::ssize(indent)) / (notation.width() + 1), 1);
-  std::string text;
-  for (int64_t first = 0; first < columns; first += block) {
-    const int64_t end = std::min(first + block, columns);
-    if (block < columns) text += fmt::format("{}Columns {} to {}{}", first > 0 ? "\n" : "", first + 1, end, indent);
-    if (notation.has_scale()) text += notation.scale_line() + indent;
-    for (int64_t row = 0; row < std::ssize(numbers); row += columns) {
-      if (row > 0) text += notation.has_scale() ? indent + ' ' : indent;
-      for (int64_t column = first; column < end; ++column)
-        text += notation(numbers[row + column]) + (column + 1 == end ? '\n' : ' ');
-    }
-  }
-  return text;
-}
-
-/// Each matrix follows its indices, which count from 1 and start with `place`.
-std::string matrices_text(Numbers numbers, IntArrayRef sizes, int64_t line_width, const std::string& place) {
-  if (sizes.size() == 2) return fmt::format("({}.,.) = \n{}", place, matrix_text(numbers, sizes[1], line_width, " "));
-  const size_t count = numbers.size() / sizes[0];
-  std::vector<std::string> parts;
-  for (int64_t i = 0; i < sizes[0]; ++i) {
-    parts.push_back(matrices_text(numbers.subspan(i * count, count), sizes.slice(1), line_width,
-                                  fmt::format("{}{},", place, i + 1)));
-  }
-  return fmt::format("{}", fmt::join(parts, "\n"));
-}
-
-std::string elements_text(const Tensor& tensor, int64_t line_width) {
-  if (tensor.numel() == 0 || tensor.is_meta()) return "";
-  const Tensor plain = tensor.is_quantized() ? tensor.dequantize() : tensor.detach().resolve_conj().resolve_neg();
-  const Tensor doubles = plain.to_dense().to(kDouble).contiguous();
-  const Numbers numbers(doubles.const_data_ptr<double>(), doubles.numel());
-  switch (tensor.dim()) {
-    case 0: return fmt::format("{}\n", numbers[0]);
-    case 1: return vector_text(numbers);
-    case 2: return matrix_text(numbers, tensor.size(1), line_width, "");
-    default: return matrices_text(numbers, tensor.sizes(), line_width, "");
-  }
-}
-
-}  // namespace
 
 std::string Tensor::toString() const {
   if (!defined()) return "UndefinedType";
@@ -117,11 +20,13 @@ void Tensor::print() const {
 
 std::ostream& print(std::ostream& out, const Tensor& tensor, int64_t width) {
   if (!tensor.defined()) return out << "[ Tensor (undefined) ]";
-  return out << elements_text(tensor, width)
-             << fmt::format("[ {}{{{}}} ]", tensor.toString(), fmt::join(tensor.sizes(), ","));
+  if (tensor.is_meta()) return out << fmt::format("[ {}{{{}}} ]", tensor.toString(), fmt::join(tensor.sizes(), ","));
+  return out << own::guarded([&] { return relight::tensor_text(own::native(tensor), width); });
 }
 
-std::ostream& operator<<(std::ostream& out, const Tensor& tensor) { return print(out, tensor, 80); }
+std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
+  return print(out, tensor, relight::usual_line_width);
+}
 
 void print(const Tensor& tensor, int64_t width) { print(std::cout, tensor, width); }
 
@@ -130,31 +35,7 @@ void print(const Tensor& tensor, int64_t width) { print(std::cout, tensor, width
 namespace c10::inline on_relight {
 
 std::ostream& IValue::print(std::ostream& out) const {
-  static relight::libtorch::LazyOperator text_of{"aten::str"};
-  const auto print_all = [&](const auto& items, const auto& print_one) {
-    for (const char* separator = ""; const auto& item : items) {
-      out << std::exchange(separator, ", ");
-      print_one(item);
-    }
-  };
-  const auto print_value = [&](const IValue& item) { out << item; };
-  if (isTensor()) return out << toTensor();
-  if (isList()) {
-    out << '[';
-    print_all(toListRef(), print_value);
-    return out << ']';
-  }
-  if (isTuple()) {
-    out << '(';
-    print_all(ivalue::TupleElements(*this), print_value);
-    return out << (toTupleRef().size() == 1 ? ",)" : ")");
-  }
-  if (isGenericDict()) {
-    out << '{';
-    print_all(toGenericDict(), [&](const auto& entry) { out << entry.key() << ": " << entry.value(); });
-    return out << '}';
-  }
-  return out << (isDevice() ? toDevice().str() : relight::libtorch::call<std::string>(text_of, {*this}));
+  return out << own::guarded([&] { return relight::text_of(own::native(*this)); });
 }
 
 }  // namespace c10::inline on_relight

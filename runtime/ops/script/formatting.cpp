@@ -1,22 +1,19 @@
+#include "runtime/ops/script/formatting.h"
+
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cmath>
 #include <cstdio>
 
 #include "ir/graph/module.h"
-#include "ir/sizes/extents.h"
 #include "ir/support/limits.h"
-#include "ir/values/element_values.h"
-#include "ir/values/sparse.h"
 #include "runtime/ops/functional.h"
+#include "runtime/ops/script/tensor_text.h"
 
 namespace relight {
 namespace {
 
 using Kind = IValue::Kind;
-
-std::string text_of(const IValue& value);
 
 std::string joined(Args items, std::string_view separator) {
   std::string text;
@@ -31,76 +28,6 @@ std::string joined(Args items, std::string_view separator) {
 std::string float_text(double value) {
   const bool is_whole = std::abs(value) < 0x1p63 && value == std::trunc(value);
   return is_whole ? fmt::format("{}.", truncate(value)) : fmt::format("{:.17g}", value);
-}
-
-/// All in one notation, which suits their range.
-std::vector<std::string> cell_texts(const Tensor& tensor) {
-  require_room<std::string>(tensor.numel());
-  std::vector<double> values;
-  for_each_element(contents(tensor), [&](const std::byte* at) {
-    values.push_back(element_value(Scalar::load(at, tensor.dtype()), tensor.dtype()).to_double());
-  });
-  const bool are_whole = std::ranges::all_of(values, [](double x) { return std::isnan(x) || x == std::trunc(x); });
-  const bool has_tiny = std::ranges::any_of(values, [](double x) { return x != 0 && std::abs(x) < 1e-4; });
-  std::vector<std::string> cells;
-  for (const double x : values) {
-    if (tensor.dim() == 0) {
-      cells.push_back(is_integral(tensor.dtype()) ? fmt::format("{:.0f}", x) : fmt::format("{:g}", x));
-    } else {
-      cells.push_back(has_tiny ? fmt::format("{: .4e}", x) : fmt::format("{: .{}f}", x, are_whole ? 0 : 4));
-    }
-  }
-  return cells;
-}
-
-/// A line for each row, or for each element of a vector, and then the type and sizes.
-std::string tensor_text(const Tensor& tensor) {
-  const std::vector<std::string> cells = cell_texts(tensor);
-  const size_t width = cells.empty() ? 0 : std::ranges::max(cells, {}, &std::string::size).size();
-  const size_t columns = tensor.dim() < 2 ? Size(1) : tensor.size(-1);
-  std::string text;
-  for (size_t i = 0; i < cells.size(); ++i) {
-    text += fmt::format("{:>{}}{}", cells[i], width, (i + 1) % columns == 0 ? '\n' : ' ');
-  }
-  return fmt::format("{}[ CPU{}Type{{{}}} ]", text, tensor.dtype(), fmt::join(tensor.sizes(), ","));
-}
-
-/// The parts that a sparse tensor stores, since all of its elements could be far too many.
-std::string sparse_text(const Tensor& tensor) {
-  const Parts& parts = *tensor.parts();
-  std::string text = fmt::format("[ {}\n", tensor);
-  for (size_t i = 0; i < parts.tensors.size(); ++i)
-    text += fmt::format("{}:\n{}\n", part_name(parts, i), tensor_text(parts.tensors[i]));
-  return text + "]";
-}
-
-/// TorchScript's `str`, which unlike Python's puts no quotes around the strings in a container.
-std::string text_of(const IValue& value) {
-  const Nested nested;
-  switch (value.kind()) {
-    case Kind::Float: return float_text(value.to_double());
-    case Kind::Complex: {
-      const Complex number = value.to_scalar().to_complex();
-      return fmt::format("{}{}{}j", float_text(number.real()), number.imag() >= 0 ? '+' : '-',
-                         float_text(std::abs(number.imag())));
-    }
-    case Kind::String: return value.to_str();
-    case Kind::Device: return to_string(value.to_device());
-    case Kind::Tensor: return (is_sparse(value.to_tensor()) ? sparse_text : tensor_text)(value.to_tensor());
-    case Kind::List: return "[" + joined(value.items(), ", ") + "]";
-    case Kind::Tuple: return "(" + joined(value.items(), ", ") + (value.items().size() == 1 ? ",)" : ")");
-    case Kind::Dict: {
-      std::vector<IValue> entries;
-      for (const auto& [key, item] : value.to_dict().entries())
-        entries.emplace_back(text_of(key) + ": " + text_of(item));
-      return "{" + joined(entries, ", ") + "}";
-    }
-    case Kind::Enum: {
-      const auto& [type, index] = value.to_enum();
-      return fmt::format("Enum<{}.{}>", QualifiedName(type->name()).name(), type->members()[index].name);
-    }
-    default: return to_string(value);
-  }
 }
 
 /// `str.format`, which in TorchScript knows only `{}`.
@@ -176,4 +103,33 @@ const Family family("formatting", [](Library& library) {
 });
 
 }  // namespace
+
+std::string text_of(const IValue& value) {
+  const Nested nested;
+  switch (value.kind()) {
+    case Kind::Float: return float_text(value.to_double());
+    case Kind::Complex: {
+      const Complex number = value.to_scalar().to_complex();
+      return fmt::format("{}{}{}j", float_text(number.real()), number.imag() >= 0 ? '+' : '-',
+                         float_text(std::abs(number.imag())));
+    }
+    case Kind::String: return value.to_str();
+    case Kind::Device: return to_string(value.to_device());
+    case Kind::Tensor: return tensor_text(value.to_tensor());
+    case Kind::List: return "[" + joined(value.items(), ", ") + "]";
+    case Kind::Tuple: return "(" + joined(value.items(), ", ") + (value.items().size() == 1 ? ",)" : ")");
+    case Kind::Dict: {
+      std::vector<IValue> entries;
+      for (const auto& [key, item] : value.to_dict().entries())
+        entries.emplace_back(text_of(key) + ": " + text_of(item));
+      return "{" + joined(entries, ", ") + "}";
+    }
+    case Kind::Enum: {
+      const auto& [type, index] = value.to_enum();
+      return fmt::format("Enum<{}.{}>", QualifiedName(type->name()).name(), type->members()[index].name);
+    }
+    default: return to_string(value);
+  }
+}
+
 }  // namespace relight
