@@ -89,9 +89,30 @@ IValue read_pickle(std::string_view bytes) {
 }  // namespace
 }  // namespace relight::libtorch
 
-namespace torch::inline on_relight {
-
 namespace own = relight::libtorch;
+
+namespace caffe2::inline on_relight::serialize {
+
+PyTorchStreamReader::PyTorchStreamReader(const std::string& path)
+    : container_(own::guarded([&] { return std::make_shared<const relight::Container>(relight::Input::open(path)); })) {
+}
+
+PyTorchStreamReader::PyTorchStreamReader(std::istream* in)
+    : bytes_(std::make_shared<const std::string>(own::bytes_in(*in))),
+      container_(own::guarded([&] { return std::make_shared<const relight::Container>(relight::Input(*bytes_)); })) {}
+
+bool PyTorchStreamReader::hasRecord(const std::string& name) const { return container_->has(name); }
+
+std::tuple<c10::DataPtr, size_t> PyTorchStreamReader::getRecord(const std::string& name) const {
+  const auto record = std::make_shared<std::string>(own::guarded([&] { return container_->read(name); }));
+  return {c10::DataPtr(record, record->data()), record->size()};
+}
+
+std::vector<std::string> PyTorchStreamReader::getAllRecords() const { return container_->names(); }
+
+}  // namespace caffe2::inline on_relight::serialize
+
+namespace torch::inline on_relight {
 
 namespace jit {
 

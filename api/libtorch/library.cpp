@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "api/libtorch/gradients/history.h"
+#include "api/libtorch/host_code.h"
 #include "api/libtorch/native.h"
 #include "api/libtorch/run_for_host.h"
 #include "ir/schema/bind_call.h"
+#include "runtime/cpp_function.h"
 #include "runtime/dispatch/library.h"
 #include "runtime/dispatch/plugin.h"
 #include "runtime/dispatch/registry.h"
@@ -21,30 +22,18 @@ std::optional<DispatchKey> key_for(c10::DispatchKey key) {
     case c10::DispatchKey::CompositeImplicitAutograd: return DispatchKey::CompositeImplicitAutograd;
     case c10::DispatchKey::CompositeExplicitAutograd:
     case c10::DispatchKey::CompositeExplicitAutogradNonFunctional: return DispatchKey::CompositeExplicitAutograd;
+    case c10::DispatchKey::Autograd:
+    case c10::DispatchKey::AutogradCPU: return DispatchKey::AutogradCPU;
     default: return std::nullopt;
   }
 }
 
-/// A program's kernel reads sizes as plain integers and elements through pointers, so it is never captured.
-IValue run_kernel(const torch::CppFunction& kernel, Args arguments) {
-  bool has_data = !LocalKeys::included().has(DispatchKey::Capture);
-  for_each_tensor(arguments, [&](const Tensor& tensor) { has_data = has_data && tensor.has_data(); });
-  if (!has_data) throw NeedsData("its kernel is written for libtorch");
-  HostModes& modes = HostModes::current();
-  const ScopedValue<HostModes> within(modes, {Modes::current().is_grad_enabled, modes.is_inference, true});
-  try {
-    return native(kernel.boxed(lend(arguments)));
-  } catch (const c10::Error& error) {
-    fail("{}", error.what());
-  }
-}
-
-std::string inferred_schema(const std::string& name, const torch::CppFunction& kernel) {
-  std::vector<TypePtr> arguments;
-  std::ranges::transform(kernel.arguments, std::back_inserter(arguments), &c10::Type::native);
-  const TypePtr& result = kernel.result->native();
-  return name +
-         to_string(schema_of_types(arguments, result->is(TypeKind::Tuple) ? result->parts() : std::vector{result}));
+/// A kernel for autograd calls its operator again with gradients off, and that call must reach the kernel below.
+CppFunction above_autograd(const torch::CppFunction& kernel) {
+  return [kernel](const Operator& op, DispatchKeySet keys, Args arguments) {
+    return Modes::current().is_grad_enabled ? run_kernel(kernel, arguments)
+                                            : op.redispatch(keys.below(DispatchKey::AutogradFunctionality), arguments);
+  };
 }
 
 }  // namespace
@@ -70,19 +59,16 @@ Library& Library::def(const std::string& schema_or_name, const CppFunction& kern
 }
 
 Library& Library::impl(const std::string& name, const CppFunction& kernel) {
-  const auto boxed = [kernel](const relight::Operator& /*op*/, relight::DispatchKeySet /*keys*/,
-                              relight::Args arguments) { return own::run_kernel(kernel, arguments); };
-  if (const std::optional<relight::DispatchKey> key = own::key_for(kernel.key.value_or(key_)))
-    library_.impl(name, *key, boxed);
+  const std::optional<relight::DispatchKey> key = own::key_for(kernel.key.value_or(key_));
+  if (!key) return *this;
+  const bool is_for_autograd = key == relight::DispatchKey::AutogradCPU;
+  library_.impl(name, *key, is_for_autograd ? own::above_autograd(kernel) : own::as_boxed(kernel));
   return *this;
 }
 
 RegisterOperators& RegisterOperators::op(const std::string& schema_or_name, const CppFunction& kernel) {
-  own::guarded([&] {
-    relight::Library library;
-    Library(library, DispatchKey::CatchAll).def(schema_or_name, kernel);
-    library.install().release();
-  });
+  own::install_now(
+      [&](relight::Library& native) { Library(native, "", DispatchKey::CatchAll).def(schema_or_name, kernel); });
   return *this;
 }
 

@@ -190,6 +190,10 @@ named_module_list Module::named_modules() const {
   return {*this, members_of(instance(), path_, is_submodule, true, {Path()})};
 }
 
+void Module::apply(const std::function<void(Module&)>& visit) const {
+  for (Module part : modules()) visit(part);
+}
+
 void Module::train(bool is_training) {
   if (instance_) guarded([&] { instance_->session()->set_training(path_, is_training); });
 }

@@ -40,6 +40,10 @@ void set_num_interop_threads(int count) {
 
 int get_num_interop_threads() { return interop_thread_count; }
 
+std::string show_config() { return "Relight, with the API of libtorch " TORCH_VERSION "\n"; }
+
+std::string get_parallel_info() { return c10::str("Each module uses up to ", get_num_threads(), " threads.\n"); }
+
 void manual_seed(uint64_t seed) { relight::seed_generator(seed); }
 
 Generator::Generator(uint64_t seed) {

@@ -50,7 +50,9 @@ const Tensor Tensor::grad() const {
   if (!requires_grad()) return {};
   return guarded([&] {
     const Recording recording;
-    return own::wrap(relight::stored_gradient(Recording::tape(), own::defined(*this)));
+    const relight::Tensor gradient = relight::stored_gradient(Recording::tape(), own::defined(*this));
+    recording.hand_over({}, relight::as_args(relight::IValue(gradient)));
+    return own::wrap(gradient);
   });
 }
 
@@ -62,6 +64,7 @@ Tensor& Tensor::mutable_grad() const {
     TORCH_CHECK(place.version, "the tensor requires no gradient, so it has no place for one");
     TORCH_CHECK_NOT_IMPLEMENTED(place.window == place.version->layout,
                                 "the .grad of a tensor with gaps cannot be replaced");
+    recording.hand_over(relight::as_args(relight::IValue(tensor)), {});
     return own::lend(place.version->gradient);
   });
 }

@@ -33,7 +33,23 @@ class Recording {
   /// Throws in a kernel whose model has none.
   static Tape& tape();
 
+  // For a call that the tape has not seen, and that goes on it as one operator.
+  /// The edges to those of `operands` that gradients flow to. Some may be undefined.
+  std::vector<Version::Edge> edges_to(std::span<const Tensor> operands) const;
+  /// A copy of `result` whose history says that it is the result `number` of `call`.
+  Tensor add_result(const Tensor& result, size_t number, const std::shared_ptr<SavedCall>& call,
+                    const std::vector<Version::Edge>& edges) const;
+  /// Adds `tensor`, which may be undefined, to the arguments of `call`. A later write to it makes `call` an error.
+  void save(const Tensor& tensor, const std::shared_ptr<SavedCall>& call) const;
+
+  /// Must follow a write to a `tensor` that had no history before.
+  void note_write(const Tensor& tensor) const;
+  /// Must follow each call, since the history of a tensor that the program was never handed is freed. It may do that.
+  void hand_over(Args arguments, Args results) const;
+
  private:
+  bool is_for_host() const { return as_current_.has_value(); }
+
   GradientMode mode_{HostModes::current().is_grad_enabled};
   std::optional<ScopedValue<Tape*>> as_current_;
   std::optional<IncludeKeys> keys_;

@@ -27,6 +27,7 @@ class RecordedCall : public SavedCall {
         method_(std::move(method)),
         inputs_(map_parts(inputs, clone)) {
     if (model_->has_state()) state_.emplace(session);
+    for_each_part(inputs_, [&](const Tensor& part) { arguments.emplace_back(part); });  // So their history stays.
   }
 
   /// The inputs as they were. They have the history of the program's.
@@ -82,9 +83,7 @@ IValue call_recorded(const std::shared_ptr<Session>& session, const std::shared_
   {
     const Recording recording;
     call = std::make_shared<RecordedCall>(*session, replays, method, inputs);
-    for (size_t i = 0; i < given.size(); ++i) {
-      if (is_followed(given[i])) edges.push_back({Recording::tape().read(given[i]), i});
-    }
+    edges = recording.edges_to(given);
   }
 
   // A model that differentiates knows only the marks on its arguments, and not the program's history.
@@ -94,23 +93,21 @@ IValue call_recorded(const std::shared_ptr<Session>& session, const std::shared_
   const IValue result = session->call(method, passed);
   require_unwritten(given, parts_in(call->inputs()));
 
-  size_t count = 0;
-  return map_parts(result, [&](const Tensor& part) {
-    const size_t number = count++;
+  const Recording recording;
+  std::vector<IValue> results;
+  IValue recorded = map_parts(result, [&](const Tensor& part) {
     const auto argument = std::ranges::find(passed_parts, part.identity(), &Tensor::identity);
-    if (argument != passed_parts.end()) return given[argument - passed_parts.begin()];
-    if (is_integral(part.dtype())) return part;
-    // History belongs to memory, so each result needs its own.
-    Tensor own = clone(part);
-    const Recording recording;
-    Recording::tape().add_version(own, {.kind = Version::Kind::Result,
-                                        .layout = layout_of(own),
-                                        .dtype = own.dtype(),
-                                        .edges = edges,
-                                        .call = call,
-                                        .result = number});
+    Tensor own = part;
+    if (argument != passed_parts.end()) {
+      own = given[argument - passed_parts.begin()];
+    } else if (!is_integral(part.dtype())) {
+      own = recording.add_result(part, results.size(), call, edges);
+    }
+    results.emplace_back(own);
     return own;
   });
+  recording.hand_over(std::vector<IValue>(given.begin(), given.end()), results);
+  return recorded;
 }
 
 }  // namespace relight::libtorch

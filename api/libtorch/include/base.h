@@ -199,6 +199,7 @@ class OptionalArrayRef : public std::optional<ArrayRef<T>> {
 };
 
 using IntArrayRef = ArrayRef<int64_t>;
+using IntList = IntArrayRef;
 using OptionalIntArrayRef = OptionalArrayRef<int64_t>;
 
 /// The integers from `first` up to `limit`, for a range-based loop.

@@ -208,16 +208,19 @@ class Dict : public bridge::AnyDict {
   bool contains(const Key& key) const { return number_of(key) < size(); }
   Value at(const Key& key) const { return value_of(key).template to<Value>(); }
 
-  /// Leaves the value of a key that is there already.
-  std::pair<iterator, bool> insert(const Key& key, const Value& value) const {
+  /// Leaves the value of a key that is there already. A `Key` need only be constructible from `name`.
+  template <class Name>
+  std::pair<iterator, bool> insert(const Name& name, const Value& value) const {
+    const Key key(name);
     const iterator position = find(key);
     const bool is_new = position.index() == size();
     if (is_new) assign(key, value);
     return {position, is_new};
   }
-  std::pair<iterator, bool> insert_or_assign(const Key& key, const Value& value) const {
-    const std::pair<iterator, bool> outcome = insert(key, value);
-    if (!outcome.second) assign(key, value);
+  template <class Name>
+  std::pair<iterator, bool> insert_or_assign(const Name& name, const Value& value) const {
+    const std::pair<iterator, bool> outcome = insert(name, value);
+    if (!outcome.second) outcome.first->setValue(value);
     return outcome;
   }
   size_t erase(const Key& key) const { return remove(key) ? 1 : 0; }

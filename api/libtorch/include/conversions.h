@@ -60,6 +60,17 @@ struct Conversion<std::vector<T>> : Conversion<List<T>> {
 template <class T>
 struct Conversion<ArrayRef<T>> : Conversion<std::vector<T>> {};
 
+template <class T, size_t Size>
+struct Conversion<std::array<T, Size>> : Conversion<List<T>> {
+  static std::array<T, Size> from(const IValue& value) {
+    const std::vector<T> all = value.to<std::vector<T>>();
+    TORCH_CHECK(all.size() == Size, "expected a list of ", Size, ", not of ", all.size());
+    std::array<T, Size> items{};
+    std::copy(all.begin(), all.end(), items.begin());
+    return items;
+  }
+};
+
 template <class Key, class Value>
 struct Conversion<Dict<Key, Value>> {
   static TypePtr type() { return DictType::create(getTypePtr<Key>(), getTypePtr<Value>()); }

@@ -69,6 +69,10 @@ struct ValueError : Error {
 struct TypeError : Error {
   using Error::Error;
 };
+/// Only a GPU's allocator throws it. A lack of memory on the CPU is a plain `Error`.
+struct OutOfMemoryError : Error {
+  using Error::Error;
+};
 /// Relight lacks the operator, the element type or the device.
 struct NotImplementedError : Error {
   using Error::Error;
@@ -126,6 +130,7 @@ void warn(const std::string& message);
 #define TORCH_CHECK_TYPE(...) TORCH_CHECK_WITH(TypeError, __VA_ARGS__)
 #define TORCH_CHECK_NOT_IMPLEMENTED(...) TORCH_CHECK_WITH(NotImplementedError, __VA_ARGS__)
 #define TORCH_INTERNAL_ASSERT(...) TORCH_CHECK(__VA_ARGS__)
+#define TORCH_INTERNAL_ASSERT_DEBUG_ONLY(...) TORCH_CHECK(__VA_ARGS__)
 #define AT_ASSERT(...) TORCH_CHECK(__VA_ARGS__)
 #define AT_ASSERTM(...) TORCH_CHECK(__VA_ARGS__)
 #define AT_ERROR(...) throw ::c10::Error(::c10::str(__VA_ARGS__))

@@ -1,20 +1,7 @@
 #pragma once
 
 #include "tensor.h"
-
-/// Declares a field of an options class, with a setter that can be chained and a getter of the same name.
-// NOLINTBEGIN(bugprone-macro-parentheses)
-#define TORCH_ARG(Type, name)                  \
- public:                                       \
-  auto& name(const Type& value) {              \
-    name##_ = value;                           \
-    return *this;                              \
-  }                                            \
-  const Type& name() const { return name##_; } \
-                                               \
- private:                                      \
-  Type name##_
-// NOLINTEND(bugprone-macro-parentheses)
+#include "utilities.h"
 
 namespace torch {
 inline namespace on_relight {

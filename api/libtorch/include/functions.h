@@ -19,6 +19,12 @@ enum Reduction : uint8_t { None, Mean, Sum };
 inline Tensor std(const Tensor& self, int dim) { return self.std(dim); }
 inline Tensor var(const Tensor& self, int dim) { return self.var(dim); }
 
+/// It takes the list that a model has returned. As a template it leaves a list in braces to the other overload.
+template <class T>
+Tensor cat(const List<T>& tensors, int64_t dim = 0) {
+  return cat(tensors.vec(), dim);
+}
+
 using Deleter = std::function<void(void*)>;
 
 /// A tensor over `data`, which must outlive it and its views. A `deleter` is called once they have all ended.

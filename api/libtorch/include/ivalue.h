@@ -1,5 +1,6 @@
 #pragma once
 
+#include <typeinfo>
 #include <unordered_map>
 
 #include "tensor.h"
@@ -7,6 +8,7 @@
 
 namespace torch {
 inline namespace on_relight {
+struct CustomClassHolder;
 namespace jit {
 class Module;
 }  // namespace jit
@@ -33,6 +35,13 @@ struct Conversion;
 
 template <class T>
 using unless_ivalue = std::enable_if_t<!std::is_same_v<T, IValue>, int>;
+
+// For the classes of custom_class.h. Each function throws unless `torch::class_` has defined the class.
+template <class T>
+constexpr bool is_custom = std::is_base_of_v<torch::CustomClassHolder, T>;
+TypePtr custom_type(const std::type_info& instance_type);
+IValue custom_object(const std::type_info& instance_type, std::shared_ptr<void> instance);
+std::shared_ptr<void> custom_instance(const IValue& object, const std::type_info& instance_type);
 
 }  // namespace bridge
 
@@ -64,6 +73,8 @@ class IValue {
   IValue(const torch::jit::Module& module);
   IValue(const intrusive_ptr<ivalue::Tuple>& tuple);
   IValue(const intrusive_ptr<ivalue::Object>& object);
+  template <class T, std::enable_if_t<bridge::is_custom<T>, int> = 0>
+  IValue(const intrusive_ptr<T>& instance) : IValue(bridge::custom_object(typeid(T), instance)) {}
   template <class T>
   IValue(const std::optional<T>& value) : IValue(value ? IValue(*value) : IValue()) {}
   template <class T>
@@ -100,6 +111,7 @@ class IValue {
   bool isGenericDict() const;
   bool isObject() const;
   bool isModule() const;
+  bool isCustomClass() const;
   bool isEnum() const;
   bool isBoolList() const { return is_list_of(BoolType::get()); }
   bool isIntList() const { return is_list_of(IntType::get()); }
@@ -112,6 +124,8 @@ class IValue {
   complex<double> toComplexDouble() const { return toScalar().toComplexDouble(); }
   Scalar toScalar() const;
   ScalarType toScalarType() const { return static_cast<ScalarType>(toInt()); }
+  Layout toLayout() const { return static_cast<Layout>(toInt()); }
+  MemoryFormat toMemoryFormat() const { return static_cast<MemoryFormat>(toInt()); }
   Device toDevice() const;
   const std::string& toStringRef() const;
   std::string_view toStringView() const { return toStringRef(); }
@@ -134,6 +148,10 @@ class IValue {
   Dict<IValue, IValue> toGenericDict() const;
   intrusive_ptr<ivalue::Object> toObject() const;
   torch::jit::Module toModule() const;
+  template <class T>
+  intrusive_ptr<T> toCustomClass() const {
+    return to<intrusive_ptr<T>>();
+  }
   template <class T>
   T to() const {
     return bridge::Conversion<T>::from(*this);

@@ -13,18 +13,18 @@ struct Operator;
 namespace c10 {
 inline namespace on_relight {
 
-/// Kernels for the first five are registered. The others would never be called, and are left out.
+/// Kernels for the first seven are registered. The others would never be called, and are left out.
 enum class DispatchKey : uint8_t {
   CatchAll,
   CPU,
   CompositeImplicitAutograd,
   CompositeExplicitAutograd,
   CompositeExplicitAutogradNonFunctional,
+  Autograd,
+  AutogradCPU,
   Autocast,
   AutocastCPU,
   AutocastCUDA,
-  Autograd,
-  AutogradCPU,
   AutogradCUDA,
   CUDA,
   HIP,
@@ -143,10 +143,14 @@ inline CppFunction dispatch(c10::DeviceType type, CppFunction kernel) {
   return dispatch(type == kCPU ? DispatchKey::CPU : DispatchKey::CUDA, std::move(kernel));
 }
 
+template <class T>
+class class_;
+
 /// What a `TORCH_LIBRARY` block defines operators with.
 class Library {
  public:
-  Library(relight::Library& library, DispatchKey key) : library_(library), key_(key) {}
+  Library(relight::Library& library, const char* space, DispatchKey key)
+      : library_(library), space_(space), key_(key) {}
 
   /// Declares an operator, whose kernels come from `impl`.
   Library& def(const std::string& schema);
@@ -157,11 +161,16 @@ class Library {
   Library& impl(const std::string& name, Key key, const CppFunction& kernel) {
     return impl(name, dispatch(key, kernel));
   }
+  template <class T>
+  torch::class_<T> class_(const std::string& name) {
+    return torch::class_<T>(space_, name);
+  }
   /// There is no Python here, so it does nothing.
   Library& set_python_module(const char* /*module*/, const char* /*context*/ = "") { return *this; }
 
  private:
   relight::Library& library_;
+  const char* space_;
   DispatchKey key_;
 };
 
@@ -177,12 +186,6 @@ class RegisterOperators {
 /// Installs a block when its program or plug-in is loaded.
 struct StaticLibrary {
   StaticLibrary(const char* space, void (*define)(relight::Library&)) noexcept;
-
-  template <void (*Block)(Library&), DispatchKey Key>
-  static void run(relight::Library& native) {
-    Library library(native, Key);
-    Block(library);
-  }
 };
 
 }  // namespace on_relight
@@ -199,9 +202,11 @@ struct StaticLibrary {
 
 // Two steps, so that the line number is expanded before it is pasted.
 #define RELIGHT_TORCH_LIBRARY(space, key, library, number) RELIGHT_TORCH_BLOCK(space, key, library, number)
-#define RELIGHT_TORCH_BLOCK(space, key, library, number)                                          \
-  static void torch_block_##key##_##number(::torch::Library&);                                    \
-  static const ::torch::StaticLibrary torch_library_##key##_##number(                             \
-      space, ::torch::StaticLibrary::run<torch_block_##key##_##number, ::c10::DispatchKey::key>); \
-  static void torch_block_##key##_##number(                                                       \
+#define RELIGHT_TORCH_BLOCK(space, key, library, number)                                                     \
+  static void torch_block_##key##_##number(::torch::Library&);                                               \
+  static const ::torch::StaticLibrary torch_library_##key##_##number(space, [](::relight::Library& native) { \
+    ::torch::Library block(native, space, ::c10::DispatchKey::key);                                          \
+    torch_block_##key##_##number(block);                                                                     \
+  });                                                                                                        \
+  static void torch_block_##key##_##number(                                                                  \
       [[maybe_unused]] ::torch::Library& library)  // NOLINT(bugprone-macro-parentheses)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <iosfwd>
 #include <stdexcept>
 
@@ -23,6 +24,17 @@ using c10::IValue;
 using Stack = std::vector<IValue>;
 using Kwargs = std::unordered_map<std::string, IValue>;
 using ExtraFilesMap = std::unordered_map<std::string, std::string>;
+
+template <class... Values>
+void push(Stack& stack, Values&&... values) {
+  (stack.emplace_back(std::forward<Values>(values)), ...);
+}
+inline IValue pop(Stack& stack) {
+  TORCH_CHECK(!stack.empty(), "pop() called on empty stack");
+  IValue top = std::move(stack.back());
+  stack.pop_back();
+  return top;
+}
 
 /// What a method throws if the model fails while it runs. Arguments that do not fit it are a `c10::Error`.
 struct JITException : std::runtime_error {
@@ -57,6 +69,7 @@ class Method {
   IValue operator()(std::vector<IValue> inputs, const Kwargs& keywords = {}) const;
   /// Replaces the arguments in `stack` by the result.
   void run(Stack& stack) const { stack = {(*this)(std::move(stack))}; }
+  void run(Stack&& stack) const { run(stack); }
   const std::string& name() const { return path_.back(); }
   /// It lives as long as the module.
   const Function& function() const;
@@ -131,6 +144,8 @@ class Module {
   /// These two start with the module itself.
   module_list modules() const;
   named_module_list named_modules() const;
+  /// Calls `visit` on each of those.
+  void apply(const std::function<void(Module&)>& visit) const;
 
   void train(bool is_training = true);
   void eval() { train(false); }
@@ -163,8 +178,7 @@ class Module {
   Path path_;
 };
 
-/// Some members of a module, as they or as `Named` ones. Each is read when it is reached, since a weight must be
-/// copied.
+/// Some members of a module, bare or `Named`. Each is read only when it is reached, since a weight must be copied.
 template <class Item>
 class Members {
  public:

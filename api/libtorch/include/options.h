@@ -71,9 +71,12 @@ template <class... Parts>
 using if_device = std::enable_if_t<std::is_constructible_v<Device, const Parts&...>, int>;
 }  // namespace bridge
 
-/// There is no current device to switch, so it does nothing.
+// There is no current device to switch, so these do nothing.
 struct DeviceGuard {
   explicit DeviceGuard(Device /*device*/) {}
+};
+struct OptionalDeviceGuard {
+  explicit OptionalDeviceGuard(std::optional<Device> /*device*/ = std::nullopt) {}
 };
 
 enum class Layout : int8_t { Strided, Sparse, SparseCsr, Mkldnn, SparseCsc, SparseBsr, SparseBsc, Jagged };
@@ -166,3 +169,8 @@ inline TensorOptions requires_grad(bool flag = true) { return TensorOptions().re
 
 }  // namespace on_relight
 }  // namespace c10
+
+template <>
+struct std::hash<c10::Device> {
+  size_t operator()(const c10::Device& device) const { return std::hash<std::string>()(device.str()); }
+};

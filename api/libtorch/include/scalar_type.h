@@ -49,6 +49,10 @@ struct NarrowFloat {
   NarrowFloat() = default;
   NarrowFloat(float value) : x(narrow(value, Type)) {}
   operator float() const { return widen(x, Type); }
+  NarrowFloat& operator+=(float other) { return *this = *this + other; }
+  NarrowFloat& operator-=(float other) { return *this = *this - other; }
+  NarrowFloat& operator*=(float other) { return *this = *this * other; }
+  NarrowFloat& operator/=(float other) { return *this = *this / other; }
 
   uint16_t x;  ///< The bits.
 };
@@ -62,16 +66,28 @@ using std::complex;
 template <class T>
 struct CppTypeToScalarType;
 
-#define RELIGHT_ELEMENT(Cpp, name) \
-  template <>                      \
-  struct CppTypeToScalarType<Cpp> : std::integral_constant<ScalarType, ScalarType::name> {}
+namespace impl {
+template <ScalarType Type>
+struct ScalarTypeToCPPType;
+template <ScalarType Type>
+using ScalarTypeToCPPTypeT = typename ScalarTypeToCPPType<Type>::type;
+}  // namespace impl
+
+// NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses.
+#define RELIGHT_ELEMENT(Cpp, name)                                                           \
+  template <>                                                                                \
+  struct CppTypeToScalarType<Cpp> : std::integral_constant<ScalarType, ScalarType::name> {}; \
+  template <>                                                                                \
+  struct impl::ScalarTypeToCPPType<ScalarType::name> {                                       \
+    using type = Cpp;                                                                        \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
 RELIGHT_ELEMENT(bool, Bool);
 RELIGHT_ELEMENT(uint8_t, Byte);
 RELIGHT_ELEMENT(int8_t, Char);
 RELIGHT_ELEMENT(int16_t, Short);
 RELIGHT_ELEMENT(int32_t, Int);
-RELIGHT_ELEMENT(long, Long);
-RELIGHT_ELEMENT(long long, Long);
+RELIGHT_ELEMENT(int64_t, Long);
 RELIGHT_ELEMENT(uint16_t, UInt16);
 RELIGHT_ELEMENT(uint32_t, UInt32);
 RELIGHT_ELEMENT(uint64_t, UInt64);
@@ -82,6 +98,8 @@ RELIGHT_ELEMENT(double, Double);
 RELIGHT_ELEMENT(complex<float>, ComplexFloat);
 RELIGHT_ELEMENT(complex<double>, ComplexDouble);
 #undef RELIGHT_ELEMENT
+template <>
+struct CppTypeToScalarType<long long> : CppTypeToScalarType<int64_t> {};
 
 }  // namespace on_relight
 }  // namespace c10
@@ -162,30 +180,3 @@ inline constexpr Dtype kF64 = c10::kDouble;
 
 }  // namespace on_relight
 }  // namespace torch
-
-// Each calls the lambda that is its last argument, with `scalar_t` as the C++ type of `type`.
-#define AT_DISPATCH_FLOATING_TYPES(type, name, ...) RELIGHT_DISPATCH(type, name, RELIGHT_FLOATING_CASES(__VA_ARGS__))
-#define AT_DISPATCH_FLOATING_TYPES_AND_HALF(type, name, ...) \
-  RELIGHT_DISPATCH(type, name, RELIGHT_FLOATING_CASES(__VA_ARGS__) RELIGHT_CASE_OF(::c10::Half, __VA_ARGS__))
-#define AT_DISPATCH_INTEGRAL_TYPES(type, name, ...) RELIGHT_DISPATCH(type, name, RELIGHT_INTEGRAL_CASES(__VA_ARGS__))
-#define AT_DISPATCH_ALL_TYPES(type, name, ...) \
-  RELIGHT_DISPATCH(type, name, RELIGHT_INTEGRAL_CASES(__VA_ARGS__) RELIGHT_FLOATING_CASES(__VA_ARGS__))
-
-#define RELIGHT_CASE_OF(Cpp, ...)                \
-  case ::c10::CppTypeToScalarType<Cpp>::value: { \
-    using scalar_t [[maybe_unused]] = Cpp;       \
-    return __VA_ARGS__();                        \
-  }
-#define RELIGHT_FLOATING_CASES(...) RELIGHT_CASE_OF(float, __VA_ARGS__) RELIGHT_CASE_OF(double, __VA_ARGS__)
-#define RELIGHT_INTEGRAL_CASES(...)     \
-  RELIGHT_CASE_OF(uint8_t, __VA_ARGS__) \
-  RELIGHT_CASE_OF(int8_t, __VA_ARGS__)  \
-  RELIGHT_CASE_OF(int16_t, __VA_ARGS__) RELIGHT_CASE_OF(int32_t, __VA_ARGS__) RELIGHT_CASE_OF(int64_t, __VA_ARGS__)
-#define RELIGHT_DISPATCH(type, name, ...)                                                                          \
-  [&] {                                                                                                            \
-    switch (const ::c10::ScalarType dispatched_type = (type)) {                                                    \
-      __VA_ARGS__                                                                                                  \
-      default:                                                                                                     \
-        throw ::c10::NotImplementedError(::c10::str('"', name, "\" not implemented for '", dispatched_type, "'")); \
-    }                                                                                                              \
-  }()

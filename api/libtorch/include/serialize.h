@@ -4,6 +4,43 @@
 
 #include "ivalue.h"
 
+namespace relight {
+class Container;
+}  // namespace relight
+
+namespace c10 {
+inline namespace on_relight {
+
+/// Owns some bytes.
+using DataPtr = std::shared_ptr<void>;
+
+}  // namespace on_relight
+}  // namespace c10
+
+namespace caffe2 {
+inline namespace on_relight {
+namespace serialize {
+
+/// Reads the members of an archive, such as `extra/NAME`, without loading its model.
+class PyTorchStreamReader {
+ public:
+  explicit PyTorchStreamReader(const std::string& path);
+  explicit PyTorchStreamReader(std::istream* in);
+
+  bool hasRecord(const std::string& name) const;
+  /// The bytes of the member, and their number.
+  std::tuple<c10::DataPtr, size_t> getRecord(const std::string& name) const;
+  std::vector<std::string> getAllRecords() const;
+
+ private:
+  std::shared_ptr<const std::string> bytes_;  ///< It is null for a file.
+  std::shared_ptr<const relight::Container> container_;
+};
+
+}  // namespace serialize
+}  // namespace on_relight
+}  // namespace caffe2
+
 namespace torch {
 inline namespace on_relight {
 

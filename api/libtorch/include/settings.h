@@ -21,8 +21,20 @@ template <class Body>
 void parallel_for(int64_t begin, int64_t end, int64_t /*grain*/, const Body& body) {
   if (begin < end) body(begin, end);
 }
+template <class T, class Body, class Combine>
+T parallel_reduce(int64_t begin, int64_t end, int64_t /*grain*/, T identity, const Body& body,
+                  const Combine& /*combine*/) {
+  return begin < end ? body(begin, end, identity) : identity;
+}
+namespace internal {
+inline constexpr int64_t GRAIN_SIZE = 32768;
+}  // namespace internal
 inline int get_thread_num() { return 0; }
 inline bool in_parallel_region() { return false; }
+
+// These describe Relight, for a program's log.
+std::string show_config();
+std::string get_parallel_info();
 
 /// Restarts the generator from which operators and models draw, unless they are given another.
 void manual_seed(uint64_t seed);
@@ -55,6 +67,8 @@ class Context {
   void setAllowTF32CuBLAS(bool /*is_on*/) {}
   bool allowTF32CuDNN() const { return false; }
   void setAllowTF32CuDNN(bool /*is_on*/) {}
+  void setAllowFP16ReductionCuBLAS(bool /*is_on*/) {}
+  void setFloat32MatmulPrecision(const std::string& /*precision*/) {}
   bool benchmarkCuDNN() const { return false; }
   void setBenchmarkCuDNN(bool /*is_on*/) {}
   bool deterministicCuDNN() const { return false; }
@@ -112,6 +126,7 @@ std::atomic<size_t>& getNumProfiledRuns();
 std::atomic<size_t>& getBailoutDepth();
 void setGraphExecutorOptimize(bool is_on);
 bool getGraphExecutorOptimize();
+inline bool tensorExprFuserEnabled() { return false; }
 inline void setTensorExprFuserEnabled(bool /*is_on*/) {}
 inline void overrideCanFuseOnCPU(bool /*is_on*/) {}
 inline void overrideCanFuseOnGPU(bool /*is_on*/) {}

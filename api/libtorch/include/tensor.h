@@ -109,6 +109,7 @@ class Tensor {
 
   // Sizes. The lists are valid until the tensor ends or changes its sizes.
   IntArrayRef sizes() const;
+  IntArrayRef sym_sizes() const { return sizes(); }
   IntArrayRef strides() const;
   int64_t size(int64_t dim) const;
   int64_t stride(int64_t dim) const;
@@ -130,10 +131,12 @@ class Tensor {
   DeviceIndex get_device() const { return device().index(); }
   bool is_cpu() const { return defined() && device().is_cpu(); }
   bool is_cuda() const { return defined() && device().is_cuda(); }
+  bool is_hip() const { return defined() && device().is_hip(); }
   bool is_meta() const { return defined() && device().is_meta(); }
   bool is_mps() const { return defined() && device().is_mps(); }
   bool is_xpu() const { return defined() && device().is_xpu(); }
   bool is_sparse() const { return layout() == kSparse; }
+  bool is_mkldnn() const { return layout() == kMkldnn; }
   bool is_quantized() const;
   /// The name of its type, such as `CPUFloatType`.
   std::string toString() const;
@@ -170,6 +173,15 @@ class Tensor {
   }
   template <class T, size_t Rank>
   TensorAccessor<T, Rank> accessor() && = delete;
+  template <class T, size_t Rank>
+  TensorAccessor<T, Rank> packed_accessor32() const& {
+    return accessor<T, Rank>();
+  }
+  template <class T, size_t Rank>
+  TensorAccessor<T, Rank> packed_accessor64() const& {
+    return accessor<T, Rank>();
+  }
+  bool has_storage() const { return defined() && layout() == kStrided; }
   Storage storage() const;
   Scalar item() const;
   template <class T>
@@ -234,6 +246,10 @@ class Tensor {
 
   bridge::Room<2> room_;
 };
+
+inline std::optional<Device> device_of(const Tensor& tensor) {
+  return tensor.defined() ? std::optional(tensor.device()) : std::nullopt;
+}
 
 /// Prints all elements, in lines of at most `width` characters, and then the type and the sizes.
 std::ostream& print(std::ostream& out, const Tensor& tensor, int64_t width);

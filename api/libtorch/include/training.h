@@ -15,17 +15,10 @@ struct ForTraining {
 namespace optim {
 using Adagrad = ForTraining<>;
 using AdagradOptions = ForTraining<>;
-using Adam = ForTraining<>;
-using AdamOptions = ForTraining<>;
-using AdamW = ForTraining<>;
-using AdamWOptions = ForTraining<>;
 using LBFGS = ForTraining<>;
 using LBFGSOptions = ForTraining<>;
-using Optimizer = ForTraining<>;
 using RMSprop = ForTraining<>;
 using RMSpropOptions = ForTraining<>;
-using SGD = ForTraining<>;
-using SGDOptions = ForTraining<>;
 using StepLR = ForTraining<>;
 }  // namespace optim
 
@@ -57,12 +50,6 @@ using Tanh = ForTraining<>;
 template <class... Parts>
 using Cloneable = ForTraining<Parts...>;
 }  // namespace nn
-
-namespace autograd {
-using AutogradContext = ForTraining<>;
-template <class... Parts>
-using Function = ForTraining<Parts...>;
-}  // namespace autograd
 
 namespace data {
 using DataLoaderOptions = ForTraining<>;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 #include <set>
+#include <unordered_set>
 
 #include "runtime/keys/autograd/gradient_sum.h"
 #include "runtime/keys/capture.h"
@@ -175,13 +176,6 @@ void Tape::add_views(Args args, const IValue& results, bool keep_history) {
 }
 
 void Tape::add_view(const Tensor& view, uint64_t parent) {
-  // A host's tape lives long. Before the table grows, it loses the views of memory whose history was swept away.
-  if (views_.size() >= views_.bucket_count()) {
-    std::set<Memory> remembered;
-    for (const std::shared_ptr<Version>& version : versions_) remembered.insert(version->memory);
-    std::erase_if(views_, [&](const auto& known) { return !remembered.contains(known.second.memory); });
-    views_.reserve(2 * views_.size() + versions_.size());
-  }
   views_.emplace(view.lineage(), View{parent, {view.storage().get(), root_of(parent)}});
   is_blank_ = false;
 }
@@ -308,6 +302,42 @@ void Tape::sweep() {
   }
   std::erase(versions_, nullptr);
   std::erase_if(readers_, [](const auto& reader) { return reader.second.expired(); });
+}
+
+void Tape::keep_only(std::span<const Memory> held) {
+  std::set<Memory> memories;
+  std::unordered_set<uint64_t> views;
+  std::unordered_set<const Version*> reached;
+  std::vector<const Version*> pending;
+  const auto keep_view = [&](uint64_t lineage) {
+    while (views_.contains(lineage) && views.insert(lineage).second) lineage = views_.at(lineage).parent;
+  };
+  const auto keep_version = [&](const std::shared_ptr<Version>& version) {
+    if (version && reached.insert(version.get()).second) pending.push_back(version.get());
+  };
+  const auto keep = [&](const Storage* storage, uint64_t lineage) {
+    keep_view(lineage);
+    const Memory& memory = *memories.emplace(storage, root_of(lineage)).first;
+    if (const auto newest = newest_.find(memory); newest != newest_.end()) keep_version(newest->second);
+  };
+  const auto keep_tensor = [&](const Tensor& tensor) { keep(tensor.storage().get(), tensor.lineage()); };
+
+  for (const auto& [storage, lineage] : held) keep(storage, lineage);
+  while (!pending.empty()) {
+    const Version& version = *pending.back();
+    pending.pop_back();
+    for (const Version::Edge& edge : version.edges) {
+      keep_view(edge.source.lineage);
+      keep_version(edge.source.version);
+    }
+    keep_version(version.previous);
+    // Higher derivatives go through these.
+    if (version.call) for_each_tensor(version.call->arguments, keep_tensor);
+    if (version.gradient.defined()) keep_tensor(version.gradient);
+  }
+  std::erase_if(newest_, [&](const auto& entry) { return !memories.contains(entry.first); });
+  std::erase_if(views_, [&](const auto& entry) { return !views.contains(entry.first); });
+  sweep();
 }
 
 }  // namespace relight

@@ -119,6 +119,9 @@ class Tape {
   void copy_saved(const Storage& storage);
   /// Frees what no tensor that is still alive was made from.
   void sweep();
+  /// Also frees the history and the views that the tensors of `held` do not lead to, although their storage lives on.
+  /// Those are all that will be used again, each by its storage and its own lineage. The tape must have no segments.
+  void keep_only(std::span<const Memory> held);
 
   /// While one lives, calls are not the model's own, and so no later write makes them an error.
   class Inner {

@@ -53,7 +53,7 @@ def test_the_headers_need_only_the_standard_library():
     ("compiler", "use"),
     [
         ("g++", "struct Net : torch::nn::Module {};"),
-        ("clang++-22", "torch::optim::SGD optimizer(std::vector<torch::Tensor>(), 0.1);"),
+        ("clang++-22", "torch::optim::LBFGS optimizer(std::vector<torch::Tensor>(), 0.1);"),
     ],
 )
 def test_training_fails_to_compile_with_a_message(compiler, use, tmp_path):
