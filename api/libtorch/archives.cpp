@@ -1,4 +1,4 @@
-// Loading and saving modules, pickles and tensors.
+// Loading and saving modules, pickles and tensors, and reading the members of an archive.
 #include <cstdlib>
 #include <istream>
 

@@ -14,7 +14,7 @@ struct HostModes {
 
   bool is_grad_enabled = true;
   bool is_inference = false;
-  /// Whether a model has called one of the program's kernels. The tape is then the model's, if there is any.
+  /// Whether a model or a backward pass has called the program's code. The tape is then the caller's, if there is any.
   bool is_in_kernel = false;
 };
 

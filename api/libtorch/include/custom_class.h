@@ -105,14 +105,18 @@ class class_ : detail::AnyClass {
  private:
   template <class Function>
   static CppFunction with_self(Function function) {
-    return function;
+    if constexpr (std::is_member_function_pointer_v<Function>) {
+      return from_member(function);
+    } else {
+      return function;
+    }
   }
   template <class Result, class Owner, class... Types>
-  static CppFunction with_self(Result (Owner::*method)(Types...)) {
+  static CppFunction from_member(Result (Owner::*method)(Types...)) {
     return bound<Types...>(method);
   }
   template <class Result, class Owner, class... Types>
-  static CppFunction with_self(Result (Owner::*method)(Types...) const) {
+  static CppFunction from_member(Result (Owner::*method)(Types...) const) {
     return bound<Types...>(method);
   }
   template <class... Types, class Method>

@@ -69,7 +69,7 @@ struct ValueError : Error {
 struct TypeError : Error {
   using Error::Error;
 };
-/// Only a GPU's allocator throws it. A lack of memory on the CPU is a plain `Error`.
+/// Programs catch it for a GPU, so nothing throws it here.
 struct OutOfMemoryError : Error {
   using Error::Error;
 };

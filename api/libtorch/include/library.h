@@ -41,6 +41,8 @@ struct Signature : Signature<decltype(&Function::operator())> {};
 template <class Result, class Lambda, class... Types>
 struct Signature<Result (Lambda::*)(Types...) const> : Signature<Result (*)(Types...)> {};
 template <class Result, class... Types>
+struct Signature<Result (*)(Types...) noexcept> : Signature<Result (*)(Types...)> {};
+template <class Result, class... Types>
 struct Signature<Result (*)(Types...)> {
   static std::vector<TypePtr> arguments() { return {getTypePtr<std::decay_t<Types>>()...}; }
   static TypePtr result() {

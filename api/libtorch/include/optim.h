@@ -86,6 +86,7 @@ class Optimizer {
 
   /// Moves each tensor that has a gradient. If there is a `closure`, it runs first, and its result is returned.
   Tensor step(const LossClosure& closure = nullptr);
+  /// Drops each gradient, or else fills it with zeros.
   void zero_grad(bool drops = true);
   void add_param_group(const OptimizerParamGroup& group);
   std::vector<OptimizerParamGroup>& param_groups() { return groups_; }

@@ -9,7 +9,7 @@
 #define RECORD_USER_SCOPE(...) static_cast<void>(0)
 #define C10_LOG_API_USAGE_ONCE(...) static_cast<void>(0)
 
-/// Programs start libtorch's profiler if their users ask for it. So that compiles here, and throws when it is reached.
+/// Programs start libtorch's profiler if their users ask for it. Such code compiles here, and throws if it is reached.
 namespace torch {
 inline namespace on_relight {
 namespace profiler::impl {

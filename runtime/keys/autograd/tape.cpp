@@ -176,6 +176,13 @@ void Tape::add_views(Args args, const IValue& results, bool keep_history) {
 }
 
 void Tape::add_view(const Tensor& view, uint64_t parent) {
+  // A model may differentiate in a long loop. Before the table grows, it loses the views of memory that was swept away.
+  if (views_.size() >= views_.bucket_count()) {
+    std::set<Memory> remembered;
+    for (const std::shared_ptr<Version>& version : versions_) remembered.insert(version->memory);
+    std::erase_if(views_, [&](const auto& known) { return !remembered.contains(known.second.memory); });
+    views_.reserve(2 * views_.size() + versions_.size());
+  }
   views_.emplace(view.lineage(), View{parent, {view.storage().get(), root_of(parent)}});
   is_blank_ = false;
 }

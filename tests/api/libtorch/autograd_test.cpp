@@ -58,6 +58,16 @@ TEST(LibtorchAutograd, DifferentiatesAMarkedViewWithGaps) {
   EXPECT_THAT(x.grad(), holds({2}, {3, 27}));
 }
 
+TEST(LibtorchAutograd, KeepsTheGradientOfAConvertedArgument) {
+  std::array<double, 2> data{1, 2};
+  const auto options = torch::dtype(torch::kDouble).requires_grad(true);
+  const c10::IValue x = torch::from_blob(data.data(), {2}, options).to(torch::kFloat).requires_grad_(true);
+  const Tensor energy = module_of(cubes).forward({x}).toTensor();
+  x.toTensor().retain_grad();
+  energy.backward();
+  EXPECT_THAT(x.toTensor().grad(), holds({2}, {3, 12}));
+}
+
 TEST(LibtorchAutograd, FlowsThroughAModuleToAnyOrder) {
   const Tensor x = marked();
   const Tensor y = module_of(cubes).forward({x * 2}).toTensor() + x[0];

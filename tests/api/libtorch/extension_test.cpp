@@ -71,7 +71,8 @@ TORCH_LIBRARY_IMPL(extension, Autograd, library) {
   library.impl("rounded", [](const Tensor& x) { return Steep::apply(x); });
 }
 
-TEST(LibtorchClass, AModelMakesAndCallsAnObject) {
+// These cannot run on libtorch, since Relight writes their archives and must know the class for that.
+TEST(RelightClass, AModelMakesAndCallsAnObject) {
   torch::jit::Module module = module_of(R"(def forward(self, x: Tensor) -> Tuple[Tensor, int, float]:
   tally = __torch__.torch.classes.extension.Tally.__new__(__torch__.torch.classes.extension.Tally)
   _0 = (tally).__init__(x, ["a", "b"], )
@@ -85,7 +86,7 @@ TEST(LibtorchClass, AModelMakesAndCallsAnObject) {
   EXPECT_EQ(scale, 3);
 }
 
-TEST(LibtorchClass, AProgramPassesAnObjectAndGetsOne) {
+TEST(RelightClass, AProgramPassesAnObjectAndGetsOne) {
   torch::jit::Module module = module_of(R"(def forward(self, tally: __torch__.torch.classes.extension.Tally, x: Tensor
     ) -> __torch__.torch.classes.extension.Tally:
   _0 = (tally).add(x, )

@@ -82,6 +82,13 @@ TEST(LibtorchHistory, HigherDerivativesFindWhatWasSaved) {
   EXPECT_THAT(grad({x.grad().sum()}, {x})[0], holds({2}, {66, 114}));
 }
 
+TEST(LibtorchHistory, ASparseTensorKeepsThatOfItsValues) {
+  const Tensor x = torch::tensor({1.0, 2.0}, torch::requires_grad());
+  const Tensor sparse = torch::sparse_coo_tensor(torch::tensor({0, 2}).view({1, 2}), x * 2, {3});
+  idle();
+  EXPECT_THAT(grad({sparse.to_dense().square().sum()}, {x})[0], holds({2}, {8, 16}));
+}
+
 TEST(LibtorchHistory, AGradientThatWasAssignedStays) {
   const Tensor x = torch::ones({2}, torch::requires_grad());
   x.mutable_grad() = torch::full({2}, 3.0);

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import relight
-from archives import archive
+from archives import Custom, Module, archive
 
 ROOT = Path(__file__).parents[3]
 EXAMPLE = ROOT / "examples" / "libtorch"
@@ -89,3 +89,27 @@ print(relight.load("{tmp_path}/model.pt")(numpy.arange(3)))
     # What the headers' templates have left in it is apart from libtorch too.
     theirs = re.compile(r"(?<!\d)(2at|3c10|5torch|6caffe2)(?!10on_relight)\d")
     assert [symbol for symbol in symbols_of(tmp_path / "twice.so") if theirs.search(symbol)] == []
+
+
+def test_an_archive_holds_an_object_of_a_programs_class(tmp_path):
+    (tmp_path / "count.cpp").write_text("""
+#include <torch/script.h>
+struct Counter : torch::CustomClassHolder {
+  explicit Counter(int64_t start) : count(start) {}
+  int64_t next() noexcept { return ++count; }
+  int64_t count;
+};
+static const auto defined = torch::class_<Counter>("lab", "Counter").def("next", &Counter::next).def_pickle(
+    [](const c10::intrusive_ptr<Counter>& self) { return self->count; },
+    [](int64_t count) { return c10::make_intrusive<Counter>(count); });
+int main(int, char** words) {
+  torch::jit::Module module = torch::jit::load(words[1]);
+  std::cout << module.forward({}) << module.clone().forward({}) << module.forward({});
+  module.save(words[1]);
+  std::cout << module.attr("counter").toCustomClass<Counter>()->count;
+}
+""")
+    run("clang++-22", *FLAGS, tmp_path / "count.cpp", *LIBRARIES, "-o", tmp_path / "count")
+    source = "def forward(self) -> int:\n  counter = self.counter\n  return (counter).next()"
+    (tmp_path / "model.pt").write_bytes(archive(Module(source, {"counter": Custom("lab.Counter", 4)})))
+    assert [run(tmp_path / "count", tmp_path / "model.pt") for _ in range(2)] == ["5666", "7888"]
