@@ -5,6 +5,7 @@
 
 #include "ir/sizes/extents.h"
 #include "ir/values/element_values.h"
+#include "ir/values/quantizer.h"
 #include "ir/values/sparse.h"
 #include "runtime/ops/functional.h"
 
@@ -116,6 +117,11 @@ std::string elements_text(const Tensor& tensor, int64_t line_width) {
   }
 }
 
+std::string type_text(const Tensor& tensor) {
+  if (!tensor.is_quantized()) return fmt::format("CPU{}Type", tensor.dtype());
+  return fmt::format("QuantizedCPU{}Type", find_quantized_type(static_cast<int64_t>(tensor.quantizer()->type))->name);
+}
+
 /// All of its elements could be far too many.
 std::string sparse_text(const Tensor& tensor, int64_t line_width) {
   const Parts& parts = *tensor.parts();
@@ -129,8 +135,8 @@ std::string sparse_text(const Tensor& tensor, int64_t line_width) {
 
 std::string tensor_text(const Tensor& tensor, int64_t line_width) {
   if (is_sparse(tensor)) return sparse_text(tensor, line_width);
-  return fmt::format("{}[ {}CPU{}Type{{{}}} ]", elements_text(tensor, line_width),
-                     tensor.is_quantized() ? "Quantized" : "", tensor.dtype(), fmt::join(tensor.sizes(), ","));
+  return fmt::format("{}[ {}{{{}}} ]", elements_text(tensor, line_width), type_text(tensor),
+                     fmt::join(tensor.sizes(), ","));
 }
 
 }  // namespace relight

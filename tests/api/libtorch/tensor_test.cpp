@@ -170,6 +170,8 @@ TEST(LibtorchTensor, Prints) {
   EXPECT_THAT(c10::str(counting({2, 11}) / 2),
               testing::EndsWith(
                   "\n\nColumns 9 to 11  4.0000   4.5000   5.0000\n  9.5000  10.0000  10.5000\n[ CPUFloatType{2,11} ]"));
+  EXPECT_THAT(c10::str(torch::quantize_per_tensor(torch::tensor({1.5}), 0.5, 0, torch::kQUInt8)),
+              testing::StartsWith(" 1.5000\n[ QuantizedCPUQUInt8Type{1}"));
   EXPECT_EQ(c10::str(torch::zeros({2, 0}), Tensor()), "[ CPUFloatType{2,0} ][ Tensor (undefined) ]");
   const Tensor x = torch::ones({1, 2}, torch::kLong);
   EXPECT_EQ(
