@@ -45,11 +45,16 @@ void install_plugin(const std::filesystem::path& path) {
   void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD);
   if (!handle) {
     std::vector<Block> blocks;
+    const size_t known = Registry::instance().operators().size();
     handle = open_library(path, blocks);
+    // libtorch's `RegisterOperators` and `class_` need no block: a static one registers while the library is opened.
+    if (blocks.empty() && Registry::instance().operators().size() > known) return;
     uninstalled[handle] = std::move(blocks);
   }
   if (!uninstalled.contains(handle)) return;
-  check(!uninstalled[handle].empty(), "it has no RELIGHT_LIBRARY block; a library for libtorch must be ported first");
+  check(!uninstalled[handle].empty(),
+        "it has no RELIGHT_LIBRARY block, and registers nothing else; build a library for libtorch again, against the "
+        "folder that `relight config --libtorch-prefix` names");
 
   std::vector<Registration> installed;
   for (const Block& block : uninstalled[handle]) installed.push_back(block.install());

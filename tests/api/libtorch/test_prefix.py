@@ -70,13 +70,21 @@ def test_no_symbol_is_also_one_of_libtorch():
     assert [symbol for symbol in symbols if not own.match(symbol)] == []
 
 
-def test_a_library_of_operators_is_a_plugin(tmp_path):
-    (tmp_path / "twice.cpp").write_text("""
+@pytest.mark.parametrize(
+    "registration",
+    [
+        'TORCH_LIBRARY(lab, library) { library.def("twice", twice); }',
+        'static auto registered = torch::RegisterOperators("lab::twice", &twice);',
+    ],
+)
+def test_a_library_of_operators_is_a_plugin(tmp_path, registration):
+    (tmp_path / "twice.cpp").write_text(f"""
 struct Tensor;  // A program's own names do not disturb the headers.
 struct Scalar;
 struct Device;
 #include <torch/library.h>
-TORCH_LIBRARY(lab, library) { library.def("twice", [](const at::Tensor& x) { return 2 * x; }); }
+static at::Tensor twice(const at::Tensor& x) {{ return 2 * x; }}
+{registration}
 """)
     run("g++", *FLAGS, "-shared", "-fPIC", tmp_path / "twice.cpp", *LIBRARIES, "-o", tmp_path / "twice.so")
     (tmp_path / "model.pt").write_bytes(archive("def forward(self, x: Tensor) -> Tensor:\n  return ops.lab.twice(x)"))
