@@ -17,6 +17,36 @@ Wide integer(Word bits, Type type) {
   return type.kind == Type::Kind::Signed ? Wide{static_cast<int64_t>(value)} : Wide{value};
 }
 
+float as_float(Word bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); }
+Word bits_of(float value) { return std::bit_cast<uint32_t>(value); }
+
+/// The result is a unit in the last place too low, so that no code can count on its being exact.
+Word approximate_power_of_two(Word exponent, Word /*unused*/, Word /*unused*/, Word /*unused*/) {
+  const float x = as_float(exponent);
+  const float power = std::exp2(x);
+  if (x == 0 || !std::isfinite(power)) return bits_of(power);
+  return std::isnormal(power) ? bits_of(power) - 1 : 0;
+}
+
+/// To nearest, and away from zero on a tie.
+Word round_to_tf32(Word a, Word /*unused*/, Word /*unused*/, Word /*unused*/) {
+  return (std::isnan(as_float(a)) ? 0x7FFFFFFF : a + 0x1000) & 0xFFFFE000;
+}
+
+/// The instructions that have one form, or that are frequent enough for code of their own. Null for all others.
+Operation by_whole_name(const Mnemonic& mnemonic) {
+  static const std::map<std::string, Operation> operations{
+      {"add.rn.f32", [](Word a, Word b, Word, Word) { return bits_of(as_float(a) + as_float(b)); }},
+      {"sub.rn.f32", [](Word a, Word b, Word, Word) { return bits_of(as_float(a) - as_float(b)); }},
+      {"mul.rn.f32", [](Word a, Word b, Word, Word) { return bits_of(as_float(a) * as_float(b)); }},
+      {"fma.rn.f32",
+       [](Word a, Word b, Word c, Word) { return bits_of(std::fma(as_float(a), as_float(b), as_float(c))); }},
+      {"ex2.approx.ftz.f32", approximate_power_of_two},
+      {"cvt.rna.tf32.f32", round_to_tf32}};
+  const auto found = operations.find(mnemonic.text);
+  return found == operations.end() ? nullptr : found->second;
+}
+
 /// Doubles have enough digits that rounding twice changes nothing, but for a fused multiply-add.
 Operation on_reals(const Mnemonic& mnemonic) {
   using Function = double (*)(double, double);
@@ -50,19 +80,21 @@ Operation on_reals(const Mnemonic& mnemonic) {
 }
 
 Operation on_integers(const Mnemonic& mnemonic) {
+  // The low bits of these do not depend on the type.
+  static const std::map<std::string, Operation> on_words{{"add", [](Word a, Word b, Word, Word) { return a + b; }},
+                                                         {"sub", [](Word a, Word b, Word, Word) { return a - b; }},
+                                                         {"neg", [](Word a, Word, Word, Word) { return -a; }},
+                                                         {"and", [](Word a, Word b, Word, Word) { return a & b; }},
+                                                         {"or", [](Word a, Word b, Word, Word) { return a | b; }},
+                                                         {"xor", [](Word a, Word b, Word, Word) { return a ^ b; }},
+                                                         {"not", [](Word a, Word, Word, Word) { return ~a; }}};
+  if (on_words.contains(mnemonic.name)) return on_words.at(mnemonic.name);
   using Function = Wide (*)(Wide, Wide);
-  static const std::map<std::string, Function> functions{{"add", [](Wide a, Wide b) { return a + b; }},
-                                                         {"sub", [](Wide a, Wide b) { return a - b; }},
-                                                         {"div", [](Wide a, Wide b) { return b == 0 ? -1 : a / b; }},
+  static const std::map<std::string, Function> functions{{"div", [](Wide a, Wide b) { return b == 0 ? -1 : a / b; }},
                                                          {"rem", [](Wide a, Wide b) { return b == 0 ? -1 : a % b; }},
-                                                         {"neg", [](Wide a, Wide) { return -a; }},
                                                          {"abs", [](Wide a, Wide) { return a < 0 ? -a : a; }},
                                                          {"min", [](Wide a, Wide b) { return std::min(a, b); }},
-                                                         {"max", [](Wide a, Wide b) { return std::max(a, b); }},
-                                                         {"and", [](Wide a, Wide b) { return a & b; }},
-                                                         {"or", [](Wide a, Wide b) { return a | b; }},
-                                                         {"xor", [](Wide a, Wide b) { return a ^ b; }},
-                                                         {"not", [](Wide a, Wide) { return ~a; }}};
+                                                         {"max", [](Wide a, Wide b) { return std::max(a, b); }}};
   const Type type = mnemonic.types[0];
   require(functions.contains(mnemonic.name), "{} is not simulated", mnemonic.text);
   return [type, function = functions.at(mnemonic.name)](Word a, Word b, Word, Word) {
@@ -71,6 +103,7 @@ Operation on_integers(const Mnemonic& mnemonic) {
 }
 
 Operation product(const Mnemonic& mnemonic) {
+  if (mnemonic.has("lo")) return [](Word a, Word b, Word addend, Word) { return (a * b) + addend; };
   return [type = mnemonic.types[0], is_high = mnemonic.has("hi")](Word a, Word b, Word addend, Word) {
     __extension__ const auto whole = static_cast<unsigned __int128>(integer(a, type)) * integer(b, type);
     return static_cast<Word>(whole >> (is_high ? type.bits : 0)) + addend;
@@ -99,8 +132,8 @@ Operation conversion(const Mnemonic& mnemonic) {
   if (mnemonic.has("rpi")) round = [](double x) { return std::ceil(x); };
   const Type to = mnemonic.types.at(0);
   const Type from = mnemonic.types.at(1);
+  if (!is_real(from) && !is_real(to)) return [=](Word a, Word, Word, Word) { return extended(extended(a, from), to); };
   const auto convert = [=](Word bits) -> Word {
-    if (!is_real(from) && !is_real(to)) return extended(extended(bits, from), to);
     if (!is_real(from)) {
       const Wide value = integer(bits, from);
       return encode(to.real, to.real == Real::Float ? static_cast<float>(value) : static_cast<double>(value));
@@ -159,13 +192,9 @@ Operation on_one_element(const Mnemonic& mnemonic) {
 
 }  // namespace
 
-uint64_t extended(uint64_t value, Type type) {
-  const int spare = 64 - type.bits;
-  return type.kind == Type::Kind::Signed ? static_cast<int64_t>(value << spare) >> spare : (value << spare) >> spare;
-}
-
 Operation operation_for(const Mnemonic& mnemonic) {
   require(!mnemonic.types.empty(), "{} is not simulated", mnemonic.text);
+  if (Operation operation = by_whole_name(mnemonic)) return operation;
   if (mnemonic.name == "cvt") return conversion(mnemonic);
   Operation operation = on_one_element(mnemonic);
   if (!mnemonic.types[0].is_pair) return operation;

@@ -29,6 +29,39 @@ std::vector<Words> operands_in(const std::string& text) {
   return operands;
 }
 
+/// Ranks the instructions in reverse postorder. The later of two ways is searched first, and so ranks behind the other,
+/// as the way out of a loop should.
+void rank_instructions(std::vector<Instruction>& instructions) {
+  std::vector<bool> is_seen(instructions.size());
+  size_t rank = instructions.size();
+  for (std::vector<size_t> path{0}; !path.empty();) {
+    const size_t index = path.back();
+    Instruction& instruction = instructions.at(index);
+    is_seen[index] = true;
+    const bool leaves = instruction.kind == Kind::Branch || instruction.kind == Kind::Return;
+    std::optional<size_t> next;
+    if ((!leaves || instruction.guard >= 0) && !is_seen.at(index + 1)) next = index + 1;
+    if (instruction.kind == Kind::Branch && !is_seen.at(instruction.target))
+      next = std::max(next.value_or(0), instruction.target);
+    if (next) {
+      path.push_back(*next);
+    } else {
+      instruction.rank = --rank;
+      path.pop_back();
+    }
+  }
+}
+
+Factor factor_of(const Mnemonic& mnemonic) {
+  static const std::map<std::string, Factor> forms{
+      {"mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32", Factor::Half},
+      {"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", Factor::Half},
+      {"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32", Factor::BFloat16},
+      {"mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", Factor::Tf32}};
+  require(forms.contains(mnemonic.text), "{} is not simulated", mnemonic.text);
+  return forms.at(mnemonic.text);
+}
+
 class KernelParser {
  public:
   explicit KernelParser(Kernel& kernel) : kernel_(kernel) {
@@ -52,7 +85,15 @@ class KernelParser {
   }
 
   void finish() {
-    for (const auto& [index, label] : branches_) kernel_.instructions[index].target = labels_.at(label);
+    for (const auto& [index, label] : branches_) {
+      kernel_.instructions[index].target = labels_.at(label);
+      kernel_.instructions.at(labels_.at(label)).is_target = true;
+    }
+    rank_instructions(kernel_.instructions);
+    constexpr size_t most_shared_bytes = 48 << 10;
+    size_t shared_bytes = 0;
+    for (const auto& [address, bytes] : kernel_.shared) shared_bytes += bytes;
+    require(shared_bytes <= most_shared_bytes, "a kernel declares {} bytes of shared memory", shared_bytes);
   }
 
  private:
@@ -87,17 +128,34 @@ class KernelParser {
     kernel_.instructions.push_back(std::move(instruction));
   }
 
-  void take_address(Instruction& instruction, std::vector<Words>& operands, int position) {
-    const Words& address = operands.at(position);
-    instruction.address = register_for(address.at(0));
-    instruction.displacement = address.size() > 1 ? std::stoll(address[1]) : 0;
+  Instruction::Location take_address(std::vector<Words>& operands, int position) {
+    const Words address = operands.at(position);
     operands.erase(operands.begin() + position);
+    return {register_for(address.at(0)), address.size() > 1 ? std::stoll(address[1]) : 0};
+  }
+
+  void decode_copy(Instruction& instruction, const Mnemonic& mnemonic, std::vector<Words>& operands) {
+    if (mnemonic.text == "cp.async.wait_all") {
+      instruction.kind = Kind::FinishCopies;
+      return;
+    }
+    require(mnemonic.text == "cp.async.cg.shared.global", "{} is not simulated", mnemonic.text);
+    instruction.location = take_address(operands, 0);
+    instruction.source = take_address(operands, 0);
+    for (const Words& size : operands) append_registers(instruction.operands, size);
   }
 
   void decode(Instruction& instruction, const Mnemonic& mnemonic, std::vector<Words> operands) {
-    static const std::map<std::string, Kind> kinds{
-        {"ld", Kind::Load},    {"st", Kind::Store},    {"atom", Kind::Atomic}, {"bra", Kind::Branch},
-        {"ret", Kind::Return}, {"bar", Kind::Barrier}, {"shfl", Kind::Shuffle}};
+    static const std::map<std::string, Kind> kinds{{"ld", Kind::Load},
+                                                   {"st", Kind::Store},
+                                                   {"atom", Kind::Atomic},
+                                                   {"bra", Kind::Branch},
+                                                   {"ret", Kind::Return},
+                                                   {"bar", Kind::Barrier},
+                                                   {"shfl", Kind::Shuffle},
+                                                   {"cp", Kind::StartCopy},
+                                                   {"ldmatrix", Kind::LoadMatrices},
+                                                   {"mma", Kind::MultiplyMatrices}};
     if (const auto kind = kinds.find(mnemonic.name); kind != kinds.end()) instruction.kind = kind->second;
     if (!mnemonic.types.empty()) instruction.type = mnemonic.types[0];
     switch (instruction.kind) {
@@ -105,11 +163,14 @@ class KernelParser {
       case Kind::Return:
       case Kind::Barrier: return;
       case Kind::Store:
-        take_address(instruction, operands, 0);
+        instruction.location = take_address(operands, 0);
         append_registers(instruction.operands, operands.at(0));
         return;
+      case Kind::StartCopy: decode_copy(instruction, mnemonic, operands); return;
+      case Kind::LoadMatrices: instruction.transposes = mnemonic.has("trans"); [[fallthrough]];
       case Kind::Load:
-      case Kind::Atomic: take_address(instruction, operands, 1); break;
+      case Kind::Atomic: instruction.location = take_address(operands, 1); break;
+      case Kind::MultiplyMatrices: instruction.factor = factor_of(mnemonic); break;
       case Kind::Shuffle: require(mnemonic.has("idx"), "{} is not simulated", mnemonic.text); break;
       default: break;
     }
@@ -120,9 +181,9 @@ class KernelParser {
 
   void choose_operation(Instruction& instruction, Mnemonic mnemonic) {
     if (mnemonic.has("param")) {
-      require(instruction.displacement == 0, "a part of a parameter is read");
+      require(instruction.location.displacement == 0, "a part of a parameter is read");
       instruction.kind = Kind::Compute;
-      instruction.operands = {instruction.address};
+      instruction.operands = {instruction.location.base};
       mnemonic.name = "mov";
     }
     if (mnemonic.name == "mov" && instruction.results.size() > 1) instruction.kind = Kind::Unpack;
@@ -166,6 +227,9 @@ std::map<std::string, Kernel> parse_ptx(const std::string& text) {
   std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) {
     line.erase(std::min(line.find("//"), line.size()));
+    // The operands of a product of matrices stand on lines of their own.
+    for (std::string rest; line.starts_with("\tmma.") && !line.ends_with(';') && std::getline(lines, rest);)
+      line += rest;
     require(line.find(".func") == std::string::npos, "a kernel calls a function: {}", line);
     if (line.starts_with(".visible .entry")) {
       parser.emplace(kernels[split(line, "(").at(2)]);
