@@ -15,7 +15,7 @@ install(FILES api/c/relight.h DESTINATION ${include_folder}/relight)
 # The headers of the manual's C++ APIs. They are installed with those that they include, and no others.
 set(pending
   api/graph_model.h api/optimizer.h api/profile.h api/profile_report.h api/session.h api/session_state.h api/value_files.h
-  ir/budget.h ir/match_schema.h ir/printer.h
+  backends/gpu_stream.h ir/budget.h ir/match_schema.h ir/printer.h
   runtime/autograd/backward.h runtime/autograd/pull_back.h runtime/extension.h runtime/ops/named_arguments.h
   runtime/fallback/cursor.h runtime/fallback/overlap.h runtime/ops/random/random.h)
 set(public_headers)

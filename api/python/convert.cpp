@@ -63,29 +63,8 @@ DType dtype_of(nb::dlpack::dtype wanted) {
        wanted.bits);
 }
 
-/// A tensor over the memory of `object`, if that is writable, aligned, and runs forward.
-std::optional<Tensor> try_view(nb::handle object) {
-  nb::ndarray<> array;
-  if (!nb::try_cast(object, array, false)) return std::nullopt;
-  Device device;
-  if (array.device_type() == nb::device::cuda::value) {
-    device = open_gpu({DeviceType::CUDA, static_cast<int8_t>(array.device_id())});
-    // Told our stream, the producer has that wait for the elements.
-    array = nb::cast<nb::ndarray<>>(object.attr("__dlpack__")(nb::arg("stream") = legacy_default_stream), false);
-  } else if (array.device_type() != nb::device::cpu::value) {
-    fail(ErrorKind::Unsupported, "an argument is neither on the CPU nor on a CUDA device");
-  }
-  const DType dtype = dtype_of(array.dtype());
-  Geometry geometry{Dims(array.shape_ptr(), array.shape_ptr() + array.ndim()),
-                    Dims(array.stride_ptr(), array.stride_ptr() + array.ndim())};
-  auto* const data = static_cast<std::byte*>(array.data());
-  const bool is_aligned = reinterpret_cast<uintptr_t>(data) % size_of(real_type(dtype)) == 0;
-  if (!is_aligned || std::ranges::any_of(geometry.strides, [](int64_t stride) { return stride < 0; }))
-    return std::nullopt;
-  const int64_t bytes = geometry.span() * size_of(dtype);
-  if (!data && bytes > 0) fail(ErrorKind::Usage, "an argument has no memory, as a ZeroTensor has none; pass a copy");
-  return Tensor(std::make_shared<Storage>(data, bytes, std::make_shared<nb::ndarray<>>(std::move(array)), device),
-                dtype, std::move(geometry));
+GpuStream torch_stream(Device gpu) {
+  return {gpu, PyLong_AsVoidPtr(helper("torch_stream")(static_cast<int>(gpu.index)).ptr())};
 }
 
 /// What `object` exports, as a NumPy array whatever its layout, and the type of its elements. The array is of their
@@ -121,6 +100,12 @@ nb::object export_as(const Tensor& tensor, std::shared_ptr<void> memory) {
       .cast(nb::rv_policy::reference);
 }
 
+/// Exports a tensor on a GPU for work on `stream`.
+nb::object export_to(void* stream, StreamLife life, const Tensor& tensor) {
+  if (tensor.is_conj() || tensor.is_neg() || tensor.is_quantized()) check_readable(tensor);
+  return export_as<nb::array_api>(tensor, lend_to(stream, life, tensor.storage()));
+}
+
 /// A name that is looked up for each tensor, and so had better be made and hashed once. It is never freed.
 nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
 
@@ -149,17 +134,19 @@ void check_readable(const Tensor& tensor) {
 }
 
 nb::object as_dlpack(const Tensor& tensor, nb::handle stream) {
-  if (!tensor.storage()->is_on_gpu() || tensor.is_conj() || tensor.is_neg() || tensor.is_quantized())
-    check_readable(tensor);
-  if (tensor.storage()->is_frozen && tensor.is_on_host())
-    return export_as<nb::array_api, nb::ro>(tensor, tensor.storage());
-  const int64_t number = stream.is_none() ? legacy_default_stream : nb::cast<int64_t>(stream);
-  if (!tensor.storage()->is_on_gpu() || number == legacy_default_stream || number == no_stream)
-    return export_as<nb::array_api>(tensor, tensor.storage());
-  // Another stream must neither read the elements too early, nor find their memory given to others.
-  drain_gpu(tensor.device());
-  const auto release = [storage = tensor.storage()](void* /*nothing*/) { drain_gpu(storage->device()); };
-  return export_as<nb::array_api>(tensor, std::shared_ptr<void>(nullptr, release));
+  if (tensor.storage()->is_on_gpu()) {
+    const int64_t number = stream.is_none() ? legacy_default_stream : nb::cast<int64_t>(stream);
+    if (number == legacy_default_stream || number == no_stream) return export_to(nullptr, StreamLife::Lasting, tensor);
+    return export_to(PyLong_AsVoidPtr(nb::int_(number).ptr()), StreamLife::Unknown, tensor);
+  }
+  check_readable(tensor);
+  if (tensor.storage()->is_frozen) return export_as<nb::array_api, nb::ro>(tensor, tensor.storage());
+  return export_as<nb::array_api>(tensor, tensor.storage());
+}
+
+nb::object dlpack_device(const Tensor& tensor) {
+  if (tensor.storage()->is_on_gpu()) return nb::make_tuple(nb::device::cuda::value, static_cast<int>(tensor.device().index));
+  return as_dlpack(tensor).attr("__dlpack_device__")();
 }
 
 nb::str to_python_string(std::string_view text) {
@@ -168,6 +155,36 @@ nb::str to_python_string(std::string_view text) {
 
 Tensor Converter::remember(nb::handle object, const Tensor& tensor) {
   return imported_.try_emplace(object.ptr(), nb::borrow(object), tensor).first->second.second;
+}
+
+std::optional<Tensor> Converter::try_view(nb::handle object, bool is_from_torch) {
+  nb::ndarray<> array;
+  if (!nb::try_cast(object, array, false)) return std::nullopt;
+  std::optional<GpuStream> stream;
+  if (array.device_type() == nb::device::cuda::value) {
+    stream = {open_gpu({DeviceType::CUDA, static_cast<int8_t>(array.device_id())})};
+    if (is_from_torch) {
+      stream = torch_stream_ = torch_stream(stream->gpu);
+    } else {
+      has_other_gpu_tensor_ = true;
+      // Told a stream, the producer has that wait for the elements.
+      array = nb::cast<nb::ndarray<>>(object.attr("__dlpack__")(nb::arg("stream") = legacy_default_stream), false);
+    }
+  } else if (array.device_type() != nb::device::cpu::value) {
+    fail(ErrorKind::Unsupported, "an argument is neither on the CPU nor on a CUDA device");
+  }
+  const DType dtype = dtype_of(array.dtype());
+  Geometry geometry{Dims(array.shape_ptr(), array.shape_ptr() + array.ndim()),
+                    Dims(array.stride_ptr(), array.stride_ptr() + array.ndim())};
+  auto* const data = static_cast<std::byte*>(array.data());
+  const bool is_aligned = reinterpret_cast<uintptr_t>(data) % size_of(real_type(dtype)) == 0;
+  if (!is_aligned || std::ranges::any_of(geometry.strides, [](int64_t stride) { return stride < 0; }))
+    return std::nullopt;
+  const int64_t bytes = geometry.span() * size_of(dtype);
+  if (!data && bytes > 0) fail(ErrorKind::Usage, "an argument has no memory, as a ZeroTensor has none; pass a copy");
+  const auto owner = std::make_shared<nb::ndarray<>>(std::move(array));
+  return Tensor(stream ? borrow_from(*stream, data, bytes, owner) : std::make_shared<Storage>(data, bytes, owner), dtype,
+                std::move(geometry));
 }
 
 std::optional<Tensor> Converter::import_copy(nb::handle object) {
@@ -192,7 +209,7 @@ Tensor Converter::import_tensor(nb::handle object) {
     source = helpers().attr(helper_name)(object, requires_grad);
     if (is_parts(source)) return import_wrapper(object, source);
   }
-  std::optional<Tensor> tensor = try_view(source);
+  std::optional<Tensor> tensor = try_view(source, is_from_torch);
   if (!tensor) tensor = import_copy(is_from_torch ? object.attr("detach")() : source);  // A capsule is used up.
   if (!tensor) fail(ErrorKind::Usage, "a tensor cannot hold the elements of this {}", nb::inst_name(object).c_str());
   tensor->set_requires_grad(requires_grad);
@@ -212,7 +229,11 @@ IValue Converter::from_python(nb::handle object) {
     if (!nb::try_cast(object, value)) fail(ErrorKind::Usage, "an integer argument does not fit in 64 bits");
     return value;
   }
-  if (nb::isinstance<Tensor>(object)) return nb::cast<const Tensor&>(object);
+  if (nb::isinstance<Tensor>(object)) {
+    const auto& tensor = nb::cast<const Tensor&>(object);
+    has_other_gpu_tensor_ |= tensor.storage()->is_on_gpu();
+    return tensor;
+  }
   static const nb::handle protocol_name = interned("__dlpack__");
   if ((nb::hasattr(object, protocol_name) && !is_numpy_scalar(object)) || PyMemoryView_Check(raw))
     return import_tensor(object);
@@ -240,8 +261,9 @@ nb::object Converter::export_tensor(const Tensor& tensor) const {
   if (wraps(tensor, Parts::Kind::Nested)) return export_nested(tensor);
   if (tensor.is_wrapper()) return export_wrapper(tensor);
   if (tensor.storage()->is_on_gpu()) {
-    const nb::object own = nb::cast(tensor, nb::rv_policy::copy);
-    return has_seen_torch_ ? nb::module_::import_("torch").attr("from_dlpack")(own) : own;
+    if (!has_seen_torch_) return nb::cast(tensor, nb::rv_policy::copy);
+    const nb::object exported = export_to(torch_stream(tensor.device()).handle, StreamLife::Lasting, tensor);
+    return nb::module_::import_("torch").attr("from_dlpack")(exported.attr("__dlpack__")());
   }
   check_readable(tensor);
   if (has_seen_torch_) return export_as<nb::pytorch>(tensor, tensor.storage());

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "backends/gpu_stream.h"
 #include "ir/values/ivalue.h"
 
 namespace relight {
@@ -24,9 +25,13 @@ class Converter {
   nb::object to_python(const IValue& value) const;
   /// Passes on the model's writes to arguments that had to be copied.
   void write_back() const;
+  /// PyTorch's current stream, if there are arguments on a GPU and they are all PyTorch's.
+  std::optional<GpuStream> stream() const { return has_other_gpu_tensor_ ? std::nullopt : torch_stream_; }
 
  private:
   Tensor import_tensor(nb::handle object);
+  /// A tensor over the memory of `object`, if that is writable, aligned, and runs forward.
+  std::optional<Tensor> try_view(nb::handle object, bool is_from_torch = false);
   /// A tensor over a copy of elements that cannot be viewed.
   std::optional<Tensor> import_copy(nb::handle object);
   /// The tensor that `object` stands for in this call: `tensor`, unless it was met before.
@@ -41,6 +46,8 @@ class Converter {
   void write_back_wrappers() const;
 
   bool has_seen_torch_ = false;
+  bool has_other_gpu_tensor_ = false;
+  std::optional<GpuStream> torch_stream_;
   int depth_ = 0;
   std::array<std::byte, 512> first_entries_;  ///< With this room, a usual call allocates nothing for `imported_`.
   std::pmr::monotonic_buffer_resource pool_{first_entries_.data(), first_entries_.size()};
@@ -56,6 +63,8 @@ void check_readable(const Tensor& tensor);
 
 /// An object with `__dlpack__` over the elements of `tensor`. On a GPU, they are ready for the consumer's `stream`.
 nb::object as_dlpack(const Tensor& tensor, nb::handle stream = nb::none());
+/// What its `__dlpack_device__` gives.
+nb::object dlpack_device(const Tensor& tensor);
 
 /// A Python string. Bytes that are not UTF-8 become surrogates, as in file names.
 nb::str to_python_string(std::string_view text);

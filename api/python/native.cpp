@@ -44,6 +44,7 @@ template <class Action>
 nb::object with_inputs(const nb::args& args, const nb::kwargs& kwargs, const Action& action) {
   Converter converter;
   const Inputs inputs = convert_inputs(converter, args, kwargs);
+  const StreamScope stream(converter.stream());
   const IValue result = interruptibly([&] { return action(inputs); });
   converter.write_back();
   return converter.to_python(result);
@@ -114,6 +115,7 @@ struct Method {
     const std::vector<SizeRange> ranges = take_ranges(kwargs);
     Converter converter;
     const Inputs inputs = convert_inputs(converter, args, kwargs);
+    const StreamScope stream(converter.stream());
     interruptibly([&] { ranges.empty() ? session->prepare(path, inputs) : session->prepare(path, inputs, ranges); });
   }
 
@@ -215,7 +217,7 @@ void define_tensor(const nb::module_& module) {
       .def("__dlpack__", export_dlpack, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
            "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__array__", export_array, "dtype"_a = nb::none(), "copy"_a = nb::none())
-      .def("__dlpack_device__", [](const Tensor& self) { return as_dlpack(self).attr("__dlpack_device__")(); })
+      .def("__dlpack_device__", dlpack_device)
       .def("__getstate__", tensor_state)
       .def("__setstate__", [](Tensor* self, const nb::tuple& state) { new (self) Tensor(tensor_from_state(state)); })
       .def("__repr__", [](const Tensor& self) {

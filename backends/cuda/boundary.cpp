@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cuda/driver/gpu.h"
+#include "backends/cuda/driver/memory.h"
 #include "runtime/devices.h"
 
 namespace relight {
@@ -35,7 +35,7 @@ class Uploads {
 
   void write_back() const {
     for (const auto& [original, copy] : copies_) {
-      if (copy && copy->is_dirty) cuda::Gpu::get(gpu_).copy_bytes(*original, 0, *copy, 0, copy->bytes());
+      if (copy && copy->is_dirty) cuda::Gpu::get(gpu_).copy_bytes(original, 0, copy, 0, copy->bytes());
     }
   }
 
@@ -58,6 +58,7 @@ class Uploads {
 IValue call_on_gpu(Device gpu, Args arguments, const std::function<IValue(Args)>& call) {
   const IValue given = IValue::tuple({arguments.begin() + 1, arguments.end()});
   Uploads uploads(given, gpu);
+  cuda::Queue::Lease queue(cuda::Gpu::get(gpu));
   std::vector<IValue> uploaded = deep_copy(given, [&](const Tensor& tensor) { return uploads.upload(tensor); }).items();
   uploaded.insert(uploaded.begin(), arguments[0]);
   IValue result;
@@ -65,14 +66,33 @@ IValue call_on_gpu(Device gpu, Args arguments, const std::function<IValue(Args)>
     result = call(uploaded);
   } catch (const Error&) {
     uploads.write_back();
+    if (!queue->is_on_callers_stream()) queue.finish();
     throw;
   }
   uploads.write_back();
-  result = deep_copy(result, [&](const Tensor& tensor) { return uploads.deliver(tensor); });
-  cuda::Gpu::get(gpu).synchronize();
+  result = deep_copy(result, [&](const Tensor& tensor) {
+    Tensor delivered = uploads.deliver(tensor);
+    if (queue->is_on_callers_stream()) queue->gpu().memory().hand_out(*queue, delivered.storage());
+    return delivered;
+  });
+  if (!queue->is_on_callers_stream()) queue.finish();
   return result;
 }
 
-void drain_gpu(Device gpu) noexcept { cuda::Gpu::get(gpu).drain(); }
+std::shared_ptr<Storage> borrow_from(GpuStream stream, std::byte* data, int64_t bytes, std::shared_ptr<void> owner) {
+  const cuda::Queue::Lease queue(cuda::Gpu::get(stream.gpu), stream.handle);
+  return queue->gpu().memory().adopt(*queue, data, bytes, std::move(owner));
+}
+
+std::shared_ptr<void> lend_to(void* stream, StreamLife life, const std::shared_ptr<Storage>& storage) {
+  cuda::Gpu& gpu = cuda::Gpu::get(storage->device());
+  const cuda::Queue::Lease queue(gpu, stream);
+  if (life == StreamLife::Lasting) {
+    gpu.memory().hand_out(*queue, storage);
+    return storage;
+  }
+  gpu.memory().will_read(*queue, storage);
+  return {nullptr, [&gpu, storage](void* /*nothing*/) { gpu.drain(); }};
+}
 
 }  // namespace relight

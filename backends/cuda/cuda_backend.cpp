@@ -35,7 +35,7 @@ class CudaBackend final : public Backend {
   bool takes_variable_sizes() const override { return gpu_ != nullptr; }
 
   TemplateOrReason make_template(const Graph& graph, std::vector<size_t> written) override {
-    const auto plan = [this, written = std::move(written)](const Graph& plain) { return make_plan(plain, written); };
+    const auto plan = [this, written = std::move(written), replays = std::make_shared<cuda::GpuPlan::Replays>()](const Graph& plain) { return make_plan(plain, written, replays); };
     return {graph.size_tape ? std::make_shared<const cuda::GpuTemplate>(graph, plan) : PlanTemplate::of(plan(graph))};
   }
 
@@ -45,8 +45,8 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  std::shared_ptr<const Plan> make_plan(const Graph& graph, std::vector<size_t> written) {
-    cuda::GpuPlan::Parts parts;
+  std::shared_ptr<const Plan> make_plan(const Graph& graph, const std::vector<size_t>& written, std::shared_ptr<cuda::GpuPlan::Replays> replays) {
+    cuda::GpuPlan::Parts parts{.arenas = arenas_, .replays = std::move(replays)};
     std::vector<const Routine*> routines;
     for (const JitNode* node : graph.block().nodes()) {
       for (const auto& launch : parts.launches.emplace_back(target_.describe(*node)).all) {
@@ -57,7 +57,7 @@ class CudaBackend final : public Backend {
     if (gpu_) parts.functions = gpu_->load(routines, cache_, workspace_.threads());
     note(routines, std::chrono::steady_clock::now() - start);
     if (!gpu_) return std::make_shared<const FailingPlan>();
-    return std::make_shared<const cuda::GpuPlan>(graph, std::move(written), parts, *gpu_, workspace_);
+    return std::make_shared<const cuda::GpuPlan>(graph, written, parts, *gpu_, workspace_);
   }
 
   void note(std::span<const Routine* const> routines, std::chrono::duration<double> time) {
@@ -71,6 +71,7 @@ class CudaBackend final : public Backend {
   cuda::Gpu* gpu_;
   Workspace& workspace_;
   CudaTarget target_;
+  std::shared_ptr<cuda::GpuPlan::Arenas> arenas_ = std::make_shared<cuda::GpuPlan::Arenas>();
   CodeCache cache_{CodeCache::default_folder()};
   mutable std::mutex mutex_;
   std::unordered_set<std::string> names_;

@@ -53,7 +53,7 @@ Tensor allocate(int64_t bytes, Device device) {
 void copy_bytes(const Tensor& to, const Tensor& from) {
   check_byte_spans(to, from);
   gpu_of(std::array<IValue, 2>{to, from})
-      .copy_bytes(*to.storage(), to.offset(), *from.storage(), from.offset(), to.numel());
+      .copy_bytes(to.storage(), to.offset(), from.storage(), from.offset(), to.numel());
 }
 
 void write(const Tensor& self, const Tensor& source) {

@@ -7,9 +7,11 @@
 #include "backends/codegen/lowerings.h"
 #include "backends/cuda/kernels/copy_kernel.h"
 #include "backends/cuda/kernels/loop_kernel.h"
+#include "backends/cuda/kernels/update_kernel.h"
 #include "ir/types/dtype_traits.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/ops/indexing/index_primitives.h"
+#include "runtime/ops/indexing/update.h"
 #include "runtime/ops/nn/attention.h"
 #include "runtime/ops/spatial.h"
 #include "runtime/plan/fused_kernel.h"
@@ -121,6 +123,7 @@ cuda::Launches CudaTarget::describe(const JitNode& node) const {
   if (!node.is_a(prim::kernel)) return {};
   const JitNode* contraction = contraction_of(node);
   if (!contraction) return launch_loops(LoopForm(node));
+  if (UpdateNode::of(*contraction)) return cuda::launch_update(LoopForm(node));
   switch (primitive_of(*contraction)) {
     case Primitive::CombineRows: return cuda::launch_scatter(LoopForm(node));
     case Primitive::Attention: return cuda::launch_attention(LoopForm(node));
@@ -149,7 +152,7 @@ std::optional<IValue> CudaTarget::lower(const Operator& contraction, Args args) 
 bool CudaTarget::can_compile(const JitNode& node) const {
   if (is_complex(node.output()->type()->dtype())) return false;
   const Operator* op = operator_of(node);
-  if (!op) return true;  // An overwrite.
+  if (!op || UpdateNode::of(node)) return true;  // An overwrite and an update only move bits.
   const auto suits = [](const Value* input) {
     return !is_complex(input->type()->dtype()) && input->type()->geometry().numel() > 0;
   };

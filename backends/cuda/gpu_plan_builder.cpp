@@ -5,6 +5,7 @@
 #include "runtime/plan/fused_kernel.h"
 #include "runtime/plan/plan_builder.h"
 #include "runtime/plan/step_summary.h"
+#include "runtime/plan/update_kernel.h"
 
 namespace relight::cuda {
 namespace {
@@ -13,16 +14,25 @@ constexpr int64_t workspace_alignment = 256;
 /// This includes a step's share of the CUDA graphs.
 constexpr int64_t bytes_per_step = 2048;
 
+/// `written`, followed by the inputs that `graph` updates in place. Only the first update of an input reads it.
+std::vector<size_t> with_updated_inputs(const Graph& graph, std::vector<size_t> written) {
+  for (const JitNode* node : graph.block().nodes()) {
+    const Value* const updated = is_undoable(*node) ? placement_of(updated_by(*node)).base : nullptr;
+    if (updated && updated->node()->is_a(prim::param)) written.push_back(updated->index());
+  }
+  return written;
+}
+
 }  // namespace
 
 /// Gives each node a step, and uploads the constants.
 class GpuPlanBuilder {
  public:
-  GpuPlanBuilder(GpuPlan& plan, const Graph& graph, Workspace& workspace)
+  GpuPlanBuilder(GpuPlan& plan, const Graph& graph, size_t staged, Workspace& workspace)
       : plan_(plan),
         graph_(graph),
         workspace_(workspace),
-        builder_(graph, plan.written().size(), plan.memory_,
+        builder_(graph, staged, plan.memory_,
                  [this](const Tensor& constant) { return upload(constant, "uploaded", std::identity()); }) {}
 
   void build(const GpuPlan::Parts& parts) {
@@ -34,8 +44,12 @@ class GpuPlanBuilder {
       if (operator_of(*node)) add_host_call(*node);
       scratch_bytes = std::max(scratch_bytes, (launches++)->scratch_bytes);
     }
-    plan_.workspace_offset_ = round_up(builder_.arena_bytes() + scratch_bytes, workspace_alignment);
-    plan_.bytes_ += plan_.step_count_ * bytes_per_step;
+    const int64_t workspace_offset = round_up(builder_.arena_bytes() + scratch_bytes, workspace_alignment);
+    for (const std::shared_ptr<Stretch>& stretch : stretches_) {
+      stretch->workspace_offset = workspace_offset;
+      stretch->divide();
+    }
+    plan_.arena_bytes_ = workspace_offset + workspace_bytes_;
   }
 
  private:
@@ -59,10 +73,11 @@ class GpuPlanBuilder {
     return address;
   }
 
-  GpuPlan::Stretch& open_stretch() {
+  Stretch& open_stretch() {
     auto& stages = plan_.stages_;
-    if (stages.empty() || !std::holds_alternative<GpuPlan::Stretch>(stages.back())) stages.emplace_back();
-    return std::get<GpuPlan::Stretch>(stages.back());
+    if (stages.empty() || std::holds_alternative<GpuPlan::HostCall>(stages.back()))
+      stages.emplace_back(stretches_.emplace_back(std::make_shared<Stretch>()));
+    return *stretches_.back();
   }
 
   BoundLaunch bind(const Launch& launch) {
@@ -72,22 +87,22 @@ class GpuPlanBuilder {
   }
 
   void add_step(const JitNode& node, const Launches& launches) {
-    GpuPlan::Stretch& stretch = open_stretch();
-    GpuPlan::Step step{.summary = std::make_shared<const StepSummary>(StepOutline(node))};
+    Stretch::Step step{.summary = std::make_shared<const StepSummary>(StepOutline(node))};
     for (const std::unique_ptr<Launch>& launch : launches.all) {
-      auto& [bound, addresses] = step.launches.emplace_back(bind(*launch), std::vector<Address>());
-      for (const Operand& operand : launch->operands()) addresses.push_back(address_of(operand));
-      plan_.workspace_bytes_ = std::max(plan_.workspace_bytes_, bound.workspace_bytes);
-      stretch.can_fault |= launch->can_fault();
+      Stretch::PlacedLaunch& placed = launch->undoes() ? step.undoing.emplace() : step.launches.emplace_back();
+      placed.launch = bind(*launch);
+      for (const Operand& operand : launch->operands()) placed.operands.push_back(address_of(operand));
+      workspace_bytes_ = std::max(workspace_bytes_, placed.launch.workspace_bytes);
+      step.can_fault |= launch->can_fault();
     }
-    stretch.steps.push_back(std::move(step));
-    ++plan_.step_count_;
+    open_stretch().steps.push_back(std::move(step));
+    plan_.bytes_ += bytes_per_step;
   }
 
   void add_host_call(const JitNode& node) {
     plan_.stages_.emplace_back(
         GpuPlan::HostCall{builder_.dispatch_step(node), std::make_shared<const StepSummary>(StepOutline(node))});
-    ++plan_.step_count_;
+    plan_.bytes_ += bytes_per_step;
   }
 
   GpuPlan& plan_;
@@ -95,11 +110,13 @@ class GpuPlanBuilder {
   Workspace& workspace_;
   PlanBuilder builder_;
   std::vector<Handle>::const_iterator next_function_;
+  std::vector<std::shared_ptr<Stretch>> stretches_;
+  int64_t workspace_bytes_ = 0;
 };
 
-GpuPlan::GpuPlan(const Graph& graph, std::vector<size_t> written, const Parts& parts, Gpu& gpu, Workspace& workspace)
-    : Plan(std::move(written)), gpu_(gpu) {
-  GpuPlanBuilder(*this, graph, workspace).build(parts);
+GpuPlan::GpuPlan(const Graph& graph, const std::vector<size_t>& written, const Parts& parts, Gpu& gpu, Workspace& workspace)
+    : Plan(with_updated_inputs(graph, written)), gpu_(gpu), arenas_(parts.arenas), replays_(parts.replays) {
+  GpuPlanBuilder(*this, graph, written.size(), workspace).build(parts);
 }
 
 }  // namespace relight::cuda

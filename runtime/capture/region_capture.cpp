@@ -136,8 +136,8 @@ class RegionCapture {
     Value* const input = result_.graph->block().add_input(Type::tensor(real.dtype(), geometry));
     const Tensor tensor = with_marks_of(real, capture_.bind(input)).with_quantizer(real.quantizer());
     tensor.set_requires_grad(real.requires_grad());
-    if (modes_before_.device.type == DeviceType::CPU && real.is_on_host() && !call_.query)
-      functionalizer_.allow_updates(tensor);
+    const bool is_at_home = modes_before_.device.type == DeviceType::CPU ? real.is_on_host() : real.storage()->is_on_gpu();
+    if (is_at_home && !call_.query) functionalizer_.allow_updates(tensor);
     return tensor;
   }
 

@@ -1,5 +1,6 @@
 #include "runtime/keys/functionalize.h"
 
+#include "runtime/dispatch/modes.h"
 #include "runtime/ops/indexing/update.h"
 
 namespace relight {
@@ -10,6 +11,12 @@ constexpr int64_t least_bytes = 32 << 10;
 
 bool fills_storage(const Tensor& tensor) {
   return tensor.storage()->bytes() == tensor.numel() * size_of(tensor.dtype()) && tensor.geometry().is_dense();
+}
+
+/// On a GPU, each slice of an update looks through the others for one that replaces it.
+bool has_too_many_slices(const ScatterCall& scatter) {
+  constexpr int64_t most_slices = 256;
+  return Modes::current().device.type == DeviceType::CUDA && numel(broadcast_indices(scatter.indices)) > most_slices;
 }
 
 /// A formula that mixes precisions, as the same formula on floats. Within a fused kernel, all tensors have dimensions,
@@ -69,7 +76,7 @@ IValue Functionalizer::dispatch(const Operator& op, Args args) {
   if (op.is(Primitive::ScatterInPlace)) {
     const ScatterCall scatter = *ScatterCall::of({op, args});
     if (scatter.combine == Combine::Replace && !scatter.indices.empty() && may_update(scatter.self) &&
-        scatter.source.dtype() == scatter.self.dtype() && numel(selected_sizes(scatter.self, scatter.indices)) > 0) {
+        scatter.source.dtype() == scatter.self.dtype() && numel(selected_sizes(scatter.self, scatter.indices)) > 0 && !has_too_many_slices(scatter)) {
       record_update(scatter.self, as_update(scatter));
       return {};
     }

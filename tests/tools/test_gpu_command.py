@@ -1,5 +1,6 @@
 """The command on machines that the simulator stands for, with and without what a GPU needs."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,30 @@ def test_a_library_that_cannot_be_opened_is_named(file, message):
     Path(file).touch()  # It hides any that the machine has.
     Path("libcublasLt.so.12").touch()
     assert message in command("run model.pt -i 6x3x5 --device cuda", status=4)
+
+
+def test_the_copy_of_a_library_that_is_loaded_comes_first():
+    use(WITH_LIBRARIES)
+    Path("libcublasLt.so.12").symlink_to(SIMULATOR / "libcuda.so.1")
+    shutil.copy(SIMULATOR / "libcuda.so.1", "libcublasLt.so.13")  # A second simulator, which knows no context.
+    assert report("verify model.pt -i 6x3x5 --device cuda")["agrees"]
+
+
+def test_a_library_must_not_be_newer_than_the_driver(monkeypatch):
+    use(WITH_LIBRARIES)
+    monkeypatch.setenv("SIMULATED_CUDA_VERSION", "12040")
+    Path("libcublasLt.so.12").touch()
+    assert "pip install nvidia-cublas-cu12" in command("run model.pt -i 6x3x5 --device cuda", status=4)
+    monkeypatch.setenv("SIMULATED_CUDNN_CUDA_VERSION", "13000")
+    message = command("run model.pt -i 6x3x5 --device cuda", status=4)
+    assert "built for CUDA 13, but the driver has CUDA 12" in message
+    assert "pip install nvidia-cudnn-cu12" in message
+
+
+def test_a_gpu_needs_no_memory_pools(monkeypatch):
+    use(WITH_LIBRARIES)
+    monkeypatch.setenv("SIMULATED_POOLS", "0")
+    assert report("verify model.pt -i 6x3x5 --device cuda")["agrees"]
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def simplify(value: object) -> object:
 
 
 def plain_torch_tensor(tensor: Any, requires_grad: bool) -> object:
-    """Return a PyTorch tensor in a form that DLPack can export, which on the CPU is a capsule, or else its `Parts`."""
+    """Return a PyTorch tensor as a capsule of DLPack's if it can be one, and a wrapper as its `Parts`."""
     torch = sys.modules["torch"]
     if requires_grad:
         tensor = tensor.detach()
@@ -44,9 +44,15 @@ def plain_torch_tensor(tensor: Any, requires_grad: bool) -> object:
     if tensor.is_conj() or tensor.is_neg():
         tensor = tensor.resolve_conj().resolve_neg()
     try:
-        return torch.to_dlpack(tensor) if tensor.is_cpu else tensor  # `__dlpack__` is ten times slower.
+        # `__dlpack__` is ten times slower, and refuses a tensor whose GPU is not the current one.
+        return torch.to_dlpack(tensor) if tensor.is_cpu or tensor.is_cuda else tensor
     except (BufferError, RuntimeError):  # It is quantized, say, which the caller reports.
         return tensor
+
+
+def torch_stream(gpu: int) -> int:
+    """Return the handle of PyTorch's current stream on a GPU."""
+    return int(sys.modules["torch"].cuda.current_stream(gpu).cuda_stream)
 
 
 def viewable_copy(source: Any) -> object:

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "backends/cuda/driver/nvidia_library.h"
+#include "backends/cuda/driver/library_files.h"
 
 namespace relight::cuda {
 
@@ -70,12 +70,7 @@ class Cublas final : public NvidiaLibrary {
       multiply{*this, "cublasLtMatmul"};
 
  private:
-  // In the Python package, `$ORIGIN/..` is the folder into which pip installs NVIDIA's packages too.
-  Cublas()
-      : NvidiaLibrary("cuBLASLt",
-                      {"libcublasLt.so.13", "$ORIGIN/../nvidia/cu13/lib/libcublasLt.so.13", "libcublasLt.so.12",
-                       "$ORIGIN/../nvidia/cublas/lib/libcublasLt.so.12"},
-                      "Run `pip install nvidia-cublas`, or add its folder to LD_LIBRARY_PATH.") {}
+  Cublas() : NvidiaLibrary(cublas_files()) {}
 
   const char* describe(int status) const override {
     return reinterpret_cast<const char* (*)(int)>(symbol("cublasLtGetStatusString"))(status);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/driver/nvidia_library.h"
+#include "backends/cuda/driver/library_files.h"
 
 namespace relight::cuda {
 
@@ -69,10 +69,7 @@ class Cudnn final : public NvidiaLibrary {
       convolve_with_tail{*this, "cudnnConvolutionBiasActivationForward"};
 
  private:
-  // In the Python package, `$ORIGIN/..` is the folder into which pip installs NVIDIA's packages too.
-  Cudnn()
-      : NvidiaLibrary("cuDNN", {"libcudnn.so.9", "$ORIGIN/../nvidia/cudnn/lib/libcudnn.so.9"},
-                      "Run `pip install nvidia-cudnn-cu13`, or add its folder to LD_LIBRARY_PATH.") {}
+  Cudnn() : NvidiaLibrary(cudnn_files()) {}
 
   const char* describe(int status) const override {
     return reinterpret_cast<const char* (*)(int)>(symbol("cudnnGetErrorString"))(status);

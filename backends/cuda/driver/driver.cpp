@@ -11,15 +11,17 @@ constexpr const char* remedy = "Install NVIDIA's driver 530 or later, or load th
 
 }  // namespace
 
-Driver::Driver() : NvidiaLibrary("the CUDA driver", {"libcuda.so.1"}, remedy) {
-  if (const int failure = initialize.status(0))
-    fail(ErrorKind::Unsupported, "the CUDA driver cannot start: {} (status {})", Driver::describe(failure), failure);
-  int found = 0;
-  version(&found);
-  if (found < oldest_version) {
-    fail(ErrorKind::Unsupported, "the CUDA driver is too old: it has CUDA {}.{}, and Relight needs 12.1\n  {}",
-         found / 1000, found % 1000 / 10, remedy);
+Driver::Driver() : NvidiaLibrary({"the CUDA driver", {"libcuda.so.1"}, remedy}) {
+  if (const int failure = initialize.status(0)) {
+    fail(ErrorKind::Unsupported, "the CUDA driver cannot start: {} (status {}){}", Driver::describe(failure), failure,
+         failure == not_initialized ? "\n  It cannot in a process that was forked from one that had used a GPU." : "");
   }
+  version(&version_);
+  if (version_ < oldest_version) {
+    fail(ErrorKind::Unsupported, "the CUDA driver is too old: it has CUDA {}.{}, and Relight needs 12.1\n  {}",
+         major_version(), version_ % 1000 / 10, remedy);
+  }
+  watch_for_forks();
 }
 
 const Driver& Driver::get() {

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "ir/budget.h"
+#include "backends/cuda/driver/memory.h"
 
 namespace relight::cuda {
 namespace {
 
 /// The driver compiles PTX for any later GPU, so these serve all from Turing on.
 constexpr std::array architectures{90, 80, 75};
-/// Freed memory is kept for the next call, up to this share of the GPU's.
-constexpr size_t kept_share = 4;
+/// A caller's stream gets a queue of its own, with its own graphs and arenas, unless this many are idle.
+constexpr size_t most_idle_queues = 16;
 
 Machine machine_of(const Driver& driver, int handle, Device device) {
   int major = 0;
@@ -28,6 +28,7 @@ Machine machine_of(const Driver& driver, int handle, Device device) {
 }  // namespace
 
 Gpu& Gpu::get(Device device) {
+  NvidiaLibrary::refuse_if_forked();
   static std::mutex mutex;
   static auto* const gpus = new std::map<int, std::unique_ptr<Gpu>>;  // Never freed: tensors may need them to the end.
   device.index = std::max<int8_t>(device.index, 0);
@@ -47,18 +48,8 @@ Gpu::Gpu(Device device) : device_(device) {
   driver_.retain_primary_context(&context_, handle);
 
   const Scope scope(*this);
-  const Driver::PoolProperties properties{.device = handle};
-  driver_.create_pool(&pool_, &properties);
-  size_t total = 0;
-  driver_.total_memory(&total, handle);
-  uint64_t kept = total / kept_share;
-  driver_.set_pool_attribute(pool_, Driver::release_threshold, &kept);
   driver_.create_stream(&recording_stream_, Driver::non_blocking);
-  void* word = nullptr;
-  driver_.allocate_on_host(&word, sizeof(int32_t), Driver::portable_and_mapped);
-  driver_.address_on_device(&fault_word_on_device_, word, 0);
-  fault_word_ = static_cast<int32_t*>(word);
-  *fault_word_ = 0;
+  memory_ = new Memory(*this, handle);
 }
 
 Gpu::Scope::~Scope() {
@@ -66,48 +57,52 @@ Gpu::Scope::~Scope() {
   if (is_current_) gpu_.driver_.pop_context.status(&popped);
 }
 
-std::shared_ptr<Storage> Gpu::allocate(int64_t bytes) {
-  constexpr int64_t granule = 256;
-  std::shared_ptr<void> charge = BudgetScope::charge_memory(bytes);
-  const Scope scope(*this);
-  const auto size = static_cast<size_t>(round_up(std::max<int64_t>(bytes, 1), granule));
-  std::byte* address = nullptr;
-  const auto attempt = [&] { return driver_.allocate.status(&address, size, pool_, Driver::default_stream); };
-  int status = attempt();
-  if (status == Driver::out_of_memory) {
-    forget_dead_weights();
-    status = attempt();
+Queue& Gpu::take_queue(std::optional<Handle> stream) {
+  std::unique_lock lock(queue_mutex_);
+  const auto match = std::find_if(idle_queues_.rbegin(), idle_queues_.rend(),
+                                  [&](const Queue* queue) { return queue->runs_on(stream); });
+  if (match == idle_queues_.rend() && idle_queues_.size() < most_idle_queues) {
+    lock.unlock();
+    return *new Queue(*this);  // Never freed: storages refer to it.
   }
-  check(status != Driver::out_of_memory, "out of memory on {}: cannot allocate {} bytes", device_, bytes);
-  driver_.allocate.require(status);
-  const auto release = [this, charge = std::move(charge)](std::byte* memory) {
-    const Scope current(*this);
-    driver_.free.status(memory, Driver::default_stream);
-  };
-  return std::make_shared<Storage>(address, bytes, std::shared_ptr<std::byte>(address, release), device_);
+  const auto chosen = match == idle_queues_.rend() ? idle_queues_.begin() : std::prev(match.base());
+  Queue& queue = **chosen;
+  idle_queues_.erase(chosen);
+  return queue;
 }
 
-void Gpu::copy_bytes(Storage& to, int64_t to_offset, const Storage& from, int64_t from_offset, int64_t bytes) const {
-  for (const Storage* side : {static_cast<const Storage*>(&to), &from}) {
+void Gpu::return_queue(Queue& queue) {
+  const std::scoped_lock lock(queue_mutex_);
+  idle_queues_.push_back(&queue);
+}
+
+std::shared_ptr<Storage> Gpu::allocate(int64_t bytes) { return memory_->allocate(*Queue::Lease(*this), bytes); }
+
+void Gpu::copy_bytes(const std::shared_ptr<Storage>& to, int64_t to_offset, const std::shared_ptr<Storage>& from,
+                     int64_t from_offset, int64_t bytes) {
+  for (const Storage* side : {to.get(), from.get()}) {
     check(!side->is_on_gpu() || side->device() == device_, "expected all tensors on one device, but found {} and {}",
           device_, side->device());
   }
   if (bytes == 0) return;
-  const Scope scope(*this);
-  std::byte* const destination = to.address() + to_offset;
-  const std::byte* const source = from.address() + from_offset;
-  if (!to.is_on_gpu()) {
-    driver_.download(destination, source, bytes);
+  Queue::Lease queue(*this);
+  memory_->will_read(*queue, from);
+  if (to->is_on_gpu()) memory_->will_write(*queue, to);
+  std::byte* const destination = to->address() + to_offset;
+  const std::byte* const source = from->address() + from_offset;
+  if (to->is_on_gpu() && from->is_on_gpu()) {
+    driver_.copy(destination, source, bytes, queue->stream());
     return;
   }
-  to.is_dirty = true;
-  from.is_on_gpu() ? driver_.copy(destination, source, bytes) : driver_.upload(destination, source, bytes);
+  to->is_on_gpu() ? driver_.upload(destination, source, bytes, queue->stream())
+                  : driver_.download(destination, source, bytes, queue->stream());
+  queue.finish();
 }
 
 Tensor Gpu::copy_of(const Tensor& tensor) {
   const int64_t width = size_of(tensor.dtype());
   const std::shared_ptr<Storage> storage = allocate(tensor.geometry().span() * width);
-  copy_bytes(*storage, 0, *tensor.storage(), tensor.offset() * width, storage->bytes());
+  copy_bytes(storage, 0, tensor.storage(), tensor.offset() * width, storage->bytes());
   return {storage, tensor.dtype(), {tensor.sizes(), tensor.strides()}};
 }
 
@@ -150,21 +145,23 @@ std::vector<Handle> Gpu::load(std::span<const Routine* const> routines, const Co
   return functions;
 }
 
-void Gpu::synchronize() const {
+void Gpu::drain() noexcept {
+  if (NvidiaLibrary::is_forked()) return;
   const Scope scope(*this);
-  driver_.synchronize_stream(Driver::default_stream);
-}
-
-void Gpu::drain() const noexcept {
-  const Scope scope(*this);
+  const std::scoped_lock lock(launch_mutex_);  // A context cannot be synchronized while a graph is being recorded.
   driver_.synchronize_context.status();
 }
 
-bool Gpu::take_fault() {
-  synchronize();
-  const bool has_fault = *fault_word_ != 0;
-  *fault_word_ = 0;
-  return has_fault;
+bool Gpu::is_capturing(Handle stream) const {
+  int status = 0;
+  if (stream != Driver::default_stream) driver_.capture_status(stream, &status);
+  return status != 0;
+}
+
+std::byte* Gpu::fault_word() const {
+  const Queue* const queue = Queue::current(*this);
+  if (!queue) internal_error("a kernel is launched without a queue");
+  return queue->fault_word();
 }
 
 Handle Gpu::library_handle(const NvidiaLibrary::Function<Handle*>& create) {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 
 #include "backends/codegen/compile_routines.h"
@@ -9,10 +10,12 @@
 
 namespace relight::cuda {
 
+class Memory;
+class Queue;
+
 /// One GPU, which all models in the process share. Several threads may use it.
 ///
-/// All work and all allocations are ordered on the default stream of the primary context, which PyTorch uses too. So
-/// memory can be freed while the kernels that read it are still waiting.
+/// All work goes on a `Queue` in the primary context, which PyTorch uses too. A function here that adds work leases one.
 class Gpu {
  public:
   /// Throws an `ErrorKind::Unsupported` error if there is no such GPU, or Relight cannot use it.
@@ -36,49 +39,54 @@ class Gpu {
   /// What its kernels are compiled for.
   const Machine& machine() const { return machine_; }
   const Driver& driver() const { return driver_; }
+  Memory& memory() const { return *memory_; }
 
   /// The memory is aligned to 256 bytes. Throws if memory runs out.
   std::shared_ptr<Storage> allocate(int64_t bytes);
   /// Copies bytes. Each side is on this GPU or on the host, and the host's is done with when it returns.
-  void copy_bytes(Storage& to, int64_t to_offset, const Storage& from, int64_t from_offset, int64_t bytes) const;
+  void copy_bytes(const std::shared_ptr<Storage>& to, int64_t to_offset, const std::shared_ptr<Storage>& from, int64_t from_offset, int64_t bytes);
   /// A copy on this GPU with the same strides, at the start of its storage.
   Tensor copy_of(const Tensor& tensor);
   /// The same for a frozen weight on the host. It is uploaded once.
   Tensor resident(const Tensor& weight);
+  /// Frees the copies of weights that are gone.
+  void forget_dead_weights();
 
   /// The function of each routine, valid to the end of the process. Equal ones are compiled once.
   std::vector<Handle> load(std::span<const Routine* const> routines, const CodeCache& cache, int threads);
 
-  /// Waits for the default stream.
-  void synchronize() const;
   /// Waits for all streams, and ignores failures.
-  void drain() const noexcept;
+  void drain() noexcept;
+  /// Whether a caller is recording a graph on `stream`. The GPU is current.
+  bool is_capturing(Handle stream) const;
 
-  /// Whoever launches kernels that can fault, calls a library or records a graph holds this.
+  /// Whoever enqueues a launch, calls a library or records a graph holds this. Launching a graph needs no lock.
   std::mutex& launch_mutex() { return launch_mutex_; }
-  /// The word that kernels set on a fault, as they address it.
-  std::byte* fault_word() const { return fault_word_on_device_; }
-  /// Waits for the kernels, and returns whether one has faulted since the last time.
-  bool take_fault();
-  /// A stream for recording graphs, which the default one cannot do.
+  /// The `fault_word` of the queue that this thread has leased.
+  std::byte* fault_word() const;
+  /// A stream for recording graphs. It needs the `launch_mutex`.
   Handle recording_stream() const { return recording_stream_; }
   /// This GPU's handle for a library, which `create` makes the first time. It needs the `launch_mutex`.
   Handle library_handle(const NvidiaLibrary::Function<Handle*>& create);
 
  private:
+  friend class Queue;
+
   explicit Gpu(Device device);
 
-  void forget_dead_weights();
+  /// A queue that no thread has leased, and if possible one that last ran on `stream`.
+  Queue& take_queue(std::optional<Handle> stream);
+  void return_queue(Queue& queue);
 
   const Driver& driver_ = Driver::get();
   Device device_;
   Machine machine_;
   Handle context_ = nullptr;
-  Handle pool_ = nullptr;
   Handle recording_stream_ = nullptr;
-  volatile int32_t* fault_word_ = nullptr;
-  std::byte* fault_word_on_device_ = nullptr;
+  Memory* memory_ = nullptr;
 
+  std::mutex queue_mutex_;
+  std::vector<Queue*> idle_queues_;  ///< The most recently used comes last.
   std::mutex launch_mutex_;
   std::map<const void*, Handle> library_handles_;
   std::mutex code_mutex_;

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <initializer_list>
 #include <memory>
 #include <string>
-#include <string_view>
+#include <vector>
 
 namespace relight::cuda {
 
@@ -11,6 +10,16 @@ namespace relight::cuda {
 using Handle = void*;
 /// One that is destroyed with its last copy.
 using OwnedHandle = std::shared_ptr<void>;
+
+/// Where a library may be.
+struct LibraryFiles {
+  std::string title;
+  std::vector<const char*> names;  ///< The best comes first.
+  std::string remedy;              ///< It ends the message if none will do.
+  /// Where the name does not tell for which CUDA a file is built, the function that does.
+  const char* version_function = nullptr;
+  int newest_major_version = 0;
+};
 
 /// A shared library of NVIDIA's, opened at run time and never closed. A subclass lists the functions that it needs, so
 /// that building Relight needs none of NVIDIA's headers.
@@ -20,6 +29,13 @@ class NvidiaLibrary {
   NvidiaLibrary& operator=(const NvidiaLibrary&) = delete;
   virtual ~NvidiaLibrary() = default;
 
+  static constexpr int not_initialized = 3;
+
+  /// Whether this process was forked after the driver had started. No function is called then, and all fail.
+  static bool is_forked();
+  /// Throws an `ErrorKind::Unsupported` error in that case.
+  static void refuse_if_forked();
+
   /// A function that returns a status, which is zero on success.
   template <class... Args>
   class Function {
@@ -28,7 +44,7 @@ class NvidiaLibrary {
         : library_(library), name_(name), address_(reinterpret_cast<int (*)(Args...)>(library.symbol(name))) {}
 
     const char* name() const { return name_; }
-    int status(Args... args) const { return address_(args...); }
+    int status(Args... args) const { return is_forked() ? not_initialized : address_(args...); }
     /// These throw on a failure.
     void operator()(Args... args) const { require(status(args...)); }
     void require(int outcome) const {
@@ -51,9 +67,11 @@ class NvidiaLibrary {
   }
 
  protected:
-  /// Opens the first of `files` that the loader finds. Throws an `ErrorKind::Unsupported` error, which ends in
-  /// `remedy`.
-  NvidiaLibrary(std::string title, std::initializer_list<const char*> files, std::string remedy);
+  /// Opens the first file that the process has loaded already, or else the first that the loader finds. Throws an
+  /// `ErrorKind::Unsupported` error if there is none that the driver can run.
+  explicit NvidiaLibrary(LibraryFiles files);
+
+  static void watch_for_forks();
 
   /// Throws likewise if the library is too old to have it.
   void* symbol(const char* name) const;
@@ -62,9 +80,8 @@ class NvidiaLibrary {
  private:
   [[noreturn]] void report(const char* function, int status) const;
 
-  std::string title_;
-  std::string remedy_;
-  void* handle_ = nullptr;
+  LibraryFiles files_;
+  void* handle_;
 };
 
 }  // namespace relight::cuda

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "backends/cuda/driver/gpu.h"
+#include "backends/cuda/driver/memory.h"
 #include "backends/cuda/kernels/kernel.h"
 #include "runtime/devices.h"
 #include "runtime/dispatch/dispatcher.h"
@@ -53,7 +53,7 @@ void copy_elements(Gpu& gpu, const Tensor& to, const Tensor& from) {
   const int64_t width = size_of(to.dtype());
   const Geometry layout{to.sizes(), to.strides()};
   if (layout.is_dense() && layout.is_equivalent({from.sizes(), from.strides()})) {
-    gpu.copy_bytes(*to.storage(), to.offset() * width, *from.storage(), from.offset() * width, to.numel() * width);
+    gpu.copy_bytes(to.storage(), to.offset() * width, from.storage(), from.offset() * width, to.numel() * width);
     return;
   }
   if (to.is_on_host()) {
@@ -64,10 +64,11 @@ void copy_elements(Gpu& gpu, const Tensor& to, const Tensor& from) {
   const std::unique_ptr<Launch> kernel =
       make_copy_kernel({.dtype = to.dtype(), .geometry = layout}, {.dtype = from.dtype(), .geometry = from.geometry()});
   const Handle function = gpu.load(std::array{kernel->routine()}, CodeCache(CodeCache::default_folder()), 1)[0];
-  const Gpu::Scope scope(gpu);
+  const Queue::Lease queue(gpu);
+  gpu.memory().will_read(*queue, from.storage());
+  gpu.memory().will_write(*queue, to.storage());
   const std::scoped_lock lock(gpu.launch_mutex());
-  kernel->bind(gpu, function).enqueue(std::array{to.address(), from.address()}, nullptr, Driver::default_stream);
-  to.storage()->is_dirty = true;
+  kernel->bind(gpu, function).enqueue(std::array{to.address(), from.address()}, nullptr, queue->stream());
 }
 
 }  // namespace relight::cuda

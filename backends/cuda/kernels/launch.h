@@ -51,6 +51,8 @@ class Launch {
   virtual const Routine* routine() const { return nullptr; }
   /// Whether it may find an index or a divisor invalid.
   virtual bool can_fault() const { return false; }
+  /// Whether it runs only if the plan fails, to take back what the launches before it did to an input.
+  virtual bool undoes() const { return false; }
   /// `function` is the loaded `routine`. The GPU is current, and its `launch_mutex` is held.
   virtual BoundLaunch bind(Gpu& gpu, Handle function) const = 0;
 

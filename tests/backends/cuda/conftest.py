@@ -26,16 +26,32 @@ def load(request, gpu):
 
 
 @pytest.fixture
-def calls_of(gpu):
-    """Runs an action, and gives how often it called each of the named functions of the driver or the libraries."""
-    count = getattr(ctypes.CDLL("libcuda.so.1"), "simulator_count", None) or pytest.skip(
-        "only the simulator counts calls"
-    )
-    count.restype = ctypes.c_int64
+def simulator(gpu):
+    """The simulator's library. A test that uses this fails if anything has broken one of its rules."""
+    library = ctypes.CDLL("libcuda.so.1")
+    if not hasattr(library, "simulator_count"):
+        pytest.skip("only the simulator counts calls")
+    library.simulator_count.restype = ctypes.c_int64
+    library.simulator_finish()
+    failures = library.simulator_count(b"failures")
+    yield library
+    library.simulator_finish()
+    assert library.simulator_count(b"failures") == failures
+
+
+@pytest.fixture
+def calls_of(simulator):
+    """Runs an action, and gives how far it moved each of the named counts, which simulator/api.cpp lists.
+
+    "peak bytes" is the most memory that the action had allocated at once.
+    """
 
     def measure(action, *names):
-        before = [count(name.encode()) for name in names]
+        simulator.simulator_finish()
+        simulator.simulator_reset_peak()
+        before = [simulator.simulator_count(name.encode()) for name in names]
         action()
-        return [count(name.encode()) - earlier for name, earlier in zip(names, before, strict=True)]
+        simulator.simulator_finish()
+        return [simulator.simulator_count(name.encode()) - earlier for name, earlier in zip(names, before, strict=True)]
 
     return measure

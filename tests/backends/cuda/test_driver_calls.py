@@ -9,7 +9,7 @@ import relight
 from archives import Module, archive
 from models import ACCUMULATOR, CLASSIFIER, assert_close, classify, floats
 
-COPIES = ["cuMemcpyHtoD_v2", "cuMemcpyDtoH_v2"]
+COPIES = ["uploaded", "downloaded"]
 NETWORK = Module(
     """
     def forward(self, x: Tensor) -> Tensor:
@@ -35,7 +35,7 @@ def warm(module, x, **options):
 def test_a_warm_call_is_one_graph_and_no_copy(calls_of):
     x = on_gpu(floats(6, 8, 5, 5))
     model = warm(NETWORK, x)
-    names = ["cuGraphLaunch", "cuLaunchKernel", "cublasLtMatmul", "cuMemcpyDtoD_v2", *COPIES]
+    names = ["cuGraphLaunch", "launches", "cuStreamBeginCapture_v2", "copied", *COPIES]
     assert calls_of(lambda: model(x), *names) == [1, 0, 0, 0, 0, 0]
     expected = relight.load(archive(NETWORK))(floats(6, 8, 5, 5))
     np.testing.assert_allclose(np.from_dlpack(model(x).to("cpu")), expected, rtol=1e-4, atol=1e-4)
@@ -91,12 +91,6 @@ def test_a_model_gives_its_memory_back(calls_of):
 
     use()
     assert calls_of(use, "bytes") == [0]
-
-
-def test_another_stream_waits_for_a_result_and_its_memory_for_that_stream(calls_of):
-    result = warm(CLASSIFIER, floats(2, 4))(on_gpu(floats(2, 4)))
-    assert calls_of(lambda: result.__dlpack__(stream=1), "cuCtxSynchronize") == [0]
-    assert calls_of(lambda: result.__dlpack__(stream=0x1000), "cuCtxSynchronize") == [2]
 
 
 @pytest.mark.usefixtures("calls_of")

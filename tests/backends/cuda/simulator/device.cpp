@@ -1,10 +1,10 @@
 #include "tests/backends/cuda/simulator/device.h"
 
-#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
 #include <span>
+#include <utility>
 
 namespace simulator {
 namespace {
@@ -13,8 +13,20 @@ namespace {
 constexpr Address mark = Address{1} << 60;
 constexpr int offset_bits = 36;
 
-std::vector<std::span<std::byte>>& mappings() {
-  static auto* const all = new std::vector<std::span<std::byte>>;
+struct Mapping {
+  std::span<std::byte> memory;
+  bool is_touched = false;
+};
+
+std::vector<Mapping>& mappings() {
+  static auto* const all = new std::vector<Mapping>;
+  return *all;
+}
+
+Mapping& mapping_at(Address address) { return mappings().at((address - mark) >> offset_bits); }
+
+std::vector<Address>& touched() {
+  static auto* const all = new std::vector<Address>;
   return *all;
 }
 
@@ -30,13 +42,13 @@ Address map_memory(std::byte* data, size_t bytes) {
     free_numbers().push_back(mappings().size());
     mappings().emplace_back();
   }
-  // The lowest, so that the same allocations give the same addresses, as a pool's do.
-  const auto lowest = std::ranges::min_element(free_numbers());
-  const size_t number = *lowest;
-  free_numbers().erase(lowest);
-  mappings()[number] = {data, bytes};
+  const size_t number = free_numbers().back();
+  free_numbers().pop_back();
+  mappings()[number] = {{data, bytes}};
   return mark + (number << offset_bits);
 }
+
+void remap_memory(Address address, std::span<std::byte> memory) { mapping_at(address).memory = memory; }
 
 void unmap_memory(Address address) {
   const size_t number = (address - mark) >> offset_bits;
@@ -47,10 +59,17 @@ void unmap_memory(Address address) {
 std::byte* resolve(Address address, size_t bytes, size_t alignment) {
   const size_t number = (address - mark) >> offset_bits;
   const size_t offset = address & ((Address{1} << offset_bits) - 1);
-  require(number < mappings().size() && offset + bytes <= mappings()[number].size(),
+  require(number < mappings().size() && offset + bytes <= mappings()[number].memory.size(),
           "{} bytes at {:#x} lie in no allocation", bytes, address);
   require((address & (alignment - 1)) == 0, "{:#x} is not aligned to {} bytes", address, alignment);
-  return mappings()[number].data() + offset;
+  Mapping& mapping = mappings()[number];
+  if (!std::exchange(mapping.is_touched, true)) touched().push_back(address - offset);
+  return mapping.memory.data() + offset;
+}
+
+std::vector<Address> take_touched() {
+  for (const Address address : touched()) mapping_at(address).is_touched = false;
+  return std::exchange(touched(), {});
 }
 
 size_t width_of(Real type) { return type <= Real::BFloat16 ? 2 : (type == Real::Float ? 4 : 8); }

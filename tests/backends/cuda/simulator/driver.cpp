@@ -1,48 +1,20 @@
-#include <cstdio>
-#include <cstdlib>
+#include <array>
 #include <cstring>
 #include <list>
-#include <mutex>
-#include <optional>
-#include <utility>
 
 #include "tests/backends/cuda/simulator/ptx.h"
+#include "tests/backends/cuda/simulator/streams.h"
 
-// The driver API. Work is done at once, so it is as if every call waited. The environment can change the machine:
-// SIMULATED_GPUS, SIMULATED_CAPABILITY, SIMULATED_CUDA_VERSION and SIMULATED_BYTES.
+// The driver's devices, contexts, modules and launches. The environment can change the machine: SIMULATED_GPUS,
+// SIMULATED_CAPABILITY, SIMULATED_CUDA_VERSION, SIMULATED_CUDNN_CUDA_VERSION and SIMULATED_POOLS.
 namespace simulator {
 namespace {
 
-constexpr int out_of_memory = 2;
 constexpr int no_device = 100;
-constexpr int failed = 999;
 
-using Graph = std::vector<std::function<void()>>;
-
-struct Stream {
-  std::optional<Graph> capture;
-};
-
-struct State {
-  std::mutex mutex;
-  std::map<std::string, int64_t> counts;
-  std::map<Address, std::vector<std::byte>> allocations;
-  int64_t allocated_bytes = 0;
-  std::list<std::map<std::string, Kernel>> modules;
-  std::list<Stream> streams;
-  std::list<std::vector<std::byte>> host_allocations;
-};
-
-State& state() {
-  static auto* const only = new State;
-  return *only;
-}
-
-thread_local int pushed_contexts = 0;
-
-int64_t setting(const char* name, int64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text ? std::stoll(text) : otherwise;
+std::list<std::map<std::string, Kernel>>& modules() {
+  static auto* const all = new std::list<std::map<std::string, Kernel>>;
+  return *all;
 }
 
 template <class T>
@@ -51,44 +23,33 @@ int give(T* result, T value) {
   return 0;
 }
 
+using Dimensions = std::array<uint64_t, 3>;
+
+void check_launch(const Dimensions& grid, const Dimensions& block) {
+  constexpr Dimensions largest_grid{0x7FFFFFFF, 65535, 65535};
+  constexpr Dimensions largest_block{1024, 1024, 64};
+  for (size_t dim = 0; dim < grid.size(); ++dim) {
+    require(grid[dim] > 0 && grid[dim] <= largest_grid[dim], "dimension {} of a grid cannot be {}", dim, grid[dim]);
+    require(block[dim] > 0 && block[dim] <= largest_block[dim], "dimension {} of a block cannot be {}", dim, block[dim]);
+  }
+  require(block[0] * block[1] * block[2] <= largest_block[0], "the block has too many threads");
+}
+
 }  // namespace
-
-int api(const char* name, const std::function<void()>& body, bool needs_context) {
-  const std::scoped_lock lock(state().mutex);
-  ++state().counts[name];
-  try {
-    require(!needs_context || pushed_contexts > 0, "no context is current");
-    body();
-    return 0;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "simulator: %s: %s\n", name, error.what());
-    return failed;
-  }
-}
-
-void submit(void* stream, const std::function<void()>& work) {
-  if (!stream) {
-    work();
-    return;
-  }
-  std::optional<Graph>& capture = static_cast<Stream*>(stream)->capture;
-  if (!capture) throw std::runtime_error("work on another stream than the default one is not ordered with its memory");
-  capture->push_back(work);
-}
 
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage): NVIDIA names these.
 extern "C" {
 
-/// For tests: how often an API function has been called, or how many "bytes" are allocated or have been "uploaded".
-int64_t simulator_count(const char* name) {
-  const std::scoped_lock lock(state().mutex);
-  return std::string_view(name) == "bytes" ? state().allocated_bytes : state().counts[name];
+int cuInit(unsigned /*flags*/) {
+  const auto start = [] {
+    if (setting("SIMULATED_GPUS", 2) == 0) throw Refusal{no_device};
+  };
+  return api(__func__, start, false);
 }
-
-int cuInit(unsigned /*flags*/) { return setting("SIMULATED_GPUS", 2) > 0 ? 0 : no_device; }
 int cuDriverGetVersion(int* version) {
   return give(version, static_cast<int>(setting("SIMULATED_CUDA_VERSION", 13000)));
 }
+size_t cudnnGetCudartVersion() { return setting("SIMULATED_CUDNN_CUDA_VERSION", 12010); }
 int cuGetErrorString(int status, const char** text) {
   return give(text, status == no_device ? "no device" : "refused");
 }
@@ -97,79 +58,24 @@ int cuDeviceGet(int* device, int ordinal) { return give(device, ordinal); }
 int cuDeviceTotalMem_v2(size_t* bytes, int /*device*/) { return give(bytes, size_t{1} << 34); }
 
 int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
-  constexpr int major = 75;
-  const auto capability = static_cast<int>(setting("SIMULATED_CAPABILITY", 90));
-  return give(value, attribute == major ? capability / 10 : capability % 10);
+  const int64_t capability = setting("SIMULATED_CAPABILITY", 90);
+  const std::map<int, int64_t> attributes{
+      {75, capability / 10}, {76, capability % 10}, {115, setting("SIMULATED_POOLS", 1)}};
+  return api(__func__, [&] { *value = static_cast<int>(attributes.at(attribute)); }, false);
 }
 
-int cuDevicePrimaryCtxRetain(void** context, int /*device*/) { return give<void*>(context, &state()); }
-int cuCtxPushCurrent_v2(void* context) { return context ? give(&pushed_contexts, pushed_contexts + 1) : failed; }
+int cuDevicePrimaryCtxRetain(Context** context, int device) {
+  return api(__func__, [&] { *context = &Context::of(device); }, false);
+}
+int cuCtxPushCurrent_v2(Context* context) {
+  return api(__func__, [&] { Context::stack().push_back(context); }, false);
+}
 int cuCtxPopCurrent_v2(void** /*context*/) {
-  return api(__func__, [] { --pushed_contexts; });
-}
-int cuCtxSynchronize() {
-  return api(__func__, [] {});
-}
-int cuStreamSynchronize(void* /*stream*/) {
-  return api(__func__, [] {});
-}
-
-int cuMemPoolCreate(void** pool, const void* /*properties*/) { return give<void*>(pool, &state()); }
-int cuMemPoolSetAttribute(void* /*pool*/, int /*attribute*/, void* /*value*/) { return 0; }
-
-int cuMemAllocFromPoolAsync(Address* address, size_t bytes, void* /*pool*/, void* /*stream*/) {
-  bool fits = false;
-  const int status = api(__func__, [&] {
-    fits = bytes <= static_cast<size_t>(setting("SIMULATED_BYTES", int64_t{1} << 34) - state().allocated_bytes);
-    if (!fits) return;
-    std::vector<std::byte> memory(bytes, std::byte{0xFF});  // As floats, these are NaN.
-    *address = map_memory(memory.data(), bytes);
-    state().allocated_bytes += std::ssize(memory);
-    state().allocations[*address] = std::move(memory);
-  });
-  return status == 0 && !fits ? out_of_memory : status;
-}
-
-int cuMemFreeAsync(Address address, void* /*stream*/) {
-  return api(__func__, [&] {
-    state().allocated_bytes -= std::ssize(state().allocations.at(address));
-    state().allocations.erase(address);
-    unmap_memory(address);
-  });
-}
-
-int cuMemHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
-  return api(__func__, [&] { *memory = state().host_allocations.emplace_back(bytes).data(); });
-}
-
-int cuMemHostGetDevicePointer_v2(Address* address, void* memory, unsigned /*flags*/) {
-  return api(__func__, [&] {
-    for (std::vector<std::byte>& allocation : state().host_allocations) {
-      if (allocation.data() == memory) *address = map_memory(allocation.data(), allocation.size());
-    }
-  });
-}
-
-int cuMemcpyHtoD_v2(Address to, const void* from, size_t bytes) {
-  return api(__func__, [&] {
-    std::memcpy(resolve(to, bytes), from, bytes);
-    state().counts["uploaded"] += static_cast<int64_t>(bytes);
-  });
-}
-
-int cuMemcpyDtoH_v2(void* to, Address from, size_t bytes) {
-  return api(__func__, [&] { std::memcpy(to, resolve(from, bytes), bytes); });
-}
-
-int cuMemcpyDtoD_v2(Address to, Address from, size_t bytes) {
-  return api(__func__, [&] {
-    require(to + bytes <= from || from + bytes <= to, "the two sides overlap");
-    std::memcpy(resolve(to, bytes), resolve(from, bytes), bytes);
-  });
+  return api(__func__, [] { Context::stack().pop_back(); });
 }
 
 int cuModuleLoadData(void** module, const char* text) {
-  return api(__func__, [&] { *module = &state().modules.emplace_back(parse_ptx(text)); });
+  return api(__func__, [&] { *module = &modules().emplace_back(parse_ptx(text)); });
 }
 
 int cuModuleGetFunction(Kernel** function, std::map<std::string, Kernel>* module, const char* name) {
@@ -180,43 +86,12 @@ int cuLaunchKernel(const Kernel* kernel, unsigned blocks, unsigned blocks_y, uns
                    unsigned threads_y, unsigned threads_z, unsigned shared_bytes, void* stream, void** arguments,
                    void** extra) {
   return api(__func__, [&] {
+    check_launch({blocks, blocks_y, blocks_z}, {threads, threads_y, threads_z});
     require(blocks_y * blocks_z * threads_y * threads_z == 1 && shared_bytes == 0 && !extra, "this is not simulated");
     std::vector<uint64_t> words(kernel->parameters.size());
     for (size_t i = 0; i < words.size(); ++i) std::memcpy(&words[i], arguments[i], sizeof(uint64_t));
     submit(stream, [=] { kernel->run(words, blocks, threads); });
   });
-}
-
-int cuStreamCreate(Stream** stream, unsigned /*flags*/) {
-  return api(__func__, [&] { *stream = &state().streams.emplace_back(); });
-}
-
-int cuStreamBeginCapture_v2(Stream* stream, int /*mode*/) {
-  return api(__func__, [&] {
-    require(stream && !stream->capture, "this stream cannot be captured");
-    stream->capture.emplace();
-  });
-}
-
-int cuStreamEndCapture(Stream* stream, Graph** graph) {
-  return api(__func__, [&] { *graph = new Graph(std::exchange(stream->capture, std::nullopt).value()); });
-}
-
-int cuGraphInstantiateWithFlags(Graph** executable, const Graph* graph, uint64_t /*flags*/) {
-  return api(__func__, [&] { *executable = new Graph(*graph); });
-}
-
-int cuGraphLaunch(const Graph* executable, void* stream) {
-  return api(__func__, [&] {
-    for (const auto& work : *executable) submit(stream, work);
-  });
-}
-
-int cuGraphDestroy(const Graph* graph) {
-  return api(__func__, [&] { delete graph; }, false);
-}
-int cuGraphExecDestroy(const Graph* executable) {
-  return api(__func__, [&] { delete executable; }, false);
 }
 }
 // NOLINTEND(readability-identifier-naming, misc-use-internal-linkage)
