@@ -65,6 +65,8 @@ extern "C" {
 ///     uploaded     Bytes that were copied to the device. "downloaded" and "copied" count the other directions.
 ///     bytes        Bytes that are allocated. "peak bytes" is their maximum since `simulator_reset_peak`.
 ///     spoiled      Captures that a forbidden call has invalidated.
+///     bytes read   What our own kernels ask of memory, with "bytes written", "requests", "sectors", "uncoalesced" and
+///                  "bank conflicts". `Traffic` in ptx.h defines them.
 ///     failures     Calls and operations that broke a rule.
 int64_t simulator_count(const char* name) {
   const std::scoped_lock lock(state().mutex);

@@ -35,6 +35,15 @@ void check_launch(const Dimensions& grid, const Dimensions& block) {
   require(block[0] * block[1] * block[2] <= largest_block[0], "the block has too many threads");
 }
 
+void count(const Traffic& traffic) {
+  counter("bytes read") += traffic.bytes_read;
+  counter("bytes written") += traffic.bytes_written;
+  counter("requests") += traffic.requests;
+  counter("sectors") += traffic.sectors;
+  counter("uncoalesced") += traffic.uncoalesced;
+  counter("bank conflicts") += traffic.bank_conflicts;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage): NVIDIA names these.
@@ -90,7 +99,7 @@ int cuLaunchKernel(const Kernel* kernel, unsigned blocks, unsigned blocks_y, uns
     require(blocks_y * blocks_z * threads_y * threads_z == 1 && shared_bytes == 0 && !extra, "this is not simulated");
     std::vector<uint64_t> words(kernel->parameters.size());
     for (size_t i = 0; i < words.size(); ++i) std::memcpy(&words[i], arguments[i], sizeof(uint64_t));
-    submit(stream, [=] { kernel->run(words, blocks, threads); });
+    submit(stream, [=] { count(kernel->run(words, blocks, threads)); });
   });
 }
 }
