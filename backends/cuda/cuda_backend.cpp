@@ -48,8 +48,9 @@ class CudaBackend final : public Backend {
   std::shared_ptr<const Plan> make_plan(const Graph& graph, const std::vector<size_t>& written, std::shared_ptr<cuda::GpuPlan::Replays> replays) {
     cuda::GpuPlan::Parts parts{.arenas = arenas_, .replays = std::move(replays)};
     std::vector<const Routine*> routines;
-    for (const JitNode* node : graph.block().nodes()) {
-      for (const auto& launch : parts.launches.emplace_back(target_.describe(*node)).all) {
+    parts.launches = target_.describe(graph);
+    for (const cuda::Launches& launches : parts.launches) {
+      for (const auto& launch : launches.all) {
         if (launch->routine()) routines.push_back(launch->routine());
       }
     }

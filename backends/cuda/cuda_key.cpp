@@ -4,6 +4,8 @@
 
 #include "backends/cuda/driver/gpu.h"
 #include "backends/cuda/kernels/copy_kernel.h"
+#include "backends/cuda/kernels/primitives/primitives.h"
+#include "backends/cuda/selections.h"
 #include "runtime/capture/single_calls.h"
 #include "runtime/dispatch/modes.h"
 #include "runtime/extension.h"
@@ -38,9 +40,11 @@ SingleCalls& single_calls_on(Device device, CompilerFactory make_compiler) {
 }
 
 IValue run_on_gpu(CompilerFactory make_compiler, const Operator& op, DispatchKeySet keys, Args args) {
-  if (op.kind != OperatorKind::Opaque) {
+  if (op.kind != OperatorKind::Opaque || has_own_kernel(op)) {
     if (std::optional<Tensor> result = single_calls_on(gpu_of(args).device(), make_compiler).run(op, args))
       return *result;
+  } else if (std::optional<Tensor> selected = run_selection(gpu_of(args), op, args)) {
+    return *selected;
   }
   if (Observer* observer = Observer::current()) observer->on_host_call(op);
   return cpu_fallback(op, keys, args);

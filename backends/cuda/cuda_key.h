@@ -10,8 +10,8 @@ using CompilerFactory = std::unique_ptr<RegionCompiler> (*)(Device gpu, bool all
 /// Opens a GPU, and returns its name with its index. The first call also registers the kernels of the dispatch key
 /// CUDA.
 ///
-/// Under that key, a formula, a reduction, a gather, a scatter or a contraction becomes a plan of its own. Any other
-/// primitive runs on the CPU, on copies.
+/// Under that key, a formula, a reduction, a gather, a scatter, a contraction or a primitive with a kernel of its own
+/// becomes a plan, and a selection runs directly. Any other primitive runs on the CPU, on copies.
 Device activate(Device device, CompilerFactory make_compiler);
 
 }  // namespace relight::cuda

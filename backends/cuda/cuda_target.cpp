@@ -8,6 +8,8 @@
 #include "backends/cuda/kernels/copy_kernel.h"
 #include "backends/cuda/kernels/loop_kernel.h"
 #include "backends/cuda/kernels/update_kernel.h"
+#include "backends/cuda/kernels/primitives/primitives.h"
+#include "backends/cuda/part_writes.h"
 #include "ir/types/dtype_traits.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/ops/indexing/index_primitives.h"
@@ -110,26 +112,34 @@ cuda::Launches launch_overwrite(const JitNode& node) {
   return launches;
 }
 
-cuda::Launches launch_loops(LoopForm form) {
-  cuda::Launches launches;
-  launches.all.push_back(cuda::make_loop_kernel(std::move(form)));
+}  // namespace
+
+std::vector<cuda::Launches> CudaTarget::describe(const Graph& graph) const {
+  const std::vector<JitNode*> nodes = graph.block().nodes();
+  std::vector<cuda::Launches> launches;
+  while (launches.size() < nodes.size()) {
+    const std::vector<const JitNode*> writes = cuda::leading_part_writes(std::span(nodes).subspan(launches.size()));
+    std::vector<LoopForm> forms;
+    for (const JitNode* write : writes) forms.emplace_back(*write);
+    while (!writes.empty() && nodes[launches.size()] != writes.back()) launches.emplace_back();
+    launches.push_back(writes.empty() ? describe(*nodes[launches.size()]) : cuda::launch_side_by_side(std::move(forms)));
+  }
   return launches;
 }
 
-}  // namespace
-
 cuda::Launches CudaTarget::describe(const JitNode& node) const {
   if (node.is_a(prim::overwrite)) return launch_overwrite(node);
+  if (operator_of(node)) return cuda::launch_primitive(node);
   if (!node.is_a(prim::kernel)) return {};
   const JitNode* contraction = contraction_of(node);
-  if (!contraction) return launch_loops(LoopForm(node));
+  if (!contraction) return cuda::launch_loops(LoopForm(node));
   if (UpdateNode::of(*contraction)) return cuda::launch_update(LoopForm(node));
   switch (primitive_of(*contraction)) {
     case Primitive::CombineRows: return cuda::launch_scatter(LoopForm(node));
     case Primitive::Attention: return cuda::launch_attention(LoopForm(node));
     case Primitive::Convolution: return cuda::launch_convolution(LoopForm(node), rounding_);
     default:
-      return is_better_as_sum(*contraction) ? launch_loops(LoopForm(node, LoopForm::Product::AsSum))
+      return is_better_as_sum(*contraction) ? cuda::launch_loops(LoopForm(node, LoopForm::Product::AsSum))
                                             : cuda::launch_product(LoopForm(node), rounding_);
   }
 }

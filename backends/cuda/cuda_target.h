@@ -16,14 +16,17 @@ class CudaTarget final : public Target {
 
   const Machine& machine() const { return machine_; }
 
-  /// The launches for a node of a lowered region. Only a `prim::Kernel` and an overwrite have any.
-  cuda::Launches describe(const JitNode& node) const;
+  /// The launches for each node of a lowered region. A call that has none is left to the CPU, and a kernel that has
+  /// none is done by the launches of the next.
+  std::vector<cuda::Launches> describe(const Graph& graph) const;
 
   std::optional<IValue> lower(const Operator& contraction, Args args) const override;
   bool can_compile(const JitNode& node) const override;
   std::optional<Dims> required_order(const JitNode& contraction, size_t input, const Geometry& geometry) const override;
 
  private:
+  cuda::Launches describe(const JitNode& node) const;
+
   Machine machine_;
   Workspace& workspace_;
   cuda::Rounding rounding_;

@@ -41,7 +41,7 @@ class GpuPlanBuilder {
     int64_t scratch_bytes = 0;
     for (const JitNode* node : graph_.block().nodes()) {
       if (!launches->all.empty()) add_step(*node, *launches);
-      if (operator_of(*node)) add_host_call(*node);
+      if (launches->all.empty() && operator_of(*node)) add_host_call(*node);
       scratch_bytes = std::max(scratch_bytes, (launches++)->scratch_bytes);
     }
     const int64_t workspace_offset = round_up(builder_.arena_bytes() + scratch_bytes, workspace_alignment);
@@ -87,7 +87,9 @@ class GpuPlanBuilder {
   }
 
   void add_step(const JitNode& node, const Launches& launches) {
-    Stretch::Step step{.summary = std::make_shared<const StepSummary>(StepOutline(node))};
+    StepSummary summary{StepOutline(node)};
+    summary.is_compiled = true;  // Even if the node is a call.
+    Stretch::Step step{.summary = std::make_shared<const StepSummary>(std::move(summary))};
     for (const std::unique_ptr<Launch>& launch : launches.all) {
       Stretch::PlacedLaunch& placed = launch->undoes() ? step.undoing.emplace() : step.launches.emplace_back();
       placed.launch = bind(*launch);

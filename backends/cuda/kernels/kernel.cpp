@@ -3,6 +3,7 @@
 #include <bit>
 #include <limits>
 
+#include "backends/codegen/element_code.h"
 #include "backends/cuda/driver/gpu.h"
 
 namespace relight::cuda {
@@ -13,11 +14,23 @@ Val Kernel::Strided::pointer(std::span<const Val> indices) const {
   return offset(operand_pointer(operand), dot(indices, strides), size_of(dtype));
 }
 
+Val Kernel::Strided::read(const std::vector<Val>& indices) const {
+  return load_elements(dtype, pointer(indices), Extent(), 1, {});
+}
+
+void Kernel::Strided::write(const std::vector<Val>& indices, Val value) const {
+  store_elements(dtype, value, pointer(indices), Extent(), 1, {});
+}
+
 Kernel::Strided Kernel::add_strided(const Operand& operand) {
   Strided strided{structural(add_operand(operand)), structural(operand.dtype)};
   structural(operand.geometry.rank());
   for (const int64_t step : operand.geometry.strides) strided.strides.push_back(stride(step));
   return strided;
+}
+
+std::optional<Kernel::Strided> Kernel::add_if_given(const std::optional<Operand>& operand) {
+  return structural(operand.has_value()) ? std::optional(add_strided(*operand)) : std::nullopt;
 }
 
 std::vector<Extent> Kernel::variables(const Dims& values) {

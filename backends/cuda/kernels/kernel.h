@@ -1,10 +1,9 @@
 #pragma once
 
 #include "backends/cuda/kernels/launch.h"
+#include "backends/cuda/threads/groups.h"
 
 namespace relight::cuda {
-
-inline constexpr int block_threads = 256;
 
 /// A kernel of ours. Its operands and parameters are the kernel's own arguments, so that a graph can hold them.
 class Kernel : public Launch, public KernelDescription {
@@ -13,13 +12,13 @@ class Kernel : public Launch, public KernelDescription {
   void emit(llvm::Module& module) const final;
   BoundLaunch bind(Gpu& gpu, Handle function) const final;
 
- protected:
-  explicit Kernel(std::string kind) : KernelDescription(std::move(kind)) {}
-
-  /// An operand as the code sees it.
+  /// An operand as the code sees it. Its methods emit code in the open function.
   struct Strided {
-    /// The element at `indices`, in the open function.
+    /// The element at `indices`.
     emit::Val pointer(std::span<const emit::Val> indices) const;
+    // These hold one real element as its compute type.
+    emit::Val read(const std::vector<emit::Val>& indices) const;
+    void write(const std::vector<emit::Val>& indices, emit::Val value) const;
 
     int operand;
     DType dtype;
@@ -27,6 +26,12 @@ class Kernel : public Launch, public KernelDescription {
   };
 
   Strided add_strided(const Operand& operand);
+
+ protected:
+  explicit Kernel(std::string kind) : KernelDescription(std::move(kind)) {}
+
+  /// Whether there is one is part of the key.
+  std::optional<Strided> add_if_given(const std::optional<Operand>& operand);
   std::vector<Extent> variables(const Dims& values);
   /// Has `group` neighbouring threads work on each of `count` tasks. `group` is 1, a warp or a block.
   void set_tasks(int64_t count, int group);

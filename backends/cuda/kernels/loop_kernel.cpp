@@ -1,10 +1,10 @@
 #include "backends/cuda/kernels/loop_kernel.h"
 
 #include <algorithm>
+#include <deque>
 
-#include "backends/codegen/element_code.h"
-#include "backends/cuda/kernels/kernel.h"
-#include "runtime/fallback/reduce.h"
+#include "backends/cuda/kernels/loop_code.h"
+#include "backends/cuda/kernels/transposing_kernel.h"
 
 namespace relight::cuda {
 namespace {
@@ -12,204 +12,120 @@ namespace {
 using namespace emit;
 using Source = LoopForm::Source;
 
-constexpr int vector_lanes = 4;
-/// About this many threads keep a GPU busy.
-constexpr int64_t enough_threads = 16384;
-/// One thread folds a reduction of up to this many elements, however they lie.
-constexpr int64_t short_depth = 16;
-/// A thread that sums more floats than this does so in a double.
-constexpr int64_t longest_float_sum = 256;
-constexpr ElementEmitter::Loops along_reduction = 1;
-
-/// The space as `[parallel..., reduced...]`, and how threads share it.
-struct Nest {
-  int64_t parallel_rank;
-  int64_t points;
-  int64_t depth;
-  int group;
-  /// The last reduced dimension if a group shares those, and else the last parallel one.
-  int64_t lane_dim;
-};
-
-Nest arrange(LoopForm& form) {
-  Nest nest{.parallel_rank = form.sort_loops()};
-  nest.points = numel(Dims(form.sizes.begin(), form.sizes.begin() + nest.parallel_rank));
-  nest.depth = numel(Dims(form.sizes.begin() + nest.parallel_rank, form.sizes.end()));
-  const bool runs_across = std::ranges::all_of(form.accesses, [&](const LoopForm::Access& access) {
-    return access.strides.back() == 0 || access.strides[nest.parallel_rank - 1] <= 1;
-  });
-  const bool suits_one_thread = nest.depth <= short_depth || (runs_across && nest.points >= enough_threads);
-  const bool needs_block = nest.depth > int64_t{vector_lanes} * block_threads;
-  nest.group = suits_one_thread ? 1 : (needs_block ? block_threads : warp_size);
-  nest.lane_dim = (nest.group == 1 ? nest.parallel_rank : std::ssize(form.sizes)) - 1;
-  return nest;
+bool checks_values(const LoopForm& form) {
+  const auto divides_integers = [](const ExprNode& node) {
+    return (node.op == ExprOp::Div || node.op == ExprOp::Rem) && !is_floating(node.dtype);
+  };
+  return std::ranges::count(form.sources, Source::Kind::Gather, &Source::kind) > 0 ||
+         std::ranges::any_of(form.exprs.nodes, divides_integers);
 }
 
-/// Whether each vector that starts at a multiple of `vector_lanes` along `dim` is one number, or lies aligned.
-bool suits_vectors(const Operand& operand, int64_t dim) {
-  const Dims& strides = operand.geometry.strides;
-  const auto is_aligned = [&](int64_t other) { return other == dim || strides[other] % vector_lanes == 0; };
-  return strides[dim] == 0 ||
-         (strides[dim] == 1 && std::ranges::all_of(identity_order(std::ssize(strides)), is_aligned) &&
-          operand.alignment() >= std::min(base_alignment, vector_lanes * size_of(operand.dtype)));
-}
-
-bool has_gather(const LoopForm& form) {
-  return std::ranges::count(form.sources, Source::Kind::Gather, &Source::kind) > 0;
-}
-
+/// Runs one loop nest, or several side by side, each on blocks of its own.
 class LoopKernel final : public Kernel {
  public:
-  /// `operands` has one for each access, whose strides it need not have.
-  LoopKernel(LoopForm form, std::vector<Operand> operands)
-      : Kernel("loop"), form_(std::move(form)), nest_(arrange(form_)), elements_(form_, *this) {
-    for (size_t i = 0; i < operands.size(); ++i) {
-      operands[i] = operands[i].viewed({form_.sizes, form_.accesses[i].strides});
-      accesses_.push_back(add_strided(operands[i]));
+  /// Only a single nest may have partials, which `LoopCode` describes.
+  explicit LoopKernel(std::vector<LoopNest> nests, std::span<const Partials> known = {}, const std::optional<Partials>& wanted = {})
+      : Kernel("loop") {
+    structural(nests.size());
+    int64_t blocks = 0;
+    for (LoopNest& nest : nests) {
+      starts_.push_back(nests_.empty() ? fixed(0) : variable(blocks));
+      blocks += nests_.emplace_back(*this, std::move(nest), known, wanted).block_count();
     }
-    lanes_ = structural(choose_lanes(operands));
-    structural(nest_.parallel_rank);
-    Dims steps = form_.sizes;
-    steps[nest_.lane_dim] /= lanes_;
-    steps_ = variables(steps);
-    const int64_t depth = nest_.group == 1 ? nest_.depth : nest_.depth / lanes_;
-    depth_ = variable(depth);
-    has_long_sums_ = structural(depth / nest_.group > longest_float_sum);
-    set_tasks(numel(steps) / depth, nest_.group);
+    set_tasks(blocks, block_threads);
   }
 
-  bool can_fault() const override {
-    return has_gather(form_) || std::ranges::any_of(form_.exprs.nodes, [](const ExprNode& node) {
-             return (node.op == ExprOp::Div || node.op == ExprOp::Rem) && !is_floating(node.dtype);
-           });
-  }
+  bool can_fault() const override { return std::ranges::any_of(nests_, checks_values, &LoopCode::form); }
 
  private:
-  class Emission;
+  void emit_task(Val task, Val /*member*/) const override { emit_nests(0, nests_.size(), task); }
 
-  int choose_lanes(const std::vector<Operand>& operands) const {
-    const bool leaves_enough =
-        nest_.group == 1 ? nest_.points >= enough_threads : nest_.depth >= int64_t{vector_lanes} * nest_.group;
-    const auto suits = [&](const Operand& operand) { return suits_vectors(operand, nest_.lane_dim); };
-    return leaves_enough && form_.sizes[nest_.lane_dim] % vector_lanes == 0 && !has_gather(form_) &&
-                   std::ranges::all_of(operands, suits)
-               ? vector_lanes
-               : 1;
+  void emit_nests(size_t begin, size_t end, Val block) const {
+    if (end - begin == 1) return nests_[begin].emit_block(block - starts_[begin]);
+    const size_t middle = (begin + end) / 2;
+    when(block < starts_[middle], [&] { emit_nests(begin, middle, block); }, [&] { emit_nests(middle, end, block); });
   }
 
-  void emit_task(Val task, Val member) const override;
+  std::deque<LoopCode> nests_;
+  std::vector<Extent> starts_;  ///< This is the first block of each nest.
+};
+
+/// A form without reductions, some of whose operands lie across its result.
+class TransposingLoop final : public TransposingKernel {
+ public:
+  TransposingLoop(LoopNest nest, const Transposition& transposition)
+      : TransposingKernel("transposing_loop", nest.form.sizes, transposition),
+        form_(std::move(nest.form)),
+        elements_(form_, *this) {
+    for (const Operand& operand : nest.operands) accesses_.push_back(add_strided(operand));
+    for (const Source& source : form_.sources) {
+      const Dims& strides = form_.accesses[source.access].strides;
+      const bool lies_across = strides[transposition.dim] == 1 && strides.back() > 1;
+      if (structural(source.kind == Source::Kind::Load && lies_across && staged_.size() < most_staged))
+        staged_.push_back(source.access);
+    }
+  }
+
+  bool can_fault() const override { return checks_values(form_); }
+
+ private:
+  std::vector<Val> read(std::span<const Val> indices) const override {
+    std::vector<Val> values;
+    for (const size_t access : staged_) values.push_back(accesses_[access].read({indices.begin(), indices.end()}));
+    return values;
+  }
+
+  void write(std::span<const Val> indices, std::span<const Val> staged) const override {
+    ElementEmitter elements(
+        elements_, [](const Source& /*source*/) { return 0; }, 0,
+        [&](const Source& source, DType dtype) {
+          if (const auto found = std::ranges::find(staged_, source.access); found != staged_.end())
+            return staged[found - staged_.begin()];
+          const Val displacement = elements.displacement(source);
+          const Val pointer = offset(accesses_[source.access].pointer(indices), displacement, size_of(dtype));
+          return load_elements(dtype, pointer, Extent(), 1, {});
+        });
+    accesses_[0].write({indices.begin(), indices.end()}, elements.value(form_.result));
+  }
 
   LoopForm form_;
-  Nest nest_;
   ElementCode elements_;
   std::vector<Strided> accesses_;
-  int lanes_;
-  std::vector<Extent> steps_;  ///< The sizes, in vectors.
-  Extent depth_;               ///< It counts vectors too.
-  bool has_long_sums_;
+  std::vector<size_t> staged_;  ///< These accesses pass through shared memory.
 };
 
-/// What one thread does for one point of the parallel dimensions.
-class LoopKernel::Emission {
- public:
-  Emission(const LoopKernel& kernel, Val task, Val member)
-      : kernel_(kernel),
-        form_(kernel.form_),
-        nest_(kernel.nest_),
-        member_(member),
-        indices_(kernel.steps_.size(), 0),
-        elements_(
-            kernel.elements_,
-            [&](const Source& source) { return source.kind == Source::Kind::Reduce ? 0 : loops_of(source.access); },
-            along_reduction, [this](const Source& source, DType dtype) { return emit_source(source, dtype); }) {
-    set_indices(0, nest_.parallel_rank, task);
+std::vector<Operand> operands_of(const LoopForm& form) {
+  std::vector<Operand> operands;
+  for (size_t access = 0; access < form.accesses.size(); ++access) operands.push_back(operand_of(form, access));
+  return operands;
+}
+
+LoopNest nest_of(LoopForm form) {
+  std::vector<Operand> operands = operands_of(form);
+  return {std::move(form), std::move(operands)};
+}
+
+std::optional<Transposition> transposition_for(const LoopNest& nest) {
+  if (!nest.form.reduced.empty()) return std::nullopt;
+  for (const Source& source : nest.form.sources) {
+    if (source.kind != Source::Kind::Load) continue;
+    if (const auto transposition = Transposition::of(nest.operands[source.access].geometry)) return transposition;
   }
+  return std::nullopt;
+}
 
-  void emit_point() {
-    const Strided& result = kernel_.accesses_[0];
-    const auto store = [&](Val value) {
-      store_elements(result.dtype, value, result.pointer(indices_), result.strides[nest_.lane_dim], kernel_.lanes_, {});
-    };
-    if (loops_of(0) == along_reduction) {
-      elements_.hoist(form_.result, along_reduction);
-      over_reduced([&] { store(elements_.value(form_.result)); });
-      return;
-    }
-    const Val value = elements_.value(form_.result);
-    when(equal(member_, 0), [&] { store(value); });
-  }
+/// The kernel that stores the result.
+std::unique_ptr<Launch> last_kernel(LoopNest nest, std::span<const Partials> known) {
+  if (const std::optional<Transposition> transposition = transposition_for(nest))
+    return std::make_unique<TransposingLoop>(std::move(nest), *transposition);
+  return std::make_unique<LoopKernel>(std::vector{std::move(nest)}, known);
+}
 
- private:
-  using Body = std::function<void()>;
-
-  ElementEmitter::Loops loops_of(size_t access) const {
-    const auto reduced = std::span(kernel_.accesses_[access].strides).subspan(nest_.parallel_rank);
-    return std::ranges::all_of(reduced, [](Extent stride) { return stride.is(0); }) ? 0 : along_reduction;
-  }
-
-  /// Spreads `step`, which counts vectors, over the dimensions from `begin` to `end`.
-  void set_indices(int64_t begin, int64_t end, Val step) {
-    std::ranges::copy(unravel(step, std::span(kernel_.steps_).subspan(begin, end - begin)), indices_.begin() + begin);
-    if (nest_.lane_dim == end - 1) indices_[end - 1] = indices_[end - 1] * kernel_.lanes_;
-  }
-
-  /// Runs `body` at this thread's share of the points of the reduced dimensions.
-  void over_reduced(const Body& body) {
-    const std::vector<Val> outer = indices_;
-    if (nest_.group == 1) {
-      nested_loops(nest_.parallel_rank, body);
-    } else {
-      loop(member_, kernel_.depth_, nest_.group, [&](Val step) {
-        set_indices(nest_.parallel_rank, std::ssize(indices_), step);
-        elements_.scoped({}, body);
-      });
-    }
-    indices_ = outer;
-  }
-
-  void nested_loops(int64_t dim, const Body& body) {
-    if (dim == std::ssize(indices_)) {
-      elements_.scoped({}, body);
-      return;
-    }
-    loop(kernel_.steps_[dim], [&](Val index) {
-      indices_[dim] = index;
-      nested_loops(dim + 1, body);
-    });
-  }
-
-  Val emit_reduce(const Source& source, DType dtype) {
-    const int32_t operand = source.operands[0];
-    elements_.hoist(operand, along_reduction);
-    const bool is_widened = kernel_.has_long_sums_ && source.reduction == ReductionKind::Sum && is_floating(dtype);
-    const DType wide = is_widened ? DType::Double : dtype;
-    const auto fold = [&](Val a, Val b) { return combine(source.reduction, a, b); };
-    const Variable total(broadcast(emit_scalar(identity_of(source.reduction, wide), wide), kernel_.lanes_));
-    over_reduced([&] {
-      const Val element = convert(elements_.value(operand), register_type(wide));
-      total.set(fold(total.get(), element));
-    });
-    const Val result = nest_.group == 1 ? total.get() : fold_group(fold_lanes(total.get(), fold), nest_.group, fold);
-    return convert(result, register_type(dtype));
-  }
-
-  Val emit_source(const Source& source, DType dtype) {
-    if (source.kind == Source::Kind::Reduce) return emit_reduce(source, dtype);
-    const Val displacement = elements_.displacement(source);
-    const Strided& access = kernel_.accesses_[source.access];
-    return load_elements(dtype, offset(access.pointer(indices_), displacement, size_of(dtype)),
-                         access.strides[nest_.lane_dim], kernel_.lanes_, {});
-  }
-
-  const LoopKernel& kernel_;
-  const LoopForm& form_;
-  const Nest& nest_;
-  Val member_;
-  std::vector<Val> indices_;  ///< An index is zero outside its dimension's loop.
-  ElementEmitter elements_;
-};
-
-void LoopKernel::emit_task(Val task, Val member) const { Emission(*this, task, member).emit_point(); }
+/// A layout for partial results in which the threads that read them together find them side by side.
+Geometry partials_layout(const LoopNest& nest) {
+  if (!nest.has_lanes_along_points()) return Geometry::contiguous({numel(nest.points()), nest.parts});
+  return Geometry::dense({numel(nest.points()) * nest.lanes, nest.parts}, {1, 0});
+}
 
 }  // namespace
 
@@ -218,16 +134,45 @@ Operand operand_of(const LoopForm& form, size_t access) {
   return Operand::of(value).viewed({form.sizes, strides, access == 0 ? form.store_offset : Size()});
 }
 
+Launches launch_loops(LoopForm form) {
+  LoopNest nest = nest_of(std::move(form));
+  Launches launches;
+  std::vector<Partials> known;
+  for (int32_t id = 0; nest.parts > 1 && id < std::ssize(nest.form.exprs.nodes); ++id) {
+    const ExprNode& node = nest.form.exprs.nodes[id];
+    if (node.op != ExprOp::Input || nest.form.sources[node.index].kind != Source::Kind::Reduce) continue;
+    const Partials partials{id, launches.scratch(node.dtype, partials_layout(nest))};
+    launches.all.push_back(std::make_unique<LoopKernel>(std::vector{nest}, known, partials));
+    known.push_back(partials);
+  }
+  launches.all.push_back(last_kernel(std::move(nest), known));
+  return launches;
+}
+
+Launches launch_side_by_side(std::vector<LoopForm> forms) {
+  Launches launches;
+  std::vector<LoopNest> nests;
+  for (LoopForm& form : forms) {
+    LoopNest nest = nest_of(std::move(form));
+    if (transposition_for(nest)) {
+      launches.all.push_back(last_kernel(std::move(nest), {}));
+    } else {
+      nests.push_back(std::move(nest));
+    }
+  }
+  if (!nests.empty()) launches.all.push_back(std::make_unique<LoopKernel>(std::move(nests)));
+  return launches;
+}
+
 std::unique_ptr<Launch> make_loop_kernel(LoopForm form, const std::optional<Operand>& contracted) {
-  std::vector<Operand> operands;
-  for (size_t access = 0; access < form.accesses.size(); ++access) operands.push_back(operand_of(form, access));
+  std::vector<Operand> operands = operands_of(form);
   if (contracted) {
     *std::ranges::find(form.sources, Source::Kind::Contraction, &Source::kind) = {.kind = Source::Kind::Load,
                                                                                   .access = form.accesses.size()};
     form.accesses.push_back({form.contraction->output(), contracted->geometry.strides});
     operands.push_back(*contracted);
   }
-  return std::make_unique<LoopKernel>(std::move(form), std::move(operands));
+  return last_kernel({std::move(form), std::move(operands)}, {});
 }
 
 }  // namespace relight::cuda

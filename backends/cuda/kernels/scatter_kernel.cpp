@@ -3,6 +3,7 @@
 #include "backends/cuda/kernels/copy_kernel.h"
 #include "backends/cuda/kernels/kernel.h"
 #include "backends/cuda/kernels/loop_kernel.h"
+#include "backends/cuda/threads/space.h"
 #include "runtime/ops/indexing/index_primitives.h"
 
 namespace relight::cuda {
@@ -28,7 +29,7 @@ class ScatterKernel final : public Kernel {
         result_(add_strided(operand_of(form, 0))),
         index_(add_strided(Operand::of(scatter.index))),
         source_(add_strided(Operand::of(scatter.source))),
-        sizes_(variables(operands().back().geometry.sizes)),
+        elements_(operands().back().geometry.sizes, *this),
         rows_(variable(form.sizes[0])),
         wraps_(structural(scatter.wraps)),
         reduction_(structural(reduction_for(scatter.combine))) {
@@ -39,7 +40,7 @@ class ScatterKernel final : public Kernel {
 
  private:
   void emit_task(Val task, Val /*member*/) const override {
-    const std::vector<Val> indices = unravel(task, sizes_);
+    const std::vector<Val> indices = elements_.unravel(task);
     const CheckedIndex row(load(Element::I64, index_.pointer(std::span(indices).first(1))), rows_, wraps_);
     report_fault(~row.is_valid);
     when(row.is_valid, [&] {
@@ -55,7 +56,7 @@ class ScatterKernel final : public Kernel {
   }
 
   Strided result_, index_, source_;
-  std::vector<Extent> sizes_;
+  Space elements_;
   Extent rows_;
   bool wraps_;
   ReductionKind reduction_;

@@ -1,3 +1,5 @@
+#include "runtime/ops/reduction/scans.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -10,8 +12,6 @@
 /// Running totals and extremes along a dimension.
 namespace relight {
 namespace {
-
-enum class Scan : uint8_t { Sum, Product, Max, Min, LogSumExp };
 
 template <class T>
 T log_add_exp(T a, T b) {
@@ -44,15 +44,21 @@ void scan_rows(Scan scan, const Tensor& rows, const Tensor& result) {
   }
 }
 
-/// Scans the last dimension of a Long, Double or ComplexDouble tensor.
+Tensor scan_shape(const Tensor& rows) {
+  const DType dtype = rows.dtype();
+  check(rows.dim() > 0 && (dtype == DType::Long || dtype == DType::Double || dtype == DType::ComplexDouble),
+        "it needs rows of the widest type in their category, not {}", rows);
+  return Tensor::meta(dtype, rows.sizes());
+}
+
+/// Scans the last dimension.
 Tensor scan_kernel(const Tensor& rows, int64_t kind) {
   const auto scan = static_cast<Scan>(kind);
-  const Tensor result = Tensor::empty(rows.dtype(), rows.sizes());
+  const Tensor result = Tensor::empty(rows.dtype(), scan_shape(rows).sizes());
   switch (rows.dtype()) {
     case DType::Long: scan_rows<int64_t>(scan, rows, result); break;
     case DType::Double: scan_rows<double>(scan, rows, result); break;
-    case DType::ComplexDouble: scan_rows<Complex>(scan, rows, result); break;
-    default: fail("it needs a tensor of the widest type in its category, not {}", rows.dtype());
+    default: scan_rows<Complex>(scan, rows, result);
   }
   return result;
 }
@@ -122,10 +128,7 @@ std::pair<Tensor, Tensor> running_extreme(const Tensor& self, int64_t dim) {
 }
 
 const Family family("scans", [](Library& library) {
-  library
-      .opaque(
-          "relight::scan(Tensor rows, int kind) -> Tensor",
-          [](const Tensor& rows) { return Tensor::meta(rows.dtype(), rows.sizes()); }, scan_kernel)
+  library.opaque("relight::scan(Tensor rows, int kind) -> Tensor", scan_shape, scan_kernel)
       .batched(BatchForm::Leading)
       .derivative(scan_derivative);
   library.composite("aten::cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor", running_total<Scan::Sum>)
