@@ -4,6 +4,7 @@
 
 #include "backends/codegen/listing.h"
 #include "backends/cuda/cuda_target.h"
+#include "backends/cuda/driver/arenas.h"
 #include "backends/cuda/gpu_plan.h"
 #include "backends/cuda/gpu_template.h"
 
@@ -25,6 +26,10 @@ class CudaBackend final : public Backend {
     if (keeps_listing) listing_.emplace();
   }
 
+  ~CudaBackend() override {
+    if (gpu_) gpu_->arenas().drop(&workspace_);
+  }
+
   std::string listing(bool as_assembly) const override {
     const std::scoped_lock lock(mutex_);
     return listing_.value().text(target_.machine(), as_assembly);
@@ -35,7 +40,8 @@ class CudaBackend final : public Backend {
   bool takes_variable_sizes() const override { return gpu_ != nullptr; }
 
   TemplateOrReason make_template(const Graph& graph, std::vector<size_t> written) override {
-    const auto plan = [this, written = std::move(written), replays = std::make_shared<cuda::GpuPlan::Replays>()](const Graph& plain) { return make_plan(plain, written, replays); };
+    const auto plan = [this, written = std::move(written), replays = std::make_shared<cuda::GpuPlan::Replays>()](
+                          const Graph& plain) { return make_plan(plain, written, replays); };
     return {graph.size_tape ? std::make_shared<const cuda::GpuTemplate>(graph, plan) : PlanTemplate::of(plan(graph))};
   }
 
@@ -45,8 +51,9 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  std::shared_ptr<const Plan> make_plan(const Graph& graph, const std::vector<size_t>& written, std::shared_ptr<cuda::GpuPlan::Replays> replays) {
-    cuda::GpuPlan::Parts parts{.arenas = arenas_, .replays = std::move(replays)};
+  std::shared_ptr<const Plan> make_plan(const Graph& graph, const std::vector<size_t>& written,
+                                        std::shared_ptr<cuda::GpuPlan::Replays> replays) {
+    cuda::GpuPlan::Parts parts{.replays = std::move(replays)};
     std::vector<const Routine*> routines;
     parts.launches = target_.describe(graph);
     for (const cuda::Launches& launches : parts.launches) {
@@ -72,7 +79,6 @@ class CudaBackend final : public Backend {
   cuda::Gpu* gpu_;
   Workspace& workspace_;
   CudaTarget target_;
-  std::shared_ptr<cuda::GpuPlan::Arenas> arenas_ = std::make_shared<cuda::GpuPlan::Arenas>();
   CodeCache cache_{CodeCache::default_folder()};
   mutable std::mutex mutex_;
   std::unordered_set<std::string> names_;

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "backends/cuda/driver/arenas.h"
 #include "backends/cuda/driver/memory.h"
 #include "backends/cuda/kernels/copy_kernel.h"
 #include "ir/budget.h"
@@ -12,15 +13,14 @@ namespace relight::cuda {
 /// One run of a plan. It undoes its updates of the inputs unless it gets to its end.
 class GpuPlan::Call {
  public:
-  Call(const GpuPlan& plan, Inputs inputs) : plan_(plan), gpu_(plan.gpu_), queue_(gpu_), inputs_(inputs) {}
+  Call(const GpuPlan& plan, Inputs inputs)
+      : plan_(plan), gpu_(plan.gpu_), arena_(gpu_.arenas(), plan.model_), queue_(gpu_), inputs_(inputs) {}
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
   ~Call() {
     try {
       undo_updates();
-      // A graph holds the arena's address, so the next call had better find it in the same place.
-      if (arena_ && arena_->bytes() <= gpu_.memory().kept_bytes()) (*plan_.arenas_)[*queue_] = std::move(arena_);
     } catch (...) {  // NOLINT(bugprone-empty-catch): a GPU that refuses a launch has failed for good, and will say so.
     }
   }
@@ -50,11 +50,7 @@ class GpuPlan::Call {
 
   void place_memories(Results& results) {
     Memory& memory = gpu_.memory();
-    arena_ = std::move((*plan_.arenas_)[*queue_]);
-    if (arena_ && arena_->bytes() < plan_.arena_bytes_) arena_.reset();
-    if (!arena_) arena_ = memory.allocate(*queue_, plan_.arena_bytes_);
-    memory.will_write(*queue_, arena_);
-    bases_ = {nullptr, arena_->address()};
+    bases_ = {nullptr, arena_.take(*queue_, plan_.arena_bytes_)};
     for (const Tensor& constant : plan_.memory_.constants) memory.will_read(*queue_, constant.storage());
     for (const Tensor* input : inputs_) {
       const Tensor& held = held_inputs_.emplace_back(on_gpu(*input));
@@ -132,10 +128,10 @@ class GpuPlan::Call {
 
   const GpuPlan& plan_;
   Gpu& gpu_;
+  Arenas::Loan arena_;
   Queue::Lease queue_;
   Inputs inputs_;
   boost::container::small_vector<Tensor, 16> held_inputs_;
-  std::shared_ptr<Storage> arena_;
   Bases bases_;
   size_t position_ = 0;
   std::vector<std::pair<const Stretch*, const Stretch::PlacedLaunch*>> updates_;

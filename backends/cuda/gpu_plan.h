@@ -12,8 +12,6 @@ namespace relight::cuda {
 /// as the last kernel that can fault.
 class GpuPlan final : public Plan {
  public:
-  /// The arena that each queue used last. A model's plans share them.
-  using Arenas = PerQueue<std::shared_ptr<Storage>>;
   /// The graphs of each queue, by the position of their stage. A template's instances share them.
   using Replays = PerQueue<std::map<size_t, Replay>>;
 
@@ -21,11 +19,10 @@ class GpuPlan final : public Plan {
   struct Parts {
     std::vector<Launches> launches;  ///< The launches of each node of the graph.
     std::vector<Handle> functions;   ///< The function of each of those launches that has a routine.
-    std::shared_ptr<Arenas> arenas;
     std::shared_ptr<Replays> replays;
   };
 
-  /// `graph` has been through `lower_region`. `workspace` shares the weights among plans.
+  /// `graph` has been through `lower_region`. `workspace` shares the weights and the arenas among plans.
   GpuPlan(const Graph& graph, const std::vector<size_t>& written, const Parts& parts, Gpu& gpu, Workspace& workspace);
 
   bool run(Inputs inputs, Results& results) const override;
@@ -42,9 +39,9 @@ class GpuPlan final : public Plan {
   };
 
   Gpu& gpu_;
+  const Workspace* model_;  ///< It tells whose arenas the plan shares.
   std::vector<std::variant<std::shared_ptr<const Stretch>, HostCall>> stages_;
   PlanMemory memory_;
-  std::shared_ptr<Arenas> arenas_;
   std::shared_ptr<Replays> replays_;
   /// The intermediates, the scratch memory and the libraries' workspace.
   int64_t arena_bytes_ = 0;

@@ -116,8 +116,9 @@ class GpuPlanBuilder {
   int64_t workspace_bytes_ = 0;
 };
 
-GpuPlan::GpuPlan(const Graph& graph, const std::vector<size_t>& written, const Parts& parts, Gpu& gpu, Workspace& workspace)
-    : Plan(with_updated_inputs(graph, written)), gpu_(gpu), arenas_(parts.arenas), replays_(parts.replays) {
+GpuPlan::GpuPlan(const Graph& graph, const std::vector<size_t>& written, const Parts& parts, Gpu& gpu,
+                 Workspace& workspace)
+    : Plan(with_updated_inputs(graph, written)), gpu_(gpu), model_(&workspace), replays_(parts.replays) {
   GpuPlanBuilder(*this, graph, written.size(), workspace).build(parts);
 }
 

@@ -1,6 +1,6 @@
 """Count what a warm call asks of a GPU. The simulator runs no kernel for this, so full-size models take seconds.
 
-    LD_LIBRARY_PATH=build/dev/gpu-simulator gpu_counts.py zoo traffic -k resnet50,bert_base,decode
+    LD_LIBRARY_PATH=build/dev/gpu-simulator gpu_counts.py zoo -k resnet50,bert_base
 
 A case's calls are made in order, again and again if it has few. The status is 1 unless the last is one graph launch with
 no copy to the host. Results are rubbish, so the counts mean nothing for a model that branches on its data.
@@ -30,6 +30,7 @@ COLUMNS = {
     "uploaded": "uploaded",
     "copied": "copied",
     "captures": "cuStreamBeginCapture_v2",
+    "checks": "cuEventSynchronize",
     "kernels": "kernels",
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "backends/cuda/driver/arenas.h"
 #include "backends/cuda/driver/memory.h"
 
 namespace relight::cuda {
@@ -49,8 +50,11 @@ Gpu::Gpu(Device device) : device_(device) {
 
   const Scope scope(*this);
   driver_.create_stream(&recording_stream_, Driver::non_blocking);
-  memory_ = new Memory(*this, handle);
+  memory_ = std::make_unique<Memory>(*this, handle);
+  arenas_ = std::make_unique<Arenas>(memory_->kept_bytes());
 }
+
+Gpu::~Gpu() = default;
 
 Gpu::Scope::~Scope() {
   Handle popped = nullptr;
@@ -117,6 +121,11 @@ Tensor Gpu::resident(const Tensor& weight) {
   const Tensor copy = copy_of({source, DType::Byte, Geometry::contiguous({source->bytes()})});
   const std::scoped_lock lock(weight_mutex_);
   return {weights_.try_emplace(source, copy.storage()).first->second, weight.dtype(), weight.geometry()};
+}
+
+void Gpu::free_spare_memory() {
+  arenas_->drop();
+  forget_dead_weights();
 }
 
 void Gpu::forget_dead_weights() {

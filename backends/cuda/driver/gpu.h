@@ -10,16 +10,19 @@
 
 namespace relight::cuda {
 
+class Arenas;
 class Memory;
 class Queue;
 
 /// One GPU, which all models in the process share. Several threads may use it.
 ///
-/// All work goes on a `Queue` in the primary context, which PyTorch uses too. A function here that adds work leases one.
+/// All work goes on a `Queue` in the primary context, which PyTorch uses too. A function here that adds work leases
+/// one.
 class Gpu {
  public:
   /// Throws an `ErrorKind::Unsupported` error if there is no such GPU, or Relight cannot use it.
   static Gpu& get(Device device);
+  ~Gpu();
 
   /// Makes the GPU this thread's current one, for calls of the driver and the libraries, for as long as it lives.
   /// It never throws: if the driver has gone, as at the end of the process, those calls fail.
@@ -40,17 +43,19 @@ class Gpu {
   const Machine& machine() const { return machine_; }
   const Driver& driver() const { return driver_; }
   Memory& memory() const { return *memory_; }
+  Arenas& arenas() const { return *arenas_; }
 
   /// The memory is aligned to 256 bytes. Throws if memory runs out.
   std::shared_ptr<Storage> allocate(int64_t bytes);
   /// Copies bytes. Each side is on this GPU or on the host, and the host's is done with when it returns.
-  void copy_bytes(const std::shared_ptr<Storage>& to, int64_t to_offset, const std::shared_ptr<Storage>& from, int64_t from_offset, int64_t bytes);
+  void copy_bytes(const std::shared_ptr<Storage>& to, int64_t to_offset, const std::shared_ptr<Storage>& from,
+                  int64_t from_offset, int64_t bytes);
   /// A copy on this GPU with the same strides, at the start of its storage.
   Tensor copy_of(const Tensor& tensor);
   /// The same for a frozen weight on the host. It is uploaded once.
   Tensor resident(const Tensor& weight);
-  /// Frees the copies of weights that are gone.
-  void forget_dead_weights();
+  /// Frees the idle arenas, and the copies of weights that are gone.
+  void free_spare_memory();
 
   /// The function of each routine, valid to the end of the process. Equal ones are compiled once.
   std::vector<Handle> load(std::span<const Routine* const> routines, const CodeCache& cache, int threads);
@@ -77,13 +82,15 @@ class Gpu {
   /// A queue that no thread has leased, and if possible one that last ran on `stream`.
   Queue& take_queue(std::optional<Handle> stream);
   void return_queue(Queue& queue);
+  void forget_dead_weights();
 
   const Driver& driver_ = Driver::get();
   Device device_;
   Machine machine_;
   Handle context_ = nullptr;
   Handle recording_stream_ = nullptr;
-  Memory* memory_ = nullptr;
+  std::unique_ptr<Memory> memory_;
+  std::unique_ptr<Arenas> arenas_;
 
   std::mutex queue_mutex_;
   std::vector<Queue*> idle_queues_;  ///< The most recently used comes last.

@@ -80,7 +80,7 @@ std::shared_ptr<Storage> Memory::allocate(const Queue& queue, int64_t bytes) {
   const auto size = static_cast<size_t>(round_up(std::max<int64_t>(bytes, 1), granule));
   std::byte* address = try_allocate(queue, size);
   if (!address) {
-    gpu_.forget_dead_weights();
+    gpu_.free_spare_memory();
     address = try_allocate(queue, size);
   }
   check(address != nullptr, "out of memory on {}: cannot allocate {} bytes", gpu_.device(), bytes);

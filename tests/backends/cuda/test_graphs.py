@@ -157,6 +157,15 @@ def test_a_replay_that_the_driver_refuses_still_gives_the_result(calls_of, simul
     assert pair.call([floats(6, 8, seed=2)]) == ONE_GRAPH
 
 
+def test_an_idle_arena_gives_way_when_memory_is_short(calls_of, simulator, monkeypatch):
+    pair, x = Pair(CHAIN, calls_of), floats(512, 8)
+    pair.call([x])
+    monkeypatch.setenv("SIMULATED_BYTES", str(simulator.simulator_count(b"bytes")))
+    np.testing.assert_array_equal(relight.Tensor(x).to("cuda"), x)
+    monkeypatch.undo()
+    assert pair.call([x]) == ONE_GRAPH
+
+
 @pytest.mark.parametrize("position", [250, 300, -1])
 def test_a_step_that_fails_leaves_the_cache_as_the_cpu_does(calls_of, position):
     """Attention reads all of the cache, so the next result shows it."""

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <chrono>
 #include <memory>
+#include <thread>
 #include <utility>
 
 #include "tests/backends/cuda/simulator/streams.h"
@@ -54,11 +56,13 @@ bool have_same_topology(const std::vector<Node>& a, const std::vector<Node>& b) 
 extern "C" {
 
 int cuStreamBeginCapture_v2(void* handle, int /*mode*/) {
-  return api(__func__, [&] {
+  const int status = api(__func__, [&] {
     Stream& stream = Stream::of(handle);
     require(&stream != stream.context->legacy_stream && !stream.capture, "this stream cannot be captured");
     stream.capture.emplace();
   });
+  std::this_thread::sleep_for(std::chrono::microseconds(50));  // Other threads get their chance to spoil it.
+  return status;
 }
 
 int cuStreamIsCapturing(void* stream, int* status) {

@@ -8,7 +8,6 @@
 namespace simulator {
 namespace {
 
-constexpr int not_ready = 600;
 constexpr int capture_unsupported = 900;
 constexpr int capture_invalidated = 901;
 constexpr uintptr_t legacy_handle = 1;
@@ -201,12 +200,6 @@ int cuEventRecord(Event* event, void* stream) {
   return api(__func__, [&] {
     require(!Stream::of(stream).capture, "events within a capture are not simulated");
     Stream::of(stream).add({.kind = Node::Kind::Record, .event = event});
-  });
-}
-
-int cuEventQuery(const Event* event) {
-  return api(__func__, [&] {
-    if (!host_clock().includes(event->clock)) throw Refusal{not_ready};
   });
 }
 
