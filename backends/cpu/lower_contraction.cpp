@@ -7,8 +7,10 @@
 #include "backends/cpu/kernels/convolution/convolution.h"
 #include "backends/cpu/narrowing.h"
 #include "backends/cpu/widening.h"
+#include "runtime/fallback/overlap.h"
 #include "runtime/ops/indexing/index_primitives.h"
 #include "runtime/ops/nn/attention_parts.h"
+#include "runtime/ops/nn/fused_attention.h"
 
 namespace relight::cpu {
 namespace {
@@ -107,6 +109,16 @@ std::optional<IValue> lower_attention(const AttentionCall& attention) {
   return attend_in_parts(attention, computed<parts_for>(keys));
 }
 
+/// Keys and values that several heads share are widened once.
+Tensor lower_fused_attention(const Operator& op, Args args) {
+  const auto widen_once = [](const Tensor& stored) {
+    return has_tiles(stored.dtype()) ? stored : expand(widen(without_repeats(stored)), stored.sizes());
+  };
+  std::vector<IValue> widened;
+  for (const IValue& argument : args) widened.push_back(map_tensors(argument, widen_once));
+  return cast(op.body(widened).to_tensor(), args[0].to_tensor().dtype());
+}
+
 std::optional<IValue> lower_scatter(const Operator& op, Args args) {
   const std::optional<ScatterCall> scatter = ScatterCall::of({op, args});
   if (!scatter || scatter->indices.empty() || !has_scatters(scatter->self.dtype()) || !have_elements(args))
@@ -120,6 +132,7 @@ std::optional<IValue> lower_contraction(const Operator& contraction, Args args, 
                                         const Context& context) {
   if (contraction.kind == OperatorKind::Scatter) return lower_scatter(contraction, args);
   if (const auto transform = FourierCall::of({contraction, args})) return lower_fourier(*transform, context);
+  if (FusedAttentionCall::of({contraction, args})) return lower_fused_attention(contraction, args);
   if (is_widening(contraction)) return lower_widening(contraction, args, context);
   if (auto lowered = lower_narrow_weights(contraction, args, weight_types, context)) return lowered;
   if (std::optional<IValue> lowered = lower_bfloat16(contraction, args, context)) return lowered;

@@ -9,7 +9,7 @@
 #include "runtime/keys/captured_graph.h"
 #include "runtime/ops/indexing/update.h"
 #include "runtime/ops/linalg/fourier.h"
-#include "runtime/ops/nn/attention.h"
+#include "runtime/ops/nn/fused_attention.h"
 #include "runtime/ops/recurrence.h"
 
 namespace relight {
@@ -311,7 +311,8 @@ class LayoutChooser {
     }
     if (const auto transform = FourierNode::of(node)) lay_out(*node.output(), geometry_of(transform->input));
     // Heads that were split from one matrix are about to be joined again.
-    const std::optional<AttentionNode> attention = AttentionNode::of(node);
+    const std::optional<FusedAttentionNode> fused = FusedAttentionNode::of(node);
+    const std::optional<AttentionNode> attention = fused ? fused->attention : AttentionNode::of(node);
     lay_out(*node.output(), Geometry(geometry_of(attention ? attention->query : node.output())));
   }
 

@@ -4,6 +4,7 @@
 
 #include "runtime/autograd/backward.h"
 #include "runtime/ops/linalg/matmul.h"
+#include "runtime/ops/nn/fused_attention.h"
 #include "runtime/ops/spatial.h"
 
 namespace relight {
@@ -55,33 +56,6 @@ bool is_fused_in_pytorch(const Tensor& query, const Tensor& key, const Tensor& v
          (!mask.defined() || mask.dim() == 2 || mask.dim() == 4);
 }
 
-/// Returns a mask that is true where a key comes after its query.
-Tensor later_keys(int64_t first_query, Size queries, Size keys) {
-  return iota(keys) > unsqueeze(iota(queries) + first_query, 1);
-}
-
-/// Attention in which no query sees a later key. As in PyTorch's fused kernel, queries are taken in blocks, and a block
-/// reads no key or value beyond its end.
-Tensor causal_attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias, double scale) {
-  constexpr int64_t block_size = 512;
-  Tensors blocks;
-  for (int64_t first = 0; first < query.size(-2); first += block_size) {
-    const Size queries = std::min<Size>(block_size, query.size(-2) - first);
-    const Size keys = std::min<Size>(first + block_size, key.size(-2));
-    const Tensor is_later = later_keys(first, queries, keys);
-    const Tensor visible =
-        bias.defined() ? narrow(narrow(bias, -2, first, queries), -1, 0, keys) : full(Dims{}, 0, query.dtype());
-    const Dims scores = with_last_sizes(query, 2, {queries, keys});
-    blocks.push_back(attend({.query = narrow(query, -2, first, queries),
-                             .key = narrow(key, -2, 0, keys),
-                             .value = narrow(value, -2, 0, keys),
-                             .bias = expand(where(is_later, -HUGE_VAL, visible), scores),
-                             .mask = expand(is_later, scores),
-                             .scale = scale}));
-  }
-  return blocks.size() == 1 ? blocks[0] : cat(blocks, -2);
-}
-
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value, Tensor mask,
                                     double dropout, bool is_causal, std::optional<double> scale, bool is_grouped) {
   check_operands(query, key, value);
@@ -100,12 +74,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
         "the mask needs a dimension for the queries and one for the keys");
   const bool is_fused = could_fuse && is_fused_in_pytorch(query, key, value, mask);
 
-  Tensors parts{widen(query), widen(key), widen(value)};
-  if (is_causal && !is_fused) {
-    check(!mask.defined(), "a mask cannot be given when is_causal is set");
-    mask = call<"aten::logical_not">(later_keys(0, query.size(-2), key.size(-2)));
-  }
-  if (mask.defined()) mask = cast(mask.dtype() == DType::Bool ? where(mask, 0.0, -HUGE_VAL) : mask, parts[0].dtype());
+  Tensors parts{query, key, value};
+  check(!is_causal || is_fused || !mask.defined(), "a mask cannot be given when is_causal is set");
+  // With more to do than `attend` does, the call stays whole, so that a backend can do all of it in one kernel.
+  const bool stays_whole = dropout == 0 && (is_causal || dtype != compute_type(dtype));
+  if (is_causal && !stays_whole) mask = causal_mask(query.size(-2), key.size(-2));
+  if (mask.defined() && (!stays_whole || mask.dtype() != DType::Bool)) mask = as_bias(mask, compute_type(dtype));
 
   if (is_grouped && key.size(-3) != value.size(-3)) {
     parts = {parts[0], repeat_heads(parts[1], query.size(-3)), repeat_heads(parts[2], query.size(-3))};
@@ -126,14 +100,16 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   if (mask.defined()) mask = expand(mask, batch);
 
   const double factor = scale ? *scale : 1 / std::sqrt(static_cast<double>(query.size(-1)));
+  const AttentionCall attention{.query = parts[0], .key = parts[1], .value = parts[2], .bias = mask, .scale = factor};
   Tensor result;
-  if (is_causal && is_fused) {
-    result = causal_attention(parts[0], parts[1], parts[2], mask, factor);
+  if (stays_whole) {
+    const LaterKeys hidden = is_fused ? LaterKeys::Replaced : LaterKeys::Biased;
+    result = attend_fused({attention, is_causal ? hidden : LaterKeys::Seen});
   } else if (dropout == 0) {
-    result = attend({.query = parts[0], .key = parts[1], .value = parts[2], .bias = mask, .scale = factor});
+    result = attend(attention);
   } else {
-    const Tensor weights = attention_weights(parts[0], parts[1], mask, {}, factor, 0);
-    result = matmul(call<"aten::dropout">(weights, dropout, true), parts[2]);
+    const Tensor weights = attention_weights(widen(parts[0]), widen(parts[1]), mask, {}, factor, 0);
+    result = matmul(call<"aten::dropout">(weights, dropout, true), widen(parts[2]));
   }
   // The count of heads must be the query's own size, as in its strides, and not a product that merely equals it.
   if (shares_heads)
