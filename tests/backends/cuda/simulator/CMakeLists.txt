@@ -9,3 +9,15 @@ file(MAKE_DIRECTORY ${simulator_folder})
 foreach(name libcuda.so.1 libcublasLt.so.13 libcudnn.so.9)
   file(CREATE_LINK libgpu_simulator.so ${simulator_folder}/${name} SYMBOLIC)
 endforeach()
+
+# Its own tests. One of them reads CUTLASS's headers and those that they include, from pip's packages.
+file(GLOB test_sources CONFIGURE_DEPENDS tests/*.cpp)
+add_executable(gpu_simulator_test ${test_sources} $<TARGET_OBJECTS:gpu_simulator>)
+target_link_libraries(gpu_simulator_test PRIVATE relight_options GTest::gmock_main)
+target_compile_options(gpu_simulator_test PRIVATE -O0)
+add_test(NAME gpu-simulator COMMAND gpu_simulator_test)
+if(RELIGHT_PYTHON)
+  target_include_directories(gpu_simulator_test SYSTEM PRIVATE ${Python_SITELIB}/cutlass_library/source/include
+    ${Python_SITELIB}/nvidia/cu13/include ${Python_SITELIB}/nvidia/cu13/include/cccl)
+  set_tests_properties(gpu-simulator PROPERTIES FAIL_REGULAR_EXPRESSION "this needs CUTLASS")
+endif()
