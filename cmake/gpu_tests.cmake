@@ -22,4 +22,11 @@ if(RELIGHT_PYTHON)
   endforeach()
   set_tests_properties(python-gpu-simulated PROPERTIES
     ENVIRONMENT_MODIFICATION ${simulated} FAIL_REGULAR_EXPRESSION "this needs a GPU")
+
+  # The oldest GPUs have fewer tiles, and copy nothing in the background.
+  add_test(NAME python-gpu-simulated-sm75 COMMAND ${Python_EXECUTABLE} -m pytest -rs tests/backends/cuda/test_attention.py
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(python-gpu-simulated-sm75 PROPERTIES
+    ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR};SIMULATED_CAPABILITY=75"
+    ENVIRONMENT_MODIFICATION ${simulated} FAIL_REGULAR_EXPRESSION "this needs a GPU")
 endif()

@@ -10,6 +10,7 @@
 #include <map>
 #include <numeric>
 
+#include "backends/codegen/open_builder.h"
 #include "backends/codegen/quick_code.h"
 
 namespace relight::emit {
@@ -223,6 +224,8 @@ void Function::finish() {
   when(has_fault, [&] { store(constant(Element::I32, 1), flag); });
   ir().CreateRetVoid();
 }
+
+llvm::IRBuilderBase& open_builder() { return ir(); }
 
 bool is_on_gpu() { return open->gpu_pointers.has_value(); }
 

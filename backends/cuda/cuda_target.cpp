@@ -5,6 +5,7 @@
 
 #include "backends/codegen/element_code.h"
 #include "backends/codegen/lowerings.h"
+#include "backends/cuda/kernels/attention/attention.h"
 #include "backends/cuda/kernels/copy_kernel.h"
 #include "backends/cuda/kernels/loop_kernel.h"
 #include "backends/cuda/kernels/update_kernel.h"
@@ -14,14 +15,12 @@
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/ops/indexing/index_primitives.h"
 #include "runtime/ops/indexing/update.h"
-#include "runtime/ops/nn/attention.h"
+#include "runtime/ops/nn/fused_attention.h"
 #include "runtime/ops/spatial.h"
 #include "runtime/plan/fused_kernel.h"
 
 namespace relight {
 namespace {
-
-bool is_half(DType dtype) { return is_floating(dtype) && dtype != compute_type(dtype); }
 
 bool has_real_elements(Args args) {
   bool has = true;
@@ -66,17 +65,6 @@ std::optional<IValue> lower_convolution(const Operator& op, Args args) {
   if (!suits_library) return op.body(args);
   if (sliding.pad_before != sliding.pad_after) return lower_padding(convolution);
   return std::nullopt;
-}
-
-/// Our kernel saves launches and memory, but has no tiles. Long sequences are better as two products and a softmax.
-std::optional<IValue> lower_attention(const Operator& op, Args args) {
-  constexpr int64_t few_keys = 128;
-  constexpr int64_t few_queries = 8;
-  const AttentionCall attention = *AttentionCall::of({op, args});
-  const Tensor& value = attention.value;
-  if (is_half(value.dtype())) return lower_as_floats(op, args);
-  const bool is_short = value.size(-2) <= few_keys || attention.query.size(-2) <= few_queries;
-  return is_short && value.size(-1) <= cuda::widest_attention ? std::nullopt : std::optional(op.body(args));
 }
 
 /// Threads have no order, so the last slice for each place is found first. That is the one which the CPU would keep.
@@ -134,9 +122,10 @@ cuda::Launches CudaTarget::describe(const JitNode& node) const {
   const JitNode* contraction = contraction_of(node);
   if (!contraction) return cuda::launch_loops(LoopForm(node));
   if (UpdateNode::of(*contraction)) return cuda::launch_update(LoopForm(node));
+  if (FusedAttentionNode::of(*contraction))
+    return cuda::launch_attention(LoopForm(node), {machine_.cpu != "sm_75", rounding_.allows_tf32});
   switch (primitive_of(*contraction)) {
     case Primitive::CombineRows: return cuda::launch_scatter(LoopForm(node));
-    case Primitive::Attention: return cuda::launch_attention(LoopForm(node));
     case Primitive::Convolution: return cuda::launch_convolution(LoopForm(node), rounding_);
     default:
       return is_better_as_sum(*contraction) ? cuda::launch_loops(LoopForm(node, LoopForm::Product::AsSum))
@@ -146,6 +135,8 @@ cuda::Launches CudaTarget::describe(const JitNode& node) const {
 
 std::optional<IValue> CudaTarget::lower(const Operator& contraction, Args args) const {
   if (contraction.kind == OperatorKind::Scatter) return lower_scatter(contraction, args);
+  if (contraction.traits.products == Products::Attention && has_real_elements(args))
+    return cuda::lower_attention(contraction, args);
   const bool has_library_call = contraction.is(Primitive::Matmul) || contraction.is(Primitive::Convolution);
   const auto libraries_lack = [&](DType dtype) {
     return is_float8(dtype) || (dtype == DType::BFloat16 && machine_.cpu == "sm_75");
@@ -154,7 +145,6 @@ std::optional<IValue> CudaTarget::lower(const Operator& contraction, Args args) 
   switch (has_real_elements(args) ? contraction.traits.primitive : Primitive::None) {
     case Primitive::Convolution: return lower_convolution(contraction, args);
     case Primitive::TransposedConvolution: return lower_transposed(contraction, args, workspace_);
-    case Primitive::Attention: return lower_attention(contraction, args);
     default: return contraction.body ? std::optional(contraction.body(args)) : std::nullopt;
   }
 }
@@ -173,6 +163,8 @@ bool CudaTarget::can_compile(const JitNode& node) const {
 std::optional<Dims> CudaTarget::required_order(const JitNode& contraction, size_t input,
                                                const Geometry& geometry) const {
   // A launch would make these copies itself, but here they can fuse with their producers.
+  if (const auto fused = FusedAttentionNode::of(contraction); fused && cuda::repays_dense_rows(*fused, input, geometry))
+    return identity_order(geometry.rank());
   if (const auto convolution = ConvolutionNode::of(contraction)) {
     const Dims order = channels_last_order(geometry.rank());
     const bool is_fine = geometry.is_dense_in(order) || (input == 1 && constant_tensor(convolution->weight).defined());

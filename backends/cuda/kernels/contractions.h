@@ -18,11 +18,6 @@ Launches launch_product(LoopForm form, Rounding rounding);
 /// `relight::convolution` through cuDNN. It has up to three dimensions, and pads both ends of each alike.
 Launches launch_convolution(LoopForm form, Rounding rounding);
 
-/// The widest values that `launch_attention` takes.
-inline constexpr int64_t widest_attention = 256;
-/// `relight::attention` of Floats or Doubles as one kernel, in which a warp takes a query and keeps no scores.
-Launches launch_attention(const LoopForm& form);
-
 /// `relight::combine_rows` of Floats, Doubles or Longs, with atomic updates. It cannot replace.
 Launches launch_scatter(const LoopForm& form);
 

@@ -35,6 +35,8 @@ class Kernel : public Launch, public KernelDescription {
   std::vector<Extent> variables(const Dims& values);
   /// Has `group` neighbouring threads work on each of `count` tasks. `group` is 1, a warp or a block.
   void set_tasks(int64_t count, int group);
+  /// Gives each of `count` tasks a block of its own, with this many threads.
+  void set_block_tasks(int64_t count, int threads);
 
   /// Emits what thread number `member` of a group does for `task`.
   virtual void emit_task(emit::Val task, emit::Val member) const = 0;
@@ -42,6 +44,7 @@ class Kernel : public Launch, public KernelDescription {
  private:
   Extent tasks_;
   int group_ = 1;
+  int threads_ = block_threads;
 };
 
 /// Folds `value` over a group of threads, all of which get the result.
