@@ -5,6 +5,7 @@
 
 #include "backends/cuda/kernels/loop_code.h"
 #include "backends/cuda/kernels/transposing_kernel.h"
+#include "backends/cuda/kernels/vectors.h"
 
 namespace relight::cuda {
 namespace {
@@ -24,7 +25,8 @@ bool checks_values(const LoopForm& form) {
 class LoopKernel final : public Kernel {
  public:
   /// Only a single nest may have partials, which `LoopCode` describes.
-  explicit LoopKernel(std::vector<LoopNest> nests, std::span<const Partials> known = {}, const std::optional<Partials>& wanted = {})
+  explicit LoopKernel(std::vector<LoopNest> nests, std::span<const Partials> known = {},
+                      const std::optional<Partials>& wanted = {})
       : Kernel("loop") {
     structural(nests.size());
     int64_t blocks = 0;
@@ -114,11 +116,29 @@ std::optional<Transposition> transposition_for(const LoopNest& nest) {
   return std::nullopt;
 }
 
+/// The same work as nests that can run side by side. Of a long vector whose length alone keeps threads from taking
+/// several elements each, the last few become a nest of their own.
+std::vector<LoopNest> with_tail_apart(LoopNest nest) {
+  constexpr int64_t most_lanes = 8;
+  if (nest.lanes > 1 || nest.form.sizes.size() > 1 || nest.form.sizes[0] < enough_points) return {std::move(nest)};
+  const auto stretch = [&](int64_t begin, int64_t end) {
+    LoopForm form = nest.form;
+    form.sizes = {end - begin};
+    std::vector<Operand> operands = nest.operands;
+    for (Operand& operand : operands) operand.geometry.offset += begin * operand.geometry.strides[0];
+    return LoopNest(std::move(form), std::move(operands));
+  };
+  const int64_t length = nest.form.sizes[0];
+  LoopNest body = stretch(0, length - (length % most_lanes));
+  if (body.lanes == 1) return {std::move(nest)};
+  return {std::move(body), stretch(length - (length % most_lanes), length)};
+}
+
 /// The kernel that stores the result.
 std::unique_ptr<Launch> last_kernel(LoopNest nest, std::span<const Partials> known) {
   if (const std::optional<Transposition> transposition = transposition_for(nest))
     return std::make_unique<TransposingLoop>(std::move(nest), *transposition);
-  return std::make_unique<LoopKernel>(std::vector{std::move(nest)}, known);
+  return std::make_unique<LoopKernel>(with_tail_apart(std::move(nest)), known);
 }
 
 /// A layout for partial results in which the threads that read them together find them side by side.

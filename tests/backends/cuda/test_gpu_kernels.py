@@ -1,5 +1,7 @@
 """Reductions, transposes, scans, sorts and selections on a GPU, against the CPU's operators."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -160,6 +162,13 @@ def test_parts_that_overlap_are_written_in_turn():
     np.testing.assert_array_equal(y, np.concatenate([x[2], x[1][..., 1:]], -1))
 
 
+def test_a_vector_of_any_length_moves_16_bytes_at_a_time(count_for):
+    for dtype, lanes in [("float32", 4), ("float16", 8)]:
+        x = floats(16384 + 3).astype(dtype)
+        check("torch.neg(x[0])", x)
+        assert count_for("torch.neg(x[0])", [x], "requests")[0] < 2.2 * x.size / lanes / 32
+
+
 def test_rows_are_gathered_as_vectors(count_for):
     x = [floats(50, 128), np.arange(200) % 50]
     check("torch.embedding(x[0], x[1])", *x)
@@ -314,3 +323,11 @@ def test_roi_align(samples, aligned, dtype):
 @pytest.mark.parametrize("expression", ["torch.mul(x[0], 2)", "torch.sum(x[0], [0])", "torch.cumsum(x[0], 1)"])
 def test_more_rows_than_a_grid_has_along_y(expression):
     check(expression, np.arange(66000 * 2).reshape(66000, 2)[:, ::-1].copy())
+
+
+@pytest.mark.skipif(not os.environ.get("RELIGHT_WHOLE_SUITES"), reason="it takes 2 GB")
+def test_elements_beyond_two_to_the_31():
+    x = np.lib.stride_tricks.as_strided(np.zeros(2**31 + 2**27, "uint8"), (17, 64), (2**27, 1))
+    x[:] = with_ties(17, 64, dtype="uint8")
+    parts = ["torch.neg(x[0])", "torch.sum(x[0], [0])", "torch.contiguous(torch.t(x[0]))", "torch.argsort(x[0], 0)"]
+    check(f"({', '.join(parts)}, torch.index_select(x[0], 0, x[1]))", x, np.int64([16, 0]))
