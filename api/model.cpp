@@ -32,8 +32,7 @@ void check_options(const Options& options) {
   if (options.opt_level < 0 || options.opt_level > 2)
     fail(ErrorKind::Usage, "the optimization level must be 0, 1 or 2");
   if (options.threads < 0) fail(ErrorKind::Usage, "the number of threads cannot be negative");
-  const bool is_for_gpu = options.device.type == DeviceType::CUDA || options.instruction_set.starts_with("sm_");
-  if (PrecisionRequest(options.precision).rounds_weights() && is_for_gpu)
+  if (PrecisionRequest(options.precision).rounds_weights() && targets_gpu(options))
     fail(ErrorKind::Unsupported, "the precision '{}' needs the CPU: a GPU takes f32, tf32, bf16 or int8",
          options.precision);
   if (options.device.type == DeviceType::CUDA) {
@@ -252,7 +251,7 @@ Modes Model::modes_for(const Function& entry) const {
   return {.is_grad_enabled = differentiates,
           .precision = engine_->precision.operands(),
           .device = options_.device,
-          .allows_tf32 = options_.precision != "f32"};
+          .allows_tf32 = options_.precision == "tf32"};
 }
 
 IValue Model::call(const Function& entry, Args arguments) const {

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/codegen/lowerings.h"
 #include "passes/inference/optimize_for_inference.h"
-#include "passes/lowering/lower_region.h"
+#include "passes/libraries/library_pipeline.h"
 #include "runtime/dispatch/dispatcher.h"
 
 namespace relight {
@@ -43,7 +44,7 @@ size_t distance(std::string_view typed, std::string_view name) {
 PassCatalog::PassCatalog() {
   for (const Purpose purpose : {Purpose::Interpreting, Purpose::Saving, Purpose::Compiling})
     add(inference_pipeline(purpose), false);
-  add(lowering_pipeline(target_), true);
+  add(library_pipeline(target_, cache_in(workspace_)), true);  // It has all passes of the lowering pipeline.
 }
 
 void PassCatalog::add(const Pipeline& pipeline, bool needs_region) {

@@ -1,9 +1,11 @@
 #include "api/compile/plan_compiler.h"
 
+#include "backends/codegen/lowerings.h"
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/cuda_backend.h"
 #include "backends/cuda/cuda_key.h"
 #include "ir/sizes/size_tape.h"
+#include "passes/libraries/library_pipeline.h"
 #include "passes/lowering/lower_region.h"
 #include "runtime/plan/size_tables.h"
 
@@ -11,9 +13,9 @@ namespace relight {
 namespace {
 
 std::unique_ptr<Backend> backend_for(const Options& options, Workspace& workspace, WeightTypes weight_types) {
-  if (options.device.type != DeviceType::CUDA && !options.instruction_set.starts_with("sm_"))
+  if (!targets_gpu(options))
     return make_cpu_backend(options.instruction_set, workspace, options.keeps_listing, std::move(weight_types));
-  return make_cuda_backend(options.device, options.instruction_set, workspace, options.precision != "f32",
+  return make_cuda_backend(options.device, options.instruction_set, workspace, options.precision == "tf32",
                            options.keeps_listing);
 }
 
@@ -23,14 +25,21 @@ std::unique_ptr<RegionCompiler> make_gpu_compiler(Device gpu, bool allows_tf32) 
 
 }  // namespace
 
+bool targets_gpu(const Options& options) {
+  return options.device.type == DeviceType::CUDA || options.instruction_set.starts_with("sm_");
+}
+
 PlanCompiler::PlanCompiler(const Options& options, WeightTypes weight_types)
-    : workspace_(options.threads), backend_(backend_for(options, workspace_, std::move(weight_types))) {}
+    : workspace_(options.threads),
+      backend_(backend_for(options, workspace_, std::move(weight_types))),
+      lowering_(targets_gpu(options) ? library_pipeline(backend_->target(), cache_in(workspace_))
+                                     : lowering_pipeline(backend_->target())) {}
 
 TemplateOrReason PlanCompiler::compile(Graph& graph, std::vector<size_t> written,
                                        std::chrono::duration<double> capture_time) {
   const auto start = std::chrono::steady_clock::now();
   try {
-    lower_region(graph, backend_->target());
+    run_pipeline(lowering_, {{&graph}}, {});
   } catch (const NeedsData&) {
     return {.reason = "an operator in its region cannot be decomposed without the elements of a tensor"};
   }

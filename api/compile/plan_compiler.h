@@ -5,6 +5,7 @@
 #include "api/model.h"
 #include "backends/backend.h"
 #include "backends/cpu/weight_types.h"
+#include "passes/pipeline.h"
 #include "runtime/capture/region_compiler.h"
 #include "runtime/plan/workspace.h"
 
@@ -28,12 +29,16 @@ class PlanCompiler final : public RegionCompiler {
  private:
   Workspace workspace_;
   std::unique_ptr<Backend> backend_;
+  Pipeline lowering_;
   mutable std::mutex mutex_;
   int64_t templates_ = 0;
   int64_t plans_ = 0;
   std::chrono::duration<double> instance_time_{};
   std::chrono::duration<double> time_{};  ///< It includes that of generating code.
 };
+
+/// Whether `options` ask for the code of a GPU, to run or only to list.
+bool targets_gpu(const Options& options);
 
 /// Makes a GPU ready for tensors and models, and returns its name with its index. Throws an `ErrorKind::Unsupported`
 /// error if it cannot be used.

@@ -68,8 +68,8 @@ class Translator {
       const size_t access = add_access(matrices);
       Dims& strides = form_.accesses[access].strides;
       strides.push_back(std::exchange(strides[inner], 0));
-      const DType dtype = matrices.type()->dtype();
-      return cast(add({.kind = Source::Kind::Load, .access = access}, dtype), compute_type(dtype));
+      return cast(add({.kind = Source::Kind::Load, .access = access}, matrices.type()->dtype()),
+                  compute_type(product.output()->type()->dtype()));
     };
     const MatmulNode operands = *MatmulNode::of(product);
     const Expr left = factor(*operands.left, depth - 1);

@@ -139,6 +139,7 @@ std::optional<IValue> lower_widening(const Operator& op, Args args, const Contex
   const Tensor& input = args[0].to_tensor();
   const Tensor& weight = args[1].to_tensor();
   if (op.shape_rule(args).to_tensor().numel() == 0 || input.numel() == 0 || !weight.has_data()) return op.body(args);
+  if (input.dtype() == DType::Char) return op.body(args);  // The machine multiplies unsigned bytes by signed ones.
   return op.is(Primitive::WideningConvolution) ? lower_convolution(op, args, context)
                                                : lower_product(op, args, context);
 }

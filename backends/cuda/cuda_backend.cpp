@@ -22,7 +22,7 @@ class FailingPlan final : public Plan {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(cuda::Gpu* gpu, Machine machine, Workspace& workspace, cuda::Rounding rounding, bool keeps_listing)
-      : gpu_(gpu), workspace_(workspace), target_(std::move(machine), workspace, rounding) {
+      : gpu_(gpu), workspace_(workspace), target_(gpu, std::move(machine), workspace, rounding) {
     if (keeps_listing) listing_.emplace();
   }
 

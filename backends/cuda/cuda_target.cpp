@@ -8,14 +8,16 @@
 #include "backends/cuda/kernels/attention/attention.h"
 #include "backends/cuda/kernels/copy_kernel.h"
 #include "backends/cuda/kernels/loop_kernel.h"
-#include "backends/cuda/kernels/update_kernel.h"
 #include "backends/cuda/kernels/primitives/primitives.h"
+#include "backends/cuda/kernels/update_kernel.h"
 #include "backends/cuda/part_writes.h"
+#include "backends/cuda/widening.h"
 #include "ir/types/dtype_traits.h"
 #include "runtime/dispatch/dispatcher.h"
 #include "runtime/ops/indexing/index_primitives.h"
 #include "runtime/ops/indexing/update.h"
 #include "runtime/ops/nn/fused_attention.h"
+#include "runtime/ops/quantized/widening_products.h"
 #include "runtime/ops/spatial.h"
 #include "runtime/plan/fused_kernel.h"
 
@@ -34,8 +36,12 @@ bool is_better_as_sum(const JitNode& product) {
   constexpr int64_t thin = 4;
   const Dims& result = product.output()->type()->geometry().sizes;
   const Size depth = product.input()->type()->geometry().sizes.back();
-  return !is_floating(product.output()->type()->dtype()) || result.back() <= thin || result.end()[-2] <= thin ||
-         depth <= thin;
+  const bool library_lacks = MatmulNode::of(product)->is_plain() && !is_floating(product.output()->type()->dtype());
+  return library_lacks || result.back() <= thin || result.end()[-2] <= thin || depth <= thin;
+}
+
+bool is_depthwise(const ConvolutionCall& convolution) {
+  return convolution.weight.size(1) == 1 && convolution.sliding.groups > 1;
 }
 
 /// Each filter reads one channel, so the convolution is a weighted sum over a window.
@@ -46,16 +52,18 @@ Tensor depthwise_as_sum(const ConvolutionCall& convolution) {
   // Both become [batch, groups, filters of a group, pixels..., taps...].
   const Tensor filters = with_unit_dims(unflatten(select(weight, 1, 0), 0, {sliding.groups, -1}), 2, rank);
   const Dims taps = last_dims(rank);
-  const Tensor sums = squeeze(sum(widen(unsqueeze(windows, 2)) * widen(filters), taps), taps);
+  const DType dtype = is_widening ? sum_type(input.dtype()) : input.dtype();
+  const DType wide = compute_type(dtype);
+  const Tensor sums = squeeze(sum(cast(unsqueeze(windows, 2), wide) * cast(filters, wide), taps), taps);
   const Tensor result = call<"aten::flatten.using_ints">(sums, 1, 2);
-  return copy_as(result, weight.dtype(), Geometry::channels_last(result.sizes()).strides);
+  return copy_as(result, dtype, Geometry::channels_last(result.sizes()).strides);
 }
 
 std::optional<IValue> lower_convolution(const Operator& op, Args args) {
   constexpr int64_t most_elements = std::numeric_limits<int32_t>::max();
   const ConvolutionCall convolution = *ConvolutionCall::of({op, args});
   const auto& [is_widening, input, weight, sliding] = convolution;
-  if (is_floating(input.dtype()) && weight.size(1) == 1 && sliding.groups > 1) return depthwise_as_sum(convolution);
+  if (is_floating(input.dtype()) && is_depthwise(convolution)) return depthwise_as_sum(convolution);
 
   const int64_t most_dims = input.dtype() == DType::Double ? 4 : 5;
   bool suits_library = is_floating(input.dtype()) && input.dim() <= most_dims && input.numel() <= most_elements &&
@@ -65,6 +73,13 @@ std::optional<IValue> lower_convolution(const Operator& op, Args args) {
   if (!suits_library) return op.body(args);
   if (sliding.pad_before != sliding.pad_after) return lower_padding(convolution);
   return std::nullopt;
+}
+
+std::optional<IValue> lower_widening(const Operator& op, Args args, Workspace& workspace) {
+  const std::optional<ConvolutionCall> convolution = ConvolutionCall::of({op, args});
+  if (convolution && is_depthwise(*convolution) && is_integral(convolution->input.dtype()))
+    return depthwise_as_sum(*convolution);
+  return cuda::lower_widening(op, args, cache_in(workspace));
 }
 
 /// Threads have no order, so the last slice for each place is found first. That is the one which the CPU would keep.
@@ -110,7 +125,8 @@ std::vector<cuda::Launches> CudaTarget::describe(const Graph& graph) const {
     std::vector<LoopForm> forms;
     for (const JitNode* write : writes) forms.emplace_back(*write);
     while (!writes.empty() && nodes[launches.size()] != writes.back()) launches.emplace_back();
-    launches.push_back(writes.empty() ? describe(*nodes[launches.size()]) : cuda::launch_side_by_side(std::move(forms)));
+    launches.push_back(writes.empty() ? describe(*nodes[launches.size()])
+                                      : cuda::launch_side_by_side(std::move(forms)));
   }
   return launches;
 }
@@ -126,11 +142,12 @@ cuda::Launches CudaTarget::describe(const JitNode& node) const {
     return cuda::launch_attention(LoopForm(node), {machine_.cpu != "sm_75", rounding_.allows_tf32});
   switch (primitive_of(*contraction)) {
     case Primitive::CombineRows: return cuda::launch_scatter(LoopForm(node));
-    case Primitive::Convolution: return cuda::launch_convolution(LoopForm(node), rounding_);
-    default:
-      return is_better_as_sum(*contraction) ? cuda::launch_loops(LoopForm(node, LoopForm::Product::AsSum))
-                                            : cuda::launch_product(LoopForm(node), rounding_);
+    case Primitive::Convolution: return cuda::launch_convolution(LoopForm(node), libraries_, rounding_);
+    default: break;
   }
+  std::optional<cuda::Launches> product =
+      is_better_as_sum(*contraction) ? std::nullopt : cuda::launch_product(LoopForm(node), libraries_, rounding_);
+  return product ? std::move(*product) : cuda::launch_loops(LoopForm(node, LoopForm::Product::AsSum));
 }
 
 std::optional<IValue> CudaTarget::lower(const Operator& contraction, Args args) const {
@@ -144,6 +161,11 @@ std::optional<IValue> CudaTarget::lower(const Operator& contraction, Args args) 
   if (has_library_call && libraries_lack(args[0].to_tensor().dtype())) return lower_as_floats(contraction, args);
   switch (has_real_elements(args) ? contraction.traits.primitive : Primitive::None) {
     case Primitive::Convolution: return lower_convolution(contraction, args);
+    case Primitive::WideningMatmul:
+    case Primitive::WideningConvolution:
+    case Primitive::Int8Matmul:
+      if (libraries_lack(args[0].to_tensor().dtype())) return contraction.body(args);
+      return lower_widening(contraction, args, workspace_);
     case Primitive::TransposedConvolution: return lower_transposed(contraction, args, workspace_);
     default: return contraction.body ? std::optional(contraction.body(args)) : std::nullopt;
   }
@@ -170,7 +192,9 @@ std::optional<Dims> CudaTarget::required_order(const JitNode& contraction, size_
     const bool is_fine = geometry.is_dense_in(order) || (input == 1 && constant_tensor(convolution->weight).defined());
     return is_fine ? std::nullopt : std::optional(order);
   }
-  if (primitive_of(contraction) != Primitive::Matmul || is_better_as_sum(contraction)) return std::nullopt;
+  if (!MatmulNode::of(contraction) || is_better_as_sum(contraction)) return std::nullopt;
+  if (input == 0 && contraction.input()->type()->dtype() == DType::Char)
+    return geometry.is_contiguous() ? std::nullopt : std::optional(identity_order(geometry.rank()));
   const bool is_fine = geometry.strides.back() == 1 || geometry.strides.end()[-2] == 1;
   return is_fine ? std::nullopt : std::optional(identity_order(geometry.rank()));
 }

@@ -2,17 +2,18 @@
 
 #include "backends/codegen/machine.h"
 #include "backends/cuda/kernels/contractions.h"
+#include "backends/cuda/libraries/libraries.h"
 #include "runtime/plan/workspace.h"
 #include "runtime/target.h"
 
 namespace relight {
 
-/// Decides what an NVIDIA GPU launches for a region. It needs no GPU. Several threads may use it.
+/// Decides what an NVIDIA GPU launches for a region. Several threads may use it.
 class CudaTarget final : public Target {
  public:
-  /// `workspace` must outlive it.
-  CudaTarget(Machine machine, Workspace& workspace, cuda::Rounding rounding)
-      : machine_(std::move(machine)), workspace_(workspace), rounding_(rounding) {}
+  /// `workspace` must outlive it. Without a `gpu`, it assumes that the libraries take every call.
+  CudaTarget(cuda::Gpu* gpu, Machine machine, Workspace& workspace, cuda::Rounding rounding)
+      : machine_(std::move(machine)), workspace_(workspace), rounding_(rounding), libraries_(gpu) {}
 
   const Machine& machine() const { return machine_; }
 
@@ -30,6 +31,7 @@ class CudaTarget final : public Target {
   Machine machine_;
   Workspace& workspace_;
   cuda::Rounding rounding_;
+  cuda::Libraries libraries_;
 };
 
 }  // namespace relight

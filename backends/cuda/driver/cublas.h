@@ -16,14 +16,20 @@ class Cublas final : public NvidiaLibrary {
     return *library;
   }
 
+  // Statuses.
+  static constexpr int architecture_mismatch = 8;
+  static constexpr int not_supported = 15;
   // Element types.
   static constexpr int real_32 = 0;
   static constexpr int real_64 = 1;
   static constexpr int real_16 = 2;
   static constexpr int real_bf16 = 14;
+  static constexpr int integer_8 = 3;
+  static constexpr int integer_32 = 10;
   // Compute types.
   static constexpr int compute_32 = 68;
   static constexpr int compute_64 = 70;
+  static constexpr int compute_integer_32 = 72;
   static constexpr int compute_tf32 = 77;
   // Attributes of a product.
   static constexpr int transposes_a = 3;
@@ -39,7 +45,10 @@ class Cublas final : public NvidiaLibrary {
   static constexpr int batch_stride = 6;
   // Attributes of a preference. The alignments of B, C and D follow that of A.
   static constexpr int most_workspace = 1;
+  static constexpr int reduction_schemes = 3;
   static constexpr int alignment_of_a = 5;
+  /// The reduction scheme that keeps partial sums in the compute type.
+  static constexpr uint32_t in_compute_type = 2;
 
   struct Heuristic {
     std::array<uint64_t, 8> algorithm;

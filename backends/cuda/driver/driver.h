@@ -61,6 +61,7 @@ class Driver final : public NvidiaLibrary {
   Function<std::byte*, const void*, size_t, Handle> upload{*this, "cuMemcpyHtoDAsync_v2"};
   Function<void*, const std::byte*, size_t, Handle> download{*this, "cuMemcpyDtoHAsync_v2"};
   Function<std::byte*, const std::byte*, size_t, Handle> copy{*this, "cuMemcpyDtoDAsync_v2"};
+  Function<std::byte*, uint8_t, size_t, Handle> fill{*this, "cuMemsetD8Async"};
 
   Function<Handle*, const void*> load_module{*this, "cuModuleLoadData"};
   Function<Handle*, Handle, const char*> module_function{*this, "cuModuleGetFunction"};

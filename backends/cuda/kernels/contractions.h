@@ -6,17 +6,21 @@
 /// The launches for a form that starts with a contraction, or that is a scatter.
 namespace relight::cuda {
 
+class Libraries;
+
 /// How a library may round.
 struct Rounding {
-  /// Tensor cores may take Floats. It also lets cuBLASLt apply a ReLU, which may turn NaN into zero.
+  /// Tensor cores may take Floats.
   bool allows_tf32 = false;
 };
 
-/// `relight::matmul` of floating-point tensors, through cuBLASLt.
-Launches launch_product(LoopForm form, Rounding rounding);
+/// `relight::matmul` of floating-point tensors, or what `lower_widening` keeps whole, through cuBLASLt. Returns nothing
+/// if that has no algorithm for it.
+std::optional<Launches> launch_product(const LoopForm& form, const Libraries& libraries, Rounding rounding);
 
-/// `relight::convolution` through cuDNN. It has up to three dimensions, and pads both ends of each alike.
-Launches launch_convolution(LoopForm form, Rounding rounding);
+/// `relight::convolution` through cuDNN, or else as a kernel of ours. It has up to three dimensions, and pads both ends
+/// of each alike.
+Launches launch_convolution(const LoopForm& form, const Libraries& libraries, Rounding rounding);
 
 /// `relight::combine_rows` of Floats, Doubles or Longs, with atomic updates. It cannot replace.
 Launches launch_scatter(const LoopForm& form);

@@ -2,12 +2,14 @@
 
 #include "backends/codegen/loop_form.h"
 #include "backends/cuda/kernels/launch.h"
+#include "backends/cuda/libraries/library_call.h"
 
 namespace relight::cuda {
 
 /// What a library can do to a contraction's result before it stores it: `relu(result + bias + residual)`.
 struct Tail {
   bool is_empty() const { return !bias && !residual && !has_relu; }
+  Epilogue epilogue() const { return {bias.has_value(), residual.has_value(), has_relu}; }
 
   std::optional<Operand> bias;      ///< It is dense along the channels, and the same along all else.
   std::optional<Operand> residual;  ///< Laid out like the store.

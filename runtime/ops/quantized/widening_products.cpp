@@ -12,7 +12,8 @@ namespace {
 /// Checks the types of the operands. `plain_shape` is the shape rule of the same contraction of floats.
 template <class ShapeRule>
 Tensor widened_shape(const Tensor& input, const Tensor& weight, ShapeRule plain_shape) {
-  const bool are_integers = input.dtype() == DType::Byte && weight.dtype() == DType::Char;
+  const bool are_integers =
+      (input.dtype() == DType::Byte || input.dtype() == DType::Char) && weight.dtype() == DType::Char;
   check(are_integers || (input.dtype() == DType::BFloat16 && is_floating(weight.dtype())),
         "{} cannot be multiplied by {}", input, weight);
   const Tensor plain =

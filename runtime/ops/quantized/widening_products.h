@@ -3,13 +3,13 @@
 #include "runtime/ops/nn/convolution.h"
 #include "runtime/ops/weight_cache.h"
 
-/// Contractions whose sums are wider than their operands. Byte times Char gives Int, and BFloat16 times weights that
-/// are rounded to it gives Float.
+/// Contractions whose sums are wider than their operands. Byte or Char times Char gives Int, and BFloat16 times weights
+/// that are rounded to it gives Float.
 namespace relight {
 
 /// The type in which products of `operands` are summed.
 inline DType sum_type(DType operands) {
-  if (operands == DType::Byte) return DType::Int;
+  if (operands == DType::Byte || operands == DType::Char) return DType::Int;
   return operands == DType::BFloat16 ? DType::Float : operands;
 }
 

@@ -33,6 +33,12 @@ static_assert(Driver::PoolProperties().location_type == CU_MEM_LOCATION_TYPE_DEV
 static_assert(Cublas::real_32 == CUDA_R_32F && Cublas::real_64 == CUDA_R_64F);
 static_assert(Cublas::real_16 == CUDA_R_16F && Cublas::real_bf16 == CUDA_R_16BF);
 static_assert(Cublas::compute_32 == CUBLAS_COMPUTE_32F && Cublas::compute_64 == CUBLAS_COMPUTE_64F);
+static_assert(Cublas::integer_8 == CUDA_R_8I && Cublas::integer_32 == CUDA_R_32I);
+static_assert(Cublas::not_supported == CUBLAS_STATUS_NOT_SUPPORTED);
+static_assert(Cublas::architecture_mismatch == CUBLAS_STATUS_ARCH_MISMATCH);
+static_assert(Cublas::reduction_schemes == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK);
+static_assert(Cublas::in_compute_type == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+static_assert(Cublas::compute_integer_32 == CUBLAS_COMPUTE_32I);
 static_assert(Cublas::compute_tf32 == CUBLAS_COMPUTE_32F_FAST_TF32);
 static_assert(Cublas::transposes_a == CUBLASLT_MATMUL_DESC_TRANSA &&
               Cublas::transposes_b == CUBLASLT_MATMUL_DESC_TRANSB);
@@ -50,11 +56,91 @@ static_assert(offsetof(Cublas::Heuristic, workspace_bytes) == offsetof(cublasLtM
 
 static_assert(Cudnn::data_float == CUDNN_DATA_FLOAT && Cudnn::data_double == CUDNN_DATA_DOUBLE);
 static_assert(Cudnn::data_half == CUDNN_DATA_HALF && Cudnn::data_bfloat16 == CUDNN_DATA_BFLOAT16);
-static_assert(Cudnn::tensor_core_math == CUDNN_TENSOR_OP_MATH && Cudnn::fma_math == CUDNN_FMA_MATH);
-static_assert(Cudnn::relu == CUDNN_ACTIVATION_RELU && Cudnn::identity == CUDNN_ACTIVATION_IDENTITY);
-static_assert(Cudnn::propagates_nan == CUDNN_PROPAGATE_NAN && Cudnn::channels_last == CUDNN_TENSOR_NHWC);
+static_assert(Cudnn::not_supported == CUDNN_STATUS_NOT_SUPPORTED);
+static_assert(Cudnn::is_refusal(CUDNN_STATUS_NOT_SUPPORTED_SHAPE) && !Cudnn::is_refusal(CUDNN_STATUS_BAD_PARAM));
 static_assert(Cudnn::cross_correlation == CUDNN_CROSS_CORRELATION);
-static_assert(Cudnn::implicit_precomputed_gemm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM);
+static_assert(Cudnn::add == CUDNN_POINTWISE_ADD && Cudnn::relu == CUDNN_POINTWISE_RELU_FWD);
+static_assert(Cudnn::fastest_first == CUDNN_HEUR_MODE_A && Cudnn::most_general == CUDNN_HEUR_MODE_FALLBACK);
+
+template <class Ours, class Theirs>
+constexpr bool same(Ours ours, Theirs theirs) {
+  return sizeof(Ours) == sizeof(Theirs) && static_cast<int>(ours) == static_cast<int>(theirs);
+}
+
+// cuDNN 9 deprecates a few of these, but its earlier releases need them.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+static_assert(same(Cudnn::propagates_nan, CUDNN_PROPAGATE_NAN));
+static_assert(same(Cudnn::Kind::Pointwise, CUDNN_BACKEND_POINTWISE_DESCRIPTOR));
+static_assert(same(Cudnn::Kind::Convolution, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR));
+static_assert(same(Cudnn::Kind::Engine, CUDNN_BACKEND_ENGINE_DESCRIPTOR));
+static_assert(same(Cudnn::Kind::Configuration, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR));
+static_assert(same(Cudnn::Kind::Heuristic, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR));
+static_assert(same(Cudnn::Kind::Plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR));
+static_assert(same(Cudnn::Kind::ConvolutionStep, CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR));
+static_assert(same(Cudnn::Kind::PointwiseStep, CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR));
+static_assert(same(Cudnn::Kind::Graph, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR));
+static_assert(same(Cudnn::Kind::Arguments, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR));
+static_assert(same(Cudnn::Kind::Tensor, CUDNN_BACKEND_TENSOR_DESCRIPTOR));
+static_assert(same(Cudnn::Type::Library, CUDNN_TYPE_HANDLE));
+static_assert(same(Cudnn::Type::ElementType, CUDNN_TYPE_DATA_TYPE));
+static_assert(same(Cudnn::Type::Bool, CUDNN_TYPE_BOOLEAN));
+static_assert(same(Cudnn::Type::Integer, CUDNN_TYPE_INT64));
+static_assert(same(Cudnn::Type::Float, CUDNN_TYPE_FLOAT));
+static_assert(same(Cudnn::Type::Double, CUDNN_TYPE_DOUBLE));
+static_assert(same(Cudnn::Type::Pointer, CUDNN_TYPE_VOID_PTR));
+static_assert(same(Cudnn::Type::ConvolutionMode, CUDNN_TYPE_CONVOLUTION_MODE));
+static_assert(same(Cudnn::Type::HeuristicMode, CUDNN_TYPE_HEUR_MODE));
+static_assert(same(Cudnn::Type::NanMode, CUDNN_TYPE_NAN_PROPOGATION));
+static_assert(same(Cudnn::Type::Note, CUDNN_TYPE_NUMERICAL_NOTE));
+static_assert(same(Cudnn::Type::PointwiseMode, CUDNN_TYPE_POINTWISE_MODE));
+static_assert(same(Cudnn::Type::Descriptor, CUDNN_TYPE_BACKEND_DESCRIPTOR));
+static_assert(same(Cudnn::Attribute::PointwiseMode, CUDNN_ATTR_POINTWISE_MODE));
+static_assert(same(Cudnn::Attribute::PointwiseComputeType, CUDNN_ATTR_POINTWISE_MATH_PREC));
+static_assert(same(Cudnn::Attribute::PointwiseNanMode, CUDNN_ATTR_POINTWISE_NAN_PROPAGATION));
+static_assert(same(Cudnn::Attribute::ConvolutionComputeType, CUDNN_ATTR_CONVOLUTION_COMP_TYPE));
+static_assert(same(Cudnn::Attribute::ConvolutionMode, CUDNN_ATTR_CONVOLUTION_CONV_MODE));
+static_assert(same(Cudnn::Attribute::ConvolutionDilation, CUDNN_ATTR_CONVOLUTION_DILATIONS));
+static_assert(same(Cudnn::Attribute::ConvolutionStride, CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES));
+static_assert(same(Cudnn::Attribute::ConvolutionPadAfter, CUDNN_ATTR_CONVOLUTION_POST_PADDINGS));
+static_assert(same(Cudnn::Attribute::ConvolutionPadBefore, CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS));
+static_assert(same(Cudnn::Attribute::ConvolutionRank, CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS));
+static_assert(same(Cudnn::Attribute::HeuristicMode, CUDNN_ATTR_ENGINEHEUR_MODE));
+static_assert(same(Cudnn::Attribute::HeuristicGraph, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH));
+static_assert(same(Cudnn::Attribute::HeuristicResults, CUDNN_ATTR_ENGINEHEUR_RESULTS));
+static_assert(same(Cudnn::Attribute::ConfigurationEngine, CUDNN_ATTR_ENGINECFG_ENGINE));
+static_assert(same(Cudnn::Attribute::PlanLibrary, CUDNN_ATTR_EXECUTION_PLAN_HANDLE));
+static_assert(same(Cudnn::Attribute::PlanConfiguration, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG));
+static_assert(same(Cudnn::Attribute::PlanWorkspaceBytes, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
+static_assert(same(Cudnn::Attribute::ConvolutionStepAlpha, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA));
+static_assert(same(Cudnn::Attribute::ConvolutionStepBeta, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA));
+static_assert(same(Cudnn::Attribute::ConvolutionStepSettings, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC));
+static_assert(same(Cudnn::Attribute::ConvolutionStepWeight, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W));
+static_assert(same(Cudnn::Attribute::ConvolutionStepInput, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X));
+static_assert(same(Cudnn::Attribute::ConvolutionStepResult, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y));
+static_assert(same(Cudnn::Attribute::PointwiseStepSettings, CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR));
+static_assert(same(Cudnn::Attribute::PointwiseStepInput, CUDNN_ATTR_OPERATION_POINTWISE_XDESC));
+static_assert(same(Cudnn::Attribute::PointwiseStepOther, CUDNN_ATTR_OPERATION_POINTWISE_BDESC));
+static_assert(same(Cudnn::Attribute::PointwiseStepResult, CUDNN_ATTR_OPERATION_POINTWISE_YDESC));
+static_assert(same(Cudnn::Attribute::GraphLibrary, CUDNN_ATTR_OPERATIONGRAPH_HANDLE));
+static_assert(same(Cudnn::Attribute::GraphSteps, CUDNN_ATTR_OPERATIONGRAPH_OPS));
+static_assert(same(Cudnn::Attribute::TensorAlignment, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT));
+static_assert(same(Cudnn::Attribute::TensorElementType, CUDNN_ATTR_TENSOR_DATA_TYPE));
+static_assert(same(Cudnn::Attribute::TensorSizes, CUDNN_ATTR_TENSOR_DIMENSIONS));
+static_assert(same(Cudnn::Attribute::TensorStrides, CUDNN_ATTR_TENSOR_STRIDES));
+static_assert(same(Cudnn::Attribute::TensorId, CUDNN_ATTR_TENSOR_UNIQUE_ID));
+static_assert(same(Cudnn::Attribute::TensorIsVirtual, CUDNN_ATTR_TENSOR_IS_VIRTUAL));
+static_assert(same(Cudnn::Attribute::ArgumentsIds, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS));
+static_assert(same(Cudnn::Attribute::ArgumentsAddresses, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS));
+static_assert(same(Cudnn::Attribute::ArgumentsWorkspace, CUDNN_ATTR_VARIANT_PACK_WORKSPACE));
+static_assert(same(Cudnn::Attribute::EngineNotes, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE));
+static_assert(same(Cudnn::Note::TensorCores, CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
+static_assert(same(Cudnn::Note::NarrowsOperands, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS));
+static_assert(same(Cudnn::Note::NarrowsSums, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION));
+static_assert(same(Cudnn::Note::Fourier, CUDNN_NUMERICAL_NOTE_FFT));
+static_assert(same(Cudnn::Note::Nondeterministic, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC));
+static_assert(same(Cudnn::Note::Winograd, CUDNN_NUMERICAL_NOTE_WINOGRAD));
+#pragma GCC diagnostic pop
 
 /// Whether both are passed in the same kind of register, with the same width.
 template <class Ours, class Theirs>
@@ -103,6 +189,7 @@ TEST_F(GpuHeaders, DeclareTheDriverAsWeDo) {
   EXPECT_SAME(ours.upload, cuMemcpyHtoDAsync);
   EXPECT_SAME(ours.download, cuMemcpyDtoHAsync);
   EXPECT_SAME(ours.copy, cuMemcpyDtoDAsync);
+  EXPECT_SAME(ours.fill, cuMemsetD8Async);
   EXPECT_SAME(ours.load_module, cuModuleLoadData);
   EXPECT_SAME(ours.module_function, cuModuleGetFunction);
   EXPECT_SAME(ours.launch, cuLaunchKernel);
@@ -146,23 +233,12 @@ TEST_F(GpuHeaders, DeclareCudnnAsWeDo) {
   const Cudnn& ours = Cudnn::get();
   EXPECT_SAME(ours.create, cudnnCreate);
   EXPECT_SAME(ours.set_stream, cudnnSetStream);
-  EXPECT_SAME(ours.create_tensor, cudnnCreateTensorDescriptor);
-  EXPECT_SAME(ours.set_tensor, cudnnSetTensorNdDescriptor);
-  EXPECT_SAME(ours.destroy_tensor, cudnnDestroyTensorDescriptor);
-  EXPECT_SAME(ours.create_filter, cudnnCreateFilterDescriptor);
-  EXPECT_SAME(ours.set_filter, cudnnSetFilterNdDescriptor);
-  EXPECT_SAME(ours.destroy_filter, cudnnDestroyFilterDescriptor);
-  EXPECT_SAME(ours.create_convolution, cudnnCreateConvolutionDescriptor);
-  EXPECT_SAME(ours.set_convolution, cudnnSetConvolutionNdDescriptor);
-  EXPECT_SAME(ours.set_groups, cudnnSetConvolutionGroupCount);
-  EXPECT_SAME(ours.set_math, cudnnSetConvolutionMathType);
-  EXPECT_SAME(ours.destroy_convolution, cudnnDestroyConvolutionDescriptor);
-  EXPECT_SAME(ours.create_activation, cudnnCreateActivationDescriptor);
-  EXPECT_SAME(ours.set_activation, cudnnSetActivationDescriptor);
-  EXPECT_SAME(ours.destroy_activation, cudnnDestroyActivationDescriptor);
-  EXPECT_SAME(ours.workspace_bytes, cudnnGetConvolutionForwardWorkspaceSize);
-  EXPECT_SAME(ours.convolve, cudnnConvolutionForward);
-  EXPECT_SAME(ours.convolve_with_tail, cudnnConvolutionBiasActivationForward);
+  EXPECT_SAME(ours.create_descriptor, cudnnBackendCreateDescriptor);
+  EXPECT_SAME(ours.destroy_descriptor, cudnnBackendDestroyDescriptor);
+  EXPECT_SAME(ours.set, cudnnBackendSetAttribute);
+  EXPECT_SAME(ours.read, cudnnBackendGetAttribute);
+  EXPECT_SAME(ours.finalize, cudnnBackendFinalize);
+  EXPECT_SAME(ours.execute, cudnnBackendExecute);
 }
 
 }  // namespace

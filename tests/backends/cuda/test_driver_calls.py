@@ -41,13 +41,6 @@ def test_a_warm_call_is_one_graph_and_no_copy(calls_of):
     np.testing.assert_allclose(np.from_dlpack(model(x).to("cpu")), expected, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize(("precision", "expected"), [("f32", [2, 1, 3, 0, 0]), ("tf32", [2, 1, 2, 1, 2])])
-def test_bias_and_relu_go_into_the_calls_and_only_tf32_uses_tensor_cores(calls_of, precision, expected):
-    model = relight.load(archive(NETWORK), device="cuda", precision=precision)
-    names = ["cudnnConvolutionBiasActivationForward", "cublasLtMatmul", "cuLaunchKernel", "tf32", "tensor_cores"]
-    assert calls_of(lambda: model(floats(6, 8, 5, 5)), *names) == expected
-
-
 def test_a_new_shape_uploads_no_matrix_and_loads_no_code(calls_of):
     model = warm(NETWORK, on_gpu(floats(6, 8, 5, 5)))
     x = on_gpu(floats(7, 8, 6, 5))

@@ -2,7 +2,7 @@
 # It interprets our PTX, and checks every address. It shows that the results are right, and nothing about speed.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(gpu_simulator MODULE ${sources})
-target_link_libraries(gpu_simulator PRIVATE relight_options)
+target_link_libraries(gpu_simulator PRIVATE relight_options Eigen3::Eigen)
 target_compile_options(gpu_simulator PRIVATE -O2 -fno-sanitize=all)  # Instrumented, it is 20 times as slow.
 set_target_properties(gpu_simulator PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${simulator_folder})
 file(MAKE_DIRECTORY ${simulator_folder})

@@ -1,133 +1,210 @@
 #include <algorithm>
-#include <cmath>
-#include <map>
-#include <numeric>
+#include <thread>
 
-#include "tests/backends/cuda/simulator/device.h"
+#include "tests/backends/cuda/simulator/cudnn_graph.h"
+#include "tests/backends/cuda/simulator/streams.h"
 
-// cuDNN's forward convolutions, by its manual. The numbers are those of `cudnn.h`.
-namespace simulator {
+// cuDNN's graph API, by its manual. Each convolution counts under its engine, as "tensor core convolutions",
+// "plain convolutions" or "inexact convolutions".
+namespace simulator::cudnn {
 namespace {
 
-using Ints = std::vector<int64_t>;
+constexpr int not_supported = 3000;
+constexpr int fallback_mode = 2;
 
-constexpr size_t needed_workspace = 1024;
-constexpr int relu = 1;
-constexpr int tensor_core_math = 1;
-
-Real real_of(int type) {
-  static const std::map<int, Real> types{{0, Real::Float}, {1, Real::Double}, {2, Real::Half}, {9, Real::BFloat16}};
-  return types.at(type);
-}
-
-/// A tensor or a filter. Only channels-last ones without gaps are simulated.
-struct Layout {
-  int64_t pixels() const { return std::reduce(sizes.begin() + 2, sizes.end(), int64_t{1}, std::multiplies()); }
-
-  std::vector<double> read(Address address) const {
-    resolve(address, 0, 16);
-    std::vector<double> elements(sizes[0] * sizes[1] * pixels());
-    for (int64_t i = 0; i < std::ssize(elements); ++i) elements[i] = load(type, address, i);
-    return elements;
-  }
-
-  Real type = Real::Float;
-  Ints sizes;
+// clang-format off
+enum class Type : uint8_t {
+  Handle = 0, Element, Bool, Integer, Float, Double, Pointer, Convolution, Heuristic, Nan = 10, Note, Pointwise = 14,
+  Descriptor,
 };
 
-struct Convolution {
-  Ints padding, stride, dilation;
-  int64_t groups = 1;
+enum Note : uint8_t { TensorCores = 0, NarrowsOperands, NarrowsSums, Fourier, Nondeterministic, Winograd, KeepsNan = 9 };
+// clang-format on
+
+/// An attribute that a caller sets.
+struct Rule {
+  Kind kind;
+  Type type;
+  bool is_required = true;
+};
+
+const std::map<int, Rule> rules{
+    {PointwiseMode, {Pointwise, Type::Pointwise}},
+    {PointwiseComputeType, {Pointwise, Type::Element}},
+    {NanMode, {Pointwise, Type::Nan, false}},
+    {ComputeType, {Convolution, Type::Element}},
+    {ConvolutionMode, {Convolution, Type::Convolution}},
+    {Dilation, {Convolution, Type::Integer}},
+    {Stride, {Convolution, Type::Integer}},
+    {PadAfter, {Convolution, Type::Integer}},
+    {PadBefore, {Convolution, Type::Integer}},
+    {Rank, {Convolution, Type::Integer}},
+    {HeuristicMode, {Heuristic, Type::Heuristic}},
+    {HeuristicGraph, {Heuristic, Type::Descriptor}},
+    {PlanHandle, {Plan, Type::Handle}},
+    {PlanConfiguration, {Plan, Type::Descriptor}},
+    {Alpha, {ConvolutionStep, Type::Float}},
+    {Beta, {ConvolutionStep, Type::Float}},
+    {ConvolutionSettings, {ConvolutionStep, Type::Descriptor}},
+    {ConvolutionWeight, {ConvolutionStep, Type::Descriptor}},
+    {ConvolutionInput, {ConvolutionStep, Type::Descriptor}},
+    {ConvolutionResult, {ConvolutionStep, Type::Descriptor}},
+    {PointwiseSettings, {PointwiseStep, Type::Descriptor}},
+    {PointwiseInput, {PointwiseStep, Type::Descriptor}},
+    {PointwiseOther, {PointwiseStep, Type::Descriptor, false}},
+    {PointwiseResult, {PointwiseStep, Type::Descriptor}},
+    {GraphHandle, {Graph, Type::Handle}},
+    {Steps, {Graph, Type::Descriptor}},
+    {Alignment, {Tensor, Type::Integer}},
+    {ElementType, {Tensor, Type::Element}},
+    {Sizes, {Tensor, Type::Integer}},
+    {Strides, {Tensor, Type::Integer}},
+    {Id, {Tensor, Type::Integer}},
+    {IsVirtual, {Tensor, Type::Bool, false}},
+    {Ids, {Arguments, Type::Integer}},
+    {Addresses, {Arguments, Type::Pointer}},
+    {Workspace, {Arguments, Type::Pointer}},
+};
+
+struct EngineKind {
+  bool has(Note note) const { return std::ranges::count(notes, note) > 0; }
+
+  const char* name;
+  std::vector<Note> notes;
+  int64_t workspace_bytes = 0;
+  bool has_plan = true;
+};
+
+/// In the order of the heuristic. A caller that takes the first gets wrong results, a failure or no memory.
+const std::vector<EngineKind> engines{
+    {"inexact convolutions", {NarrowsOperands}},
+    {"inexact convolutions", {NarrowsSums}},
+    {"inexact convolutions", {Winograd}},
+    {"inexact convolutions", {Fourier}},
+    {"inexact convolutions", {Nondeterministic}},
+    {"plain convolutions", {}, 0, false},
+    {"plain convolutions", {}, int64_t{1} << 40},
+    {"tensor core convolutions", {TensorCores}, 1024},
+    {"plain convolutions", {}, 512},
+    {"plain convolutions", {KeepsNan}},
 };
 
 struct Handle {
+  const Context* context;
   void* stream = nullptr;
+  std::thread::id user;  ///< The thread that has set the stream.
 };
 
-struct Call {
-  /// The pixel of the input that a tap reads for a pixel of the result, or -1 in the padding.
-  int64_t source_pixel(int64_t pixel, int64_t tap) const {
-    int64_t source = 0;
-    int64_t step = 1;
-    for (size_t dim = input.sizes.size(); dim-- > 2;) {
-      const int64_t position = (pixel % result.sizes[dim] * convolution.stride[dim - 2]) -
-                               convolution.padding[dim - 2] + (tap % filter.sizes[dim] * convolution.dilation[dim - 2]);
-      if (position < 0 || position >= input.sizes[dim]) return -1;
-      source += position * step;
-      step *= input.sizes[dim];
-      pixel /= result.sizes[dim];
-      tap /= filter.sizes[dim];
-    }
-    return source;
+template <class T>
+Integers widened(const void* values, int64_t count) {
+  return {static_cast<const T*>(values), static_cast<const T*>(values) + count};
+}
+
+Integers numbers_of(Type type, const void* values, int64_t count) {
+  switch (type) {
+    case Type::Bool: return widened<bool>(values, count);
+    case Type::Float: return widened<float>(values, count);
+    case Type::Double: return widened<double>(values, count);
+    case Type::Handle:
+    case Type::Integer:
+    case Type::Pointer: return widened<int64_t>(values, count);
+    default: return widened<int32_t>(values, count);
   }
+}
 
-  void check_sizes() const {
-    Ints sizes{input.sizes[0], filter.sizes[0]};
-    for (size_t dim = 0; dim < convolution.stride.size(); ++dim) {
-      const int64_t reach = ((filter.sizes[dim + 2] - 1) * convolution.dilation[dim]) + 1;
-      sizes.push_back(((input.sizes[dim + 2] + (2 * convolution.padding[dim]) - reach) / convolution.stride[dim]) + 1);
-    }
-    require(sizes == result.sizes && input.sizes[1] == filter.sizes[1] * convolution.groups, "the sizes do not fit");
+void set(Descriptor& descriptor, Attribute attribute, Type type, int64_t count, const void* values) {
+  require(!descriptor.is_finalized, "the descriptor is finalized");
+  const auto rule = rules.find(attribute);
+  require(rule != rules.end() && rule->second.kind == descriptor.kind, "there is no attribute {}", +attribute);
+  require(count > 0 && rule->second.type == (type == Type::Double ? Type::Float : type),
+          "attribute {} has another type", +attribute);
+  if (type != Type::Descriptor) {
+    descriptor.numbers[attribute] = numbers_of(type, values, count);
+    return;
   }
-
-  std::vector<double> sums(Address x, Address w) const {
-    const std::vector<double> image = input.read(x);
-    const std::vector<double> weights = filter.read(w);
-    const int64_t filters = filter.sizes[0];
-    const int64_t depth = filter.sizes[1];
-    const int64_t taps = filter.pixels();
-    const int64_t pixels = result.pixels();
-    std::vector<double> all(result.sizes[0] * pixels * filters);
-    for (int64_t row = 0; row < result.sizes[0] * pixels; ++row) {
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        const int64_t source = source_pixel(row % pixels, tap);
-        const int64_t first = ((row / pixels * input.pixels()) + source) * input.sizes[1];
-        for (int64_t k = 0; source >= 0 && k < filters; ++k) {
-          const double* channels = &image[first + (k / (filters / convolution.groups) * depth)];
-          all[(row * filters) + k] +=
-              std::transform_reduce(channels, channels + depth, &weights[((k * taps) + tap) * depth], 0.0);
-        }
-      }
-    }
-    return all;
+  for (const Descriptor* part : std::span(static_cast<const Descriptor* const*>(values), count)) {
+    require(part->is_finalized, "attribute {} is not finalized", +attribute);
+    descriptor.parts[attribute].push_back(*part);
   }
+}
 
-  Layout input, filter, result;
-  Convolution convolution;
-};
+void propose(Descriptor& heuristic) {
+  const Descriptor& graph = heuristic.part(HeuristicGraph);
+  const Computation computation(graph);
+  std::vector<Descriptor>& proposals = heuristic.parts[Proposals];
+  if (!computation.is_supported() || !has_algorithms(computation.has_bias())) return;
+  const int64_t count = std::ssize(engines);
+  for (int64_t index = heuristic.number(HeuristicMode) == fallback_mode ? count - 1 : 0; index < count; ++index) {
+    if (engines[index].has(TensorCores) && computation.type() == Number::Double) continue;
+    const Integers notes(engines[index].notes.begin(), engines[index].notes.end());
+    const Descriptor engine{Engine, true, {{EngineIndex, {index}}, {Notes, notes}}, {{EngineGraph, {graph}}}};
+    proposals.push_back({Configuration, true, {}, {{ConfigurationEngine, {engine}}}});
+  }
+}
 
-struct Tail {
-  double beta;
-  Address residual;
-  Address bias = 0;
-  bool has_relu = false;
-};
+const Descriptor& engine_of(const Descriptor& plan) { return plan.part(PlanConfiguration).part(ConfigurationEngine); }
 
-void convolve(const Handle& handle, const Call& call, double alpha, Address x, Address w, Address y, Tail tail,
-              Address workspace, size_t workspace_bytes) {
-  call.check_sizes();
-  submit(handle.stream, [=] {
-    use_workspace(workspace, workspace_bytes, needed_workspace);
-    const Real type = call.result.type;
-    const std::vector<double> sums = call.sums(x, w);
-    for (int64_t i = 0; i < std::ssize(sums); ++i) {
-      double value = (alpha * sums[i]) + (tail.beta == 0 ? 0 : tail.beta * load(type, tail.residual, i));
-      if (tail.bias != 0) value += load(type, tail.bias, i % call.result.sizes[1]);
-      store(type, y, i, tail.has_relu && value < 0 ? 0 : value);
+void finalize(Descriptor& descriptor) {
+  for (const auto& [number, rule] : rules) {
+    const auto attribute = static_cast<Attribute>(number);
+    const bool is_set = descriptor.numbers.contains(attribute) || descriptor.parts.contains(attribute);
+    require(is_set || !rule.is_required || rule.kind != descriptor.kind, "attribute {} is missing", number);
+  }
+  if (descriptor.kind == Heuristic) propose(descriptor);
+  if (descriptor.kind == Plan) {
+    const EngineKind& engine = engines[engine_of(descriptor).number(EngineIndex)];
+    if (!engine.has_plan) throw Refusal{not_supported};
+    descriptor.numbers[WorkspaceBytes] = {engine.workspace_bytes};
+  }
+  descriptor.is_finalized = true;
+}
+
+/// Returns how many values there are, or how many it has written if there is room for any.
+int64_t get(const Descriptor& descriptor, Attribute attribute, Type type, int64_t room, void* values) {
+  require(descriptor.is_finalized, "the descriptor is not finalized");
+  const bool has_parts = type == Type::Descriptor;
+  const int64_t count =
+      has_parts ? std::ssize(descriptor.parts.at(attribute)) : std::ssize(descriptor.numbers.at(attribute));
+  if (!values) return count;
+  require(has_parts || type == (attribute == Notes ? Type::Note : Type::Integer), "the attribute has another type");
+  for (int64_t i = 0; i < std::min(count, room); ++i) {
+    if (has_parts) {
+      Descriptor& part = *static_cast<Descriptor**>(values)[i];
+      require(part.kind == descriptor.parts.at(attribute)[i].kind, "the room is for another kind of descriptor");
+      part = descriptor.parts.at(attribute)[i];
+    } else if (type == Type::Note) {
+      static_cast<int32_t*>(values)[i] = static_cast<int32_t>(descriptor.numbers.at(attribute)[i]);
+    } else {
+      static_cast<int64_t*>(values)[i] = descriptor.numbers.at(attribute)[i];
     }
+  }
+  return std::min(count, room);
+}
+
+void execute(const Handle& handle, const Descriptor& plan, const Descriptor& arguments) {
+  require(plan.is_finalized && arguments.is_finalized, "a descriptor is not finalized");
+  require(handle.context == Context::stack().back(), "the handle belongs to another device");
+  require(handle.user == std::this_thread::get_id(), "two threads use one handle at once");
+  const EngineKind& engine = engines[engine_of(plan).number(EngineIndex)];
+  const Computation computation(engine_of(plan).part(EngineGraph));
+  // The heuristic does not check the limits of the grid.
+  if (computation.batch() > longest_batch) throw Refusal{not_supported};
+
+  Integers ids = arguments.numbers.at(Ids);
+  std::map<int64_t, Address> addresses;
+  for (size_t i = 0; i < ids.size(); ++i) addresses[ids[i]] = arguments.numbers.at(Addresses).at(i);
+  std::ranges::sort(ids);
+  require(ids == computation.ids(), "the arguments are not the tensors of the graph");
+
+  const bool is_exact = engine.notes.empty() || engine.has(KeepsNan);
+  const Arithmetic arithmetic{.rounds_to_tf32 = !is_exact,
+                              .keeps_nan = computation.asks_to_keep_nan() &&
+                                           (engine.has(KeepsNan) || setting("SIMULATED_NAN_IN_RELU", 1) != 0)};
+  ++counter(engine.name);
+  submit(handle.stream, [=, workspace = arguments.number(Workspace), bytes = engine.workspace_bytes] {
+    use_workspace(workspace, bytes);
+    computation.run(addresses, arithmetic);
   });
-}
-
-template <class T>
-int create(T** descriptor) {
-  *descriptor = new T();
-  return 0;
-}
-
-template <class T>
-int destroy(const T* descriptor) {
-  delete descriptor;
-  return 0;
 }
 
 }  // namespace
@@ -138,89 +215,46 @@ extern "C" {
 const char* cudnnGetErrorString(int /*status*/) { return "refused"; }
 
 int cudnnCreate(Handle** handle) {
-  return api(__func__, [&] { create(handle); });
+  return api(__func__, [&] {
+    refuse_during_capture();
+    *handle = new Handle{Context::stack().back()};
+  });
 }
+
 int cudnnSetStream(Handle* handle, void* stream) {
-  return api(__func__, [&] { handle->stream = stream; });
+  return api(__func__, [&] { *handle = {handle->context, stream, std::this_thread::get_id()}; });
 }
 
-int cudnnCreateTensorDescriptor(Layout** tensor) { return create(tensor); }
-int cudnnCreateFilterDescriptor(Layout** filter) { return create(filter); }
-int cudnnCreateConvolutionDescriptor(Convolution** convolution) { return create(convolution); }
-int cudnnCreateActivationDescriptor(int** activation) { return create(activation); }
-int cudnnDestroyTensorDescriptor(const Layout* tensor) { return destroy(tensor); }
-int cudnnDestroyFilterDescriptor(const Layout* filter) { return destroy(filter); }
-int cudnnDestroyConvolutionDescriptor(const Convolution* convolution) { return destroy(convolution); }
-int cudnnDestroyActivationDescriptor(const int* activation) { return destroy(activation); }
+int cudnnBackendCreateDescriptor(int kind, Descriptor** descriptor) {
+  *descriptor = new Descriptor{static_cast<Kind>(kind)};
+  return 0;
+}
 
-int cudnnSetTensorNdDescriptor(Layout* tensor, int type, int rank, const int* sizes, const int* strides) {
+int cudnnBackendDestroyDescriptor(const Descriptor* descriptor) {
+  delete descriptor;
+  return 0;
+}
+
+int cudnnBackendSetAttribute(Descriptor* descriptor, int attribute, int type, int64_t count, const void* values) {
+  return api(__func__,
+             [&] { set(*descriptor, static_cast<Attribute>(attribute), static_cast<Type>(type), count, values); });
+}
+
+int cudnnBackendGetAttribute(const Descriptor* descriptor, int attribute, int type, int64_t room, int64_t* count,
+                             void* values) {
   return api(__func__, [&] {
-    require(rank == 4 || rank == 5, "a convolution takes 4 or 5 dimensions");
-    *tensor = {real_of(type), {sizes, sizes + rank}};
-    int step = sizes[1];
-    for (int dim = rank - 1; dim >= 2; step *= sizes[dim--]) require(strides[dim] == step, "this is not channels-last");
-    require(strides[0] == step && strides[1] == 1, "this is not channels-last");
+    *count = get(*descriptor, static_cast<Attribute>(attribute), static_cast<Type>(type), room, values);
   });
 }
 
-int cudnnSetFilterNdDescriptor(Layout* filter, int type, int format, int rank, const int* sizes) {
-  return api(__func__, [&] {
-    require(format == 1, "this is not channels-last");
-    *filter = {real_of(type), {sizes, sizes + rank}};
-  });
+int cudnnBackendFinalize(Descriptor* descriptor) {
+  return api(__func__, [&] { finalize(*descriptor); });
 }
 
-int cudnnSetConvolutionNdDescriptor(Convolution* convolution, int rank, const int* padding, const int* stride,
-                                    const int* dilation, int mode, int /*compute_type*/) {
-  return api(__func__, [&] {
-    require(mode == 1, "only cross-correlation is simulated");
-    *convolution = {{padding, padding + rank}, {stride, stride + rank}, {dilation, dilation + rank}};
-  });
-}
-
-int cudnnSetConvolutionGroupCount(Convolution* convolution, int groups) {
-  return api(__func__, [&] { convolution->groups = groups; });
-}
-
-int cudnnSetConvolutionMathType(Convolution* /*convolution*/, int math) {
-  return api(math == tensor_core_math ? "tensor_cores" : __func__, [] {});
-}
-
-int cudnnSetActivationDescriptor(int* activation, int mode, int propagates_nan, double /*ceiling*/) {
-  return api(__func__, [&] {
-    require(propagates_nan == 1, "only propagating NaN is simulated");
-    *activation = mode;
-  });
-}
-
-int cudnnGetConvolutionForwardWorkspaceSize(Handle* /*handle*/, const Layout* input, const Layout* filter,
-                                            const Convolution* convolution, const Layout* result, int /*algorithm*/,
-                                            size_t* bytes) {
-  *bytes = needed_workspace;
-  return api(__func__, [&] { Call{*input, *filter, *result, *convolution}.check_sizes(); });
-}
-
-int cudnnConvolutionForward(Handle* handle, const void* alpha, const Layout* input, Address x, const Layout* filter,
-                            Address w, const Convolution* convolution, int /*algorithm*/, Address workspace,
-                            size_t workspace_bytes, const void* beta, const Layout* result, Address y) {
-  return api(__func__, [&] {
-    convolve(*handle, {*input, *filter, *result, *convolution}, scale_factor(result->type, alpha), x, w, y,
-             {scale_factor(result->type, beta), y}, workspace, workspace_bytes);
-  });
-}
-
-int cudnnConvolutionBiasActivationForward(Handle* handle, const void* alpha, const Layout* input, Address x,
-                                          const Layout* filter, Address w, const Convolution* convolution,
-                                          int /*algorithm*/, Address workspace, size_t workspace_bytes,
-                                          const void* beta, const Layout* residual, Address z, const Layout* channels,
-                                          Address bias, const int* activation, const Layout* result, Address y) {
-  return api(__func__, [&] {
-    require(residual->sizes == result->sizes && channels->sizes[1] == result->sizes[1], "the sizes do not fit");
-    convolve(*handle, {*input, *filter, *result, *convolution}, scale_factor(result->type, alpha), x, w, y,
-             {scale_factor(result->type, beta), z, bias, *activation == relu}, workspace, workspace_bytes);
-  });
+int cudnnBackendExecute(const Handle* handle, const Descriptor* plan, const Descriptor* arguments) {
+  return api(__func__, [&] { execute(*handle, *plan, *arguments); });
 }
 }
 // NOLINTEND(readability-identifier-naming, misc-use-internal-linkage)
 
-}  // namespace simulator
+}  // namespace simulator::cudnn

@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <cstring>
 #include <span>
 #include <utility>
 
@@ -91,28 +90,6 @@ uint64_t encode(Real type, double value) {
     case Real::Float: return word;
     default: return std::bit_cast<uint64_t>(value);
   }
-}
-
-double load(Real type, Address base, int64_t index) {
-  const size_t width = width_of(type);
-  uint64_t bits = 0;
-  std::memcpy(&bits, resolve(base + (index * width), width, width), width);
-  return decode(type, bits);
-}
-
-void store(Real type, Address base, int64_t index, double value) {
-  const size_t width = width_of(type);
-  const uint64_t bits = encode(type, value);
-  std::memcpy(resolve(base + (index * width), width, width), &bits, width);
-}
-
-double scale_factor(Real type, const void* factor) {
-  return type == Real::Double ? *static_cast<const double*>(factor) : *static_cast<const float*>(factor);
-}
-
-void use_workspace(Address workspace, size_t bytes, size_t needed) {
-  require(bytes >= needed, "the workspace is too small");
-  std::memset(resolve(workspace, bytes, 256), 0xFF, bytes);
 }
 
 }  // namespace simulator

@@ -55,13 +55,5 @@ enum class Real : uint8_t { Half, BFloat16, Float, Double };
 size_t width_of(Real type);
 double decode(Real type, uint64_t bits);
 uint64_t encode(Real type, double value);
-/// Of element number `index`.
-double load(Real type, Address base, int64_t index);
-void store(Real type, Address base, int64_t index, double value);
-
-/// What a library's `alpha` or `beta` points to, for tensors of `type`.
-double scale_factor(Real type, const void* factor);
-/// Checks a library's workspace, and leaves rubbish in it.
-void use_workspace(Address workspace, size_t bytes, size_t needed);
 
 }  // namespace simulator

@@ -167,6 +167,10 @@ int cuMemcpyDtoDAsync_v2(Address to, Address from, size_t bytes, void* stream) {
     std::memcpy(resolve(to, bytes), resolve(from, bytes), bytes);
   });
 }
+
+int cuMemsetD8Async(Address to, uint8_t value, size_t bytes, void* stream) {
+  return copy(__func__, "filled", bytes, stream, [=] { std::memset(resolve(to, bytes), value, bytes); });
+}
 }
 // NOLINTEND(readability-identifier-naming, misc-use-internal-linkage)
 
