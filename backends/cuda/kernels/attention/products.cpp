@@ -10,6 +10,9 @@ using namespace emit;
 Val own_lane() { return thread_in_block() & (warp_size - 1); }
 Val place_in_quad() { return thread_in_block() & (quad_size - 1); }
 
+/// Where the fragment that starts at `column` lies in `Fragments`.
+size_t index_of(size_t column) { return column / fragment_columns * fragment_sums; }
+
 std::vector<Val> lanes_of(Val vector) {
   std::vector<Val> lanes;
   for (int i = 0; i < vector.lanes(); ++i) lanes.push_back(lane(vector, i));
@@ -56,7 +59,7 @@ class TensorCoreProducts final : public WarpProducts {
   }
 
   Fragments scores(const Tile& keys) const override {
-    Fragments sums(tiling_.keys / fragment_columns * fragment_sums, constant(Element::F32, 0));
+    Fragments sums(index_of(tiling_.keys), constant(Element::F32, 0));
     for (int64_t step = 0; step < share_.steps(); ++step) {
       for (int key = 0; key < tiling_.keys; key += fragment_columns) {
         const std::vector<Val> words = words_in(share_.key_chunk(keys, right_place(own_lane(), 0).column + key, step));
@@ -72,8 +75,12 @@ class TensorCoreProducts final : public WarpProducts {
   Fragments add_weighted(Fragments sums, const Fragments& weights, const Tile& values) const override {
     const int depth = dtype_ == DType::Float ? 8 : 16;
     for (int key = 0; key < tiling_.keys; key += depth) {
-      const auto own = std::span(weights).subspan(key / fragment_columns * fragment_sums);
-      dtype_ == DType::Float ? add_floats(sums, own, values, key) : add_halves(sums, own, values, key);
+      const auto own = std::span(weights).subspan(index_of(key));
+      if (dtype_ == DType::Float) {
+ add_floats(sums, own, values, key);
+} else {
+ add_halves(sums, own, values, key);
+}
     }
     return sums;
   }
@@ -95,7 +102,7 @@ class TensorCoreProducts final : public WarpProducts {
 
   void multiply(std::span<const Val> left, std::span<const Val> right, Fragments& sums, int column) const {
     multiply_fragments(dtype_, tiling_.is_ampere, left, right,
-                       std::span(sums).subspan(column / fragment_columns * fragment_sums, fragment_sums));
+                       std::span(sums).subspan(index_of(column), fragment_sums));
   }
 
   /// Two fragments of weights, rounded in pairs, are a left matrix as they stand.

@@ -35,8 +35,7 @@ class Operation {
   Operation(std::nullptr_t = nullptr) {}
   /// `function` must bear any bits, since it also gets those of threads that do not take part.
   template <std::invocable<uint64_t, uint64_t, uint64_t, uint64_t> Function>
-    requires(!std::same_as<Function, Operation>)
-  Operation(Function function)
+  Operation(const Function& function)
       : on_thread_(function), on_warp_([function](const Lanes& a, const Lanes& b, const Lanes& c, const Lanes& d) {
           Lanes results;
           for (int lane = 0; lane < warp_size; ++lane) results[lane] = function(a[lane], b[lane], c[lane], d[lane]);

@@ -41,8 +41,8 @@ Operation by_whole_name(const Mnemonic& mnemonic) {
       {"mul.rn.f32", [](Word a, Word b, Word, Word) { return bits_of(as_float(a) * as_float(b)); }},
       {"fma.rn.f32",
        [](Word a, Word b, Word c, Word) { return bits_of(std::fma(as_float(a), as_float(b), as_float(c))); }},
-      {"ex2.approx.ftz.f32", approximate_power_of_two},
-      {"cvt.rna.tf32.f32", round_to_tf32}};
+      {"ex2.approx.ftz.f32", &approximate_power_of_two},
+      {"cvt.rna.tf32.f32", &round_to_tf32}};
   const auto found = operations.find(mnemonic.text);
   return found == operations.end() ? nullptr : found->second;
 }
@@ -168,7 +168,7 @@ Operation on_bits(const Mnemonic& mnemonic) {
   if (name == "selp") return [](Word a, Word b, Word condition, Word) { return (condition & 1) != 0 ? a : b; };
   if (name == "shl") return [=](Word a, Word b, Word, Word) { return count(b) == 64 ? 0 : a << count(b); };
   if (name == "shr") return [=](Word a, Word b, Word, Word) { return static_cast<Word>(integer(a, type) >> count(b)); };
-  if (name == "prmt" && mnemonic.modifiers.size() == 2) return permute_bytes;
+  if (name == "prmt" && mnemonic.modifiers.size() == 2) return &permute_bytes;
   if (name == "bfe") {
     return [=](Word a, Word start, Word length, Word) {
       return extended(static_cast<Word>(integer(a, type) >> count(start)),

@@ -26,7 +26,11 @@ TEST(Ptx, ARaceInSharedMemoryFails) {
   const std::string write = "st.shared.b32 [%mine], 1;";
   for (const int difference : {1, 32}) {  // Within a warp, and between two.
     for (const std::string access : {"ld.shared.b32 %r, [%theirs];", "st.shared.b32 [%theirs], 2;"}) {
-      const auto in_order = [&](auto... steps) { return (shared_words(difference) + ... + steps); };
+      const auto in_order = [&](const auto&... steps) {
+ std::string body = shared_words(difference);
+ (body.append(steps), ...);
+ return body;
+};
       expect_failure(in_order(write, access), "a barrier is missing", 64);
       expect_failure(in_order(access, write), "a barrier is missing", 64);
       EXPECT_NO_THROW(run_threads(in_order(write, "bar.sync 0;", access, "bar.sync 0;", write), 64));
