@@ -166,7 +166,7 @@ def test_loans_end_while_other_threads_record_graphs(torch, calls_of):
 
     def record():
         model = relight.load(archive(LOOKUP), device="cuda")
-        for count in range(5, 45):
+        for count in sorted([*range(5, 25)] * 3):
             model(np.arange(count) % 9)
 
     def both():
