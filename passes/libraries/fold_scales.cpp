@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "passes/calls.h"
 #include "passes/libraries/evaluate_vectors.h"
@@ -16,32 +17,56 @@ bool is_finite(const Tensor& tensor) {
   return std::isfinite(item(sum(widen(tensor), identity_order(tensor.dim()))).to_double());
 }
 
+/// Whether `node` calls the addition or subtraction `name` with an `alpha` of 1.
+bool is_plain(const JitNode& node, std::string_view name) {
+  const IValue* alpha = calls(node, name) ? constant_argument(node, "alpha") : nullptr;
+  return alpha && identical(*alpha, 1);
+}
+
 /// Follows the only readers of a convolution for as long as they give `convolution * scale + shift`.
 class AffineChain {
  public:
   explicit AffineChain(JitNode& convolution)
       : convolution_(convolution),
+        end_(convolution.output()),
         dtype_(convolution.output()->type()->dtype()),
         channels_(geometry_of(convolution.output()).sizes[1]),
         scale_(full(Dims{channels_}, 1, DType::Double)),
         shift_(full(Dims{channels_}, 0, DType::Double)) {
-    Value* value = convolution.output();
-    while (value->uses().size() == 1 && follow(*value->uses()[0].user, *value)) {
-      value = value->uses()[0].user->output();
-      if (value->type()->dtype() == dtype_) rounded_steps_ = steps_.size();
+    while (end_->uses().size() == 1 && follow(*end_->uses()[0].user)) {
+      end_ = end_->uses()[0].user->output();
+      if (end_->type()->dtype() == dtype_) rounded_steps_ = steps_.size();
     }
   }
 
+  /// Leaves one addition. Returns whether the graph changed.
   bool fold(const WeightCache& cache) const {
-    // A result that stays wider than the convolution's might not fit in that.
-    if ((!is_scaled_ && steps_.size() < 2) || rounded_steps_ < steps_.size()) return false;
+    if ((!is_scaled_ && steps_.size() < 2) || !ends_rounded()) return false;
     const Tensor weight = is_scaled_ ? scaled_weight(cache) : Tensor();
-    const Tensor bias = along_channels(cast(shift_, dtype_), geometry_of(convolution_.output()).rank());
+    const Tensor bias = cast(shift_, dtype_);
     if (!is_finite(bias) || (is_scaled_ && !is_finite(weight))) return false;
-
-    for (const auto& [node, side] : steps_)
-      replace_node(*node, {emit_copy(GraphBuilder(node), node->input(side), node->output()->type())});
     if (is_scaled_) convolution_.replace_input(1, GraphBuilder(&convolution_).constant(weight));
+    remove_steps();
+    add_bias(bias);
+    return true;
+  }
+
+  /// The addition that is the only reader of the chain, if that only shifts; else null.
+  const JitNode* junction() const {
+    if (is_scaled_ || steps_.empty() || !ends_rounded() || end_->uses().size() != 1) return nullptr;
+    const JitNode* reader = end_->uses()[0].user;
+    const bool keeps_form = is_plain(*reader, "aten::add") && reader->output()->type()->dtype() == dtype_ &&
+                            is_same(geometry_of(reader->output()).sizes, geometry_of(end_).sizes);
+    return keeps_form ? reader : nullptr;
+  }
+
+  /// Takes over the shift of another chain with the same `junction`. Returns whether the graph changed.
+  bool take_shift(const AffineChain& other) const {
+    if (other.channel_dim_ != channel_dim_ || other.channels_ != channels_) return false;
+    const Tensor bias = cast(shift_ + other.shift_, dtype_);
+    if (!is_finite(bias)) return false;
+    other.remove_steps();
+    remove_steps();
     add_bias(bias);
     return true;
   }
@@ -53,14 +78,17 @@ class AffineChain {
     size_t side;
   };
 
-  bool follow(JitNode& reader, const Value& value) {
+  /// A result that stays wider than the convolution's might not fit in that.
+  bool ends_rounded() const { return rounded_steps_ == steps_.size(); }
+
+  bool follow(JitNode& reader) {
     if (reader.is_a(prim::view)) return follow_view(reader);
     const Operator* op = operator_of(reader);
     if (!op || op->kind != OperatorKind::Pointwise) return false;
     const Type& result = *reader.output()->type();
     const bool keeps_type = result.dtype() == dtype_ || result.dtype() == compute_type(dtype_);
-    return keeps_type && is_same(result.geometry().sizes, geometry_of(&value).sizes) &&
-           (op->is(Primitive::Copy) || follow_arithmetic(reader, reader.input() == &value ? 0 : 1));
+    return keeps_type && is_same(result.geometry().sizes, geometry_of(end_).sizes) &&
+           (op->is(Primitive::Copy) || follow_arithmetic(reader, reader.input() == end_ ? 0 : 1));
   }
 
   bool follow_view(const JitNode& view) {
@@ -79,9 +107,8 @@ class AffineChain {
   }
 
   bool follow_arithmetic(JitNode& node, size_t side) {
-    const bool subtracts = calls(node, "aten::sub") && side == 0;
-    const bool adds = (calls(node, "aten::add") || subtracts) && node.inputs().size() == 3 &&
-                      constant_of(node.input(2)) && identical(*constant_of(node.input(2)), 1);
+    const bool subtracts = is_plain(node, "aten::sub") && side == 0;
+    const bool adds = is_plain(node, "aten::add") || subtracts;
     if (!adds && !calls(node, "aten::mul")) return false;
     const Tensor vector = per_channel(node.input(1 - side), geometry_of(node.output()).rank());
     if (!vector.defined()) return false;
@@ -113,19 +140,26 @@ class AffineChain {
     });
   }
 
+  void remove_steps() const {
+    for (const auto& [node, side] : steps_)
+      replace_node(*node, {emit_copy(GraphBuilder(node), node->input(side), node->output()->type())});
+  }
+
   void add_bias(const Tensor& bias) const {
     Value* const sums = convolution_.output();
     const Use reader = sums->uses()[0];
     const GraphBuilder builder(convolution_.next());
-    Value* const biased = emit_operator(builder, "aten::add", {{sums, builder.constant(bias)}});
+    Value* const term = builder.constant(along_channels(bias, geometry_of(sums).rank()));
+    Value* const biased = emit_operator(builder, "aten::add", {{sums, term}});
     biased->set_type(sums->type());
     reader.user->replace_input(reader.index, biased);
   }
 
   JitNode& convolution_;
+  Value* end_;  ///< The last value that was followed.
   DType dtype_;
   int64_t channels_;
-  int64_t channel_dim_ = 1;  ///< It counts in the last value that was followed.
+  int64_t channel_dim_ = 1;  ///< It counts in `end_`.
   Tensor scale_, shift_;
   bool is_scaled_ = false;
   std::vector<Step> steps_;
@@ -142,6 +176,14 @@ bool fold_scales(Graph& graph, const WeightCache& cache) {
   });
   bool has_changed = false;
   for (JitNode* convolution : convolutions) has_changed |= AffineChain(*convolution).fold(cache);
+
+  std::map<const JitNode*, JitNode*> first_at_junction;
+  for (JitNode* convolution : convolutions) {
+    const AffineChain chain(*convolution);
+    if (!chain.junction()) continue;
+    const auto [first, is_new] = first_at_junction.try_emplace(chain.junction(), convolution);
+    if (!is_new) has_changed |= AffineChain(*first->second).take_shift(chain);
+  }
   return has_changed;
 }
 

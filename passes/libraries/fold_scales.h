@@ -10,6 +10,8 @@ namespace relight {
 ///
 ///     (relight::convolution(%x, %w) + %b) * %scale + %shift   becomes   relight::convolution(%x, %w2) + %b2
 ///
+/// Of two convolutions that are added, as in a residual block, one takes both biases.
+///
 /// Views, copies and the widening of half precision may lie between them. No result on the way may have another reader,
 /// and the new constants must be finite. `cache` keeps the new weights. Run on a decomposed region, after
 /// evaluate_vectors and before choose_layouts. Returns whether the graph changed.

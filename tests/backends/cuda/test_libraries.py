@@ -217,8 +217,9 @@ def test_quantized_layers_multiply_bytes(steps_of, source, shape, products):
     "norm",
     [
         "torch.batch_norm({}, self.gain, self.shift, self.mean, self.variance, False, 0.1, 1e-05, True)",
-        "torch._native_batch_norm_legit_no_training({}, self.gain, self.shift, self.mean, self.variance, 0.1, 1e-05)[0]",
-        "torch.add(torch.mul({}, torch.view(torch.rsqrt(self.variance), [-1, 1, 1])), torch.view(self.shift, [-1, 1, 1]))",
+        "torch._native_batch_norm_legit_no_training({}, self.gain, self.shift, self.mean, self.variance, 0., 0.1)[0]",
+        "torch.add(torch.mul({}, torch.view(torch.rsqrt(self.variance), [-1, 1, 1])), "
+        "torch.view(self.shift, [-1, 1, 1]))",
     ],
     ids=["batch norm", "exported", "spelled out"],
 )
@@ -227,6 +228,7 @@ def test_batch_norms_fold_into_convolutions_whose_channels_stay_last(steps_of, d
     weights = {
         "stem": floats(channels, 3, 3, 3) / 5,
         "inner": floats(channels, channels, 1, 1) / 16,
+        "side": floats(channels, channels, 1, 1, seed=1) / 16,
         "variance": floats(channels) ** 2 + 0.5,
         **{name: floats(channels, seed=seed) for seed, name in enumerate(["bias", "gain", "shift", "mean"])},
     }
@@ -234,12 +236,36 @@ def test_batch_norms_fold_into_convolutions_whose_channels_stay_last(steps_of, d
         f"""
         y = torch.relu_({norm.format("torch.conv2d(x, self.stem)")})
         z = torch.relu_({norm.format("torch.conv2d(y, self.inner, self.bias)")})
-        return torch.relu_(torch.add_({norm.format("torch.conv2d(z, self.inner)")}, y))
+        y = torch.relu_(torch.add_({norm.format("torch.conv2d(z, self.inner)")}, y))
+        shortcut = {norm.format("torch.conv2d(z, self.side)")}
+        z = torch.relu_(torch.add_({norm.format("torch.conv2d(y, self.inner)")}, shortcut))
+        return torch.amax(z, [2, 3])
         """,
         **{name: weight.astype(dtype) for name, weight in weights.items()},
     )
     model, x = on_gpu(source), floats(2, 3, 4, 5).astype(dtype)
-    # One kernel puts the channels of the input last. The last layer's own tail puts those of the result back.
-    assert steps_of(model, x, CONVOLUTIONS, KERNELS) == [3, 2]
+    # One kernel puts the channels of the input last. The other takes the maximum.
+    assert steps_of(model, x, CONVOLUTIONS, KERNELS) == [5, 2]
     expected = on_cpu(source)(x)
     np.testing.assert_allclose(model(x), expected, atol=10 * np.finfo(dtype).eps * expected.max())
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "torch.mul(y, torch.view(self.six, [6, 1]))",
+        "torch.mul(torch.transpose(y, 1, 2), torch.view(self.six, [6, 1]))",
+        "torch.mul(torch.transpose(y, 1, 2), self.six)",
+        "torch.mul(torch.slice(y, 1, 1), torch.view(torch.slice(self.six, 0, 0, 5), [5, 1]))",
+        "torch.mul(torch.reshape(y, [2, 3, 2, 6]), torch.view(torch.slice(self.six, 0, 0, 3), [3, 1, 1]))",
+        "torch.sub(torch.view(self.six, [6, 1]), torch.mul(y, self.two))",
+        "torch.add(torch.mul(y, self.two), torch.view(self.six, [6, 1]), alpha=3)",
+        "torch.add(y, torch.transpose(torch.conv1d(x, torch.flip(self.weight, [0]), self.six), 1, 2))",
+        "torch.mul(y, torch.div(torch.view(self.six, [6, 1]), 0))",
+    ],
+)
+@pytest.mark.usefixtures("gpu")
+def test_only_what_belongs_to_a_channel_folds(tail):
+    weights = {"weight": floats(6, 3, 1), "six": floats(6), "two": np.float32([2])}
+    source, x = module(f"y = torch.conv1d(x, self.weight, self.six)\nreturn {tail}", **weights), floats(2, 3, 6)
+    assert_close(on_gpu(source)(x), on_cpu(source)(x))
