@@ -1,5 +1,7 @@
 """Products and convolutions: which calls of cuBLASLt and cuDNN they become, and what happens when those are refused."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -269,3 +271,25 @@ def test_only_what_belongs_to_a_channel_folds(tail):
     weights = {"weight": floats(6, 3, 1), "six": floats(6), "two": np.float32([2])}
     source, x = module(f"y = torch.conv1d(x, self.weight, self.six)\nreturn {tail}", **weights), floats(2, 3, 6)
     assert_close(on_gpu(source)(x), on_cpu(source)(x))
+
+
+@pytest.mark.parametrize(("source", "x"), LAYERS)
+@pytest.mark.usefixtures("simulator")
+def test_threads_share_the_calls_of_one_plan(source, x):
+    model, reference = on_gpu(source), on_cpu(source)
+    inputs = [x + np.float32(i / 8) for i in range(24)]
+    with ThreadPoolExecutor(4) as pool:
+        for given, result in zip(inputs, pool.map(model, inputs), strict=True):
+            assert_close(result, reference(given))
+
+
+@pytest.mark.parametrize(
+    ("source", "x", "precision"), [(LINEAR, ROWS, "int8"), (FILTER, IMAGES, "bf16"), (FILTER, IMAGES, "f32")]
+)
+@pytest.mark.usefixtures("gpu")
+def test_one_capture_serves_other_batches(source, x, precision):
+    model, reference = on_gpu(source, precision=precision), on_cpu(source, precision=precision)
+    for copies in [3, 4, 7]:
+        batch = np.concatenate([x] * copies)
+        assert_close(model(batch), reference(batch))
+    assert model.compile_statistics()["captures"] == 1
