@@ -44,9 +44,18 @@ bool is_depthwise(const ConvolutionCall& convolution) {
   return convolution.weight.size(1) == 1 && convolution.sliding.groups > 1;
 }
 
+/// A copy in which the filters of each tap lie side by side, as the channels of a pixel do.
+Tensor with_filters_innermost(const Tensor& weight) {
+  Dims order = identity_order(weight.dim());
+  std::rotate(order.begin(), order.begin() + 1, order.end());
+  return copy_as(weight, weight.dtype(), Geometry::dense(weight.sizes(), order).strides);
+}
+
 /// Each filter reads one channel, so the convolution is a weighted sum over a window.
-Tensor depthwise_as_sum(const ConvolutionCall& convolution) {
-  const auto& [is_widening, input, weight, sliding] = convolution;
+Tensor depthwise_as_sum(const ConvolutionCall& convolution, Workspace& workspace) {
+  const auto& [is_widening, input, given, sliding] = convolution;
+  const Tensor weight =
+      given.has_data() ? cache_in(workspace)(given, "filters innermost", with_filters_innermost) : given;
   const int64_t rank = sliding.rank();
   const Tensor windows = convolution_windows(input, weight, sliding);
   // Both become [batch, groups, filters of a group, pixels..., taps...].
@@ -59,11 +68,11 @@ Tensor depthwise_as_sum(const ConvolutionCall& convolution) {
   return copy_as(result, dtype, Geometry::channels_last(result.sizes()).strides);
 }
 
-std::optional<IValue> lower_convolution(const Operator& op, Args args) {
+std::optional<IValue> lower_convolution(const Operator& op, Args args, Workspace& workspace) {
   constexpr int64_t most_elements = std::numeric_limits<int32_t>::max();
   const ConvolutionCall convolution = *ConvolutionCall::of({op, args});
   const auto& [is_widening, input, weight, sliding] = convolution;
-  if (is_floating(input.dtype()) && is_depthwise(convolution)) return depthwise_as_sum(convolution);
+  if (is_floating(input.dtype()) && is_depthwise(convolution)) return depthwise_as_sum(convolution, workspace);
 
   const int64_t most_dims = input.dtype() == DType::Double ? 4 : 5;
   bool suits_library = is_floating(input.dtype()) && input.dim() <= most_dims && input.numel() <= most_elements &&
@@ -78,7 +87,7 @@ std::optional<IValue> lower_convolution(const Operator& op, Args args) {
 std::optional<IValue> lower_widening(const Operator& op, Args args, Workspace& workspace) {
   const std::optional<ConvolutionCall> convolution = ConvolutionCall::of({op, args});
   if (convolution && is_depthwise(*convolution) && is_integral(convolution->input.dtype()))
-    return depthwise_as_sum(*convolution);
+    return depthwise_as_sum(*convolution, workspace);
   return cuda::lower_widening(op, args, cache_in(workspace));
 }
 
@@ -160,7 +169,7 @@ std::optional<IValue> CudaTarget::lower(const Operator& contraction, Args args) 
   };
   if (has_library_call && libraries_lack(args[0].to_tensor().dtype())) return lower_as_floats(contraction, args);
   switch (has_real_elements(args) ? contraction.traits.primitive : Primitive::None) {
-    case Primitive::Convolution: return lower_convolution(contraction, args);
+    case Primitive::Convolution: return lower_convolution(contraction, args, workspace_);
     case Primitive::WideningMatmul:
     case Primitive::WideningConvolution:
     case Primitive::Int8Matmul:

@@ -76,23 +76,4 @@ BoundLaunch Kernel::bind(Gpu& gpu, Handle function) const {
   }};
 }
 
-Val fold_group(Val value, int group, const std::function<Val(Val, Val)>& fold) {
-  if (group == 1) return value;
-  const Val thread = thread_in_block();
-  const Val lane = thread & (warp_size - 1);
-  for (int distance = warp_size / 2; distance > 0; distance /= 2)
-    value = fold(value, read_in_warp(value, lane ^ distance));
-  if (group == warp_size) return value;
-
-  constexpr int warps = block_threads / warp_size;
-  const Shape shape = value.shape();
-  const Val memory = shared_memory(warps * shape.element_bytes());
-  const auto slot = [&](Val warp) { return offset(memory, warp, shape.element_bytes()); };
-  when(equal(lane, 0), [&] { store(value, slot(thread / warp_size)); });
-  synchronize_block();
-  value = load(shape, slot(0));
-  for (int warp = 1; warp < warps; ++warp) value = fold(value, load(shape, slot(warp)));
-  return value;
-}
-
 }  // namespace relight::cuda

@@ -47,7 +47,4 @@ class Kernel : public Launch, public KernelDescription {
   int threads_ = block_threads;
 };
 
-/// Folds `value` over a group of threads, all of which get the result.
-emit::Val fold_group(emit::Val value, int group, const std::function<emit::Val(emit::Val, emit::Val)>& fold);
-
 }  // namespace relight::cuda

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import relight
-from archives import archive
+from archives import Module, archive
 from models import floats
 
 pytestmark = pytest.mark.usefixtures("gpu")
@@ -167,6 +167,17 @@ def test_a_vector_of_any_length_moves_16_bytes_at_a_time(count_for):
         x = floats(16384 + 3).astype(dtype)
         check("torch.neg(x[0])", x)
         assert count_for("torch.neg(x[0])", [x], "requests")[0] < 2.2 * x.size / lanes / 32
+
+
+def test_a_depthwise_convolution_pads_and_sums_and_leaves_its_filters_alone(calls_of):
+    source = """
+        def forward(self, x: Tensor) -> Tensor:
+          return torch.conv2d(x, self.filters, None, [1, 1], [1, 1], [1, 1], 32)
+        """
+    contents = archive(Module(source, {"filters": floats(32, 1, 3, 3)}))
+    model, x = relight.load(contents, device="cuda"), floats(2, 14, 14, 32).transpose(0, 3, 1, 2)
+    assert calls_of(lambda: model(x), "kernels") == [2]
+    np.testing.assert_allclose(model(x), relight.load(contents, opt_level=0)(x), atol=1e-5)
 
 
 def test_rows_are_gathered_as_vectors(count_for):
