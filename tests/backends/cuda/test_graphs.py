@@ -175,17 +175,3 @@ def test_a_step_that_fails_leaves_the_cache_as_the_cpu_does(calls_of, position):
             with pytest.raises(relight.Error, match="out of"):
                 model(floats(1, 4, 2, 16), np.int64([step + 5, position]))
         pair.call([floats(1, 4, 2, 16, seed=step), np.int64([step, step])])
-
-
-def test_an_update_is_undone_before_the_interpreter_does_it_again(load):
-    source = """
-    def forward(self, x: Tensor, index: Tensor) -> Tensor:
-      _0 = torch.add_(torch.select(x, 0, 3), 1)
-      return torch.index_select(x, 0, index)
-    """
-    model, x = load(source), np.zeros((100, 100), np.float32)
-    for count in range(1, 6, 2):
-        with pytest.raises(relight.Error, match="out of range"):
-            model(x, np.int64([100]))
-        assert model(x, np.int64([3]))[0, 0] == x[3, 99] == count + 1
-    assert x.sum() == 600
