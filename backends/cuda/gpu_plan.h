@@ -43,7 +43,7 @@ class GpuPlan final : public Plan {
   std::vector<std::variant<std::shared_ptr<const Stretch>, HostCall>> stages_;
   PlanMemory memory_;
   std::shared_ptr<Replays> replays_;
-  /// The intermediates, the scratch memory and the libraries' workspace.
+  /// The arena holds the intermediates, the scratch memory and the libraries' workspace.
   int64_t arena_bytes_ = 0;
   int64_t bytes_ = 0;
 };

@@ -2,8 +2,8 @@
 
     LD_LIBRARY_PATH=build/dev/gpu-simulator gpu_counts.py zoo -k resnet50,bert_base
 
-A case's calls are made in order, again and again if it has few. The status is 1 unless the last is one graph launch with
-no copy to the host. Results are rubbish, so the counts mean nothing for a model that branches on its data.
+A case's calls are made in order, again and again if it has few. The status is 1 unless the last is one graph launch
+with no copy to the host. Results are rubbish, so the counts mean nothing for a model that branches on its data.
 Nor can a library's ReLU pass its trial, so the kernels include one for each layer that has a ReLU.
 """
 

@@ -83,8 +83,8 @@ def test_verify_compares_with_the_cpu(capability, monkeypatch):
 def test_bench_and_profile_say_what_ran_on_the_cpu():
     use("""
         def forward(self, x: Tensor) -> Tensor:
-          return torch.neg(torch.linalg_svdvals(torch.tanh(x)))
+          return torch.neg(torch.geqrf(torch.tanh(x))[0])
         """)
     assert sum(report("bench model.pt -i 4x4 --device cuda --seconds 0")["calls_on_cpu"].values()) == 1
     assert "has no kernel for the GPU" in command("bench model.pt -i 4x4 --device cuda --seconds 0")
-    assert "svd" in str(report("profile model.pt -i 4x4 --device cuda --seconds 0")["fallbacks"])
+    assert "geqrf" in str(report("profile model.pt -i 4x4 --device cuda --seconds 0")["fallbacks"])
