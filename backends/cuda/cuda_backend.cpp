@@ -4,6 +4,7 @@
 
 #include "backends/codegen/listing.h"
 #include "backends/cuda/cuda_target.h"
+#include "backends/cuda/driver/arenas.h"
 #include "backends/cuda/gpu_plan.h"
 #include "backends/cuda/gpu_template.h"
 
@@ -21,8 +22,12 @@ class FailingPlan final : public Plan {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(cuda::Gpu* gpu, Machine machine, Workspace& workspace, cuda::Rounding rounding, bool keeps_listing)
-      : gpu_(gpu), workspace_(workspace), target_(std::move(machine), workspace, rounding) {
+      : gpu_(gpu), workspace_(workspace), target_(gpu, std::move(machine), workspace, rounding) {
     if (keeps_listing) listing_.emplace();
+  }
+
+  ~CudaBackend() override {
+    if (gpu_) gpu_->arenas().drop(&workspace_);
   }
 
   std::string listing(bool as_assembly) const override {
@@ -35,7 +40,8 @@ class CudaBackend final : public Backend {
   bool takes_variable_sizes() const override { return gpu_ != nullptr; }
 
   TemplateOrReason make_template(const Graph& graph, std::vector<size_t> written) override {
-    const auto plan = [this, written = std::move(written)](const Graph& plain) { return make_plan(plain, written); };
+    const auto plan = [this, written = std::move(written), replays = std::make_shared<cuda::GpuPlan::Replays>()](
+                          const Graph& plain) { return make_plan(plain, written, replays); };
     return {graph.size_tape ? std::make_shared<const cuda::GpuTemplate>(graph, plan) : PlanTemplate::of(plan(graph))};
   }
 
@@ -45,11 +51,13 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  std::shared_ptr<const Plan> make_plan(const Graph& graph, std::vector<size_t> written) {
-    cuda::GpuPlan::Parts parts;
+  std::shared_ptr<const Plan> make_plan(const Graph& graph, const std::vector<size_t>& written,
+                                        std::shared_ptr<cuda::GpuPlan::Replays> replays) {
+    cuda::GpuPlan::Parts parts{.replays = std::move(replays)};
     std::vector<const Routine*> routines;
-    for (const JitNode* node : graph.block().nodes()) {
-      for (const auto& launch : parts.launches.emplace_back(target_.describe(*node)).all) {
+    parts.launches = target_.describe(graph);
+    for (const cuda::Launches& launches : parts.launches) {
+      for (const auto& launch : launches.all) {
         if (launch->routine()) routines.push_back(launch->routine());
       }
     }
@@ -57,7 +65,7 @@ class CudaBackend final : public Backend {
     if (gpu_) parts.functions = gpu_->load(routines, cache_, workspace_.threads());
     note(routines, std::chrono::steady_clock::now() - start);
     if (!gpu_) return std::make_shared<const FailingPlan>();
-    return std::make_shared<const cuda::GpuPlan>(graph, std::move(written), parts, *gpu_, workspace_);
+    return std::make_shared<const cuda::GpuPlan>(graph, written, parts, *gpu_, workspace_);
   }
 
   void note(std::span<const Routine* const> routines, std::chrono::duration<double> time) {
