@@ -34,7 +34,7 @@ std::optional<Tensor> nonzero(Gpu& gpu, Args args) {
   const Tensor counts = count_nonzero(gpu, elements);
   const int64_t count = item(select(counts, 1, -1)).to_int();
   // PyTorch's result is column-major too.
-  const Tensor coordinates = transpose(new_longs(gpu, Geometry::contiguous({self.dim(), count})), 0, 1);
+  Tensor coordinates = transpose(new_longs(gpu, Geometry::contiguous({self.dim(), count})), 0, 1);
   if (coordinates.numel() == 0) return coordinates;
   DirectCall call(gpu);
   Launches launches;

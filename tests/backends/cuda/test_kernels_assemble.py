@@ -20,13 +20,14 @@ MODEL = """
       wide = torch.to(row, 7)
       half = torch.to(x, 5)
       few = torch.slice(x, 0, 0, 9)
+      regions = torch.mul(torch.slice(few, 1, 0, 5), 0)
       return (
         torch.softmax(torch.expand(row, [4, -1]), 1), torch.sum(torch.flatten(half)), torch.softmax(half, 0),
         torch.sum(torch.view(row, [-1, 4]), [0]), torch.add(torch.t(x), torch.view(x, [64, -1])),
         torch.constant_pad_nd(x, [1, 1, 1, 1]), torch.logcumsumexp(row, 0), torch.cummax(few, 1),
         torch.sort(row), torch.sort(wide), torch.topk(half, 3, 0), torch.median(few, 1), torch.bucketize(few, row),
         torch.nonzero(x), ops.torchvision.nms(torch.slice(few, 1, 0, 4), torch.select(few, 1, 0), 0.5),
-        ops.torchvision.roi_align(torch.view(x, [1, 1, -1, 64]), torch.mul(torch.slice(few, 1, 0, 5), 0), 1., 2, 2, 0, True),
+        ops.torchvision.roi_align(torch.view(x, [1, 1, -1, 64]), regions, 1., 2, 2, 0, True),
       )
     """
 KINDS = "loop transposing_loop transposing_copy scan sort merge pick search nonzero overlap decide roi_align"
