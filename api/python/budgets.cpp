@@ -7,15 +7,13 @@
 namespace relight {
 namespace {
 
-PyObject* budget_variable = nullptr;
+nb::handle get_budget;  // The method `get` of the context variable. The stable ABI has no function for it.
 
 }  // namespace
 
 nb::object current_budget() {
-  PyObject* value = nullptr;
-  if (PyContextVar_Get(budget_variable, nullptr, &value) != 0) nb::raise_python_error();
-  nb::object budget = nb::steal(value);
-  return budget && nb::isinstance<Budget>(budget) ? budget : nb::object();
+  nb::object budget = get_budget(nb::none());
+  return nb::isinstance<Budget>(budget) ? budget : nb::object();
 }
 
 void handle_signals() {
@@ -25,8 +23,9 @@ void handle_signals() {
 }
 
 void define_budgets(nb::module_& module) {
-  budget_variable = PyContextVar_New("relight.budget", nullptr);
-  module.attr("current_budget") = nb::handle(budget_variable);
+  const nb::object variable = nb::module_::import_("contextvars").attr("ContextVar")("relight.budget");
+  module.attr("current_budget") = variable;
+  get_budget = nb::getattr(variable, "get").release();
   nb::class_<Budget>(module, "Budget")
       .def(
           "__init__",

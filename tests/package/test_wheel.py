@@ -11,7 +11,8 @@ from checkout import DIGITS, EXAMPLES, SAMPLE, python, run
 PACKAGE = Path(relight.__file__).parent
 DISTRIBUTION = importlib.metadata.distribution("relight")
 # Of those that every manylinux system has, the ones that Relight may use.
-SYSTEM_LIBRARIES = {"libc.so.6", "libgcc_s.so.1", "libm.so.6", "libstdc++.so.6", "libz.so.1"}
+GLIBC = {"libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1"}
+SYSTEM_LIBRARIES = GLIBC | {"libgcc_s.so.1", "libstdc++.so.6", "libz.so.1"}
 
 
 def test_it_is_a_manylinux_wheel_that_needs_only_numpy():
@@ -28,8 +29,9 @@ def test_it_brings_every_library_that_a_system_may_lack():
 
 
 def test_it_brings_their_licences():
-    licences = {file.name for file in DISTRIBUTION.files if file.parent.name == "licenses"}
-    assert {"LICENSE", "llvm-22-dev", "libzip4", "nanobind"} <= licences
+    packages = {file.parts[2] for file in DISTRIBUTION.files if file.parts[1:2] == ("licenses",)}
+    for name in ["LICENSE", "llvm", "libzip", "nanobind"]:
+        assert any(package.startswith(name) for package in packages), name
 
 
 def test_the_command_is_installed():

@@ -8,9 +8,8 @@ find_package(JNI REQUIRED COMPONENTS JVM)
 add_library(relight_jni MODULE bridge.cpp models.cpp values.cpp)
 target_compile_features(relight_jni PRIVATE cxx_std_20)
 target_link_libraries(relight_jni PRIVATE relight::c JNI::JNI)
-# The libraries are unpacked into one folder, and find each other there.
-set_target_properties(relight_jni PROPERTIES CXX_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+set_target_properties(relight_jni PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 add_custom_target(bundle ALL VERBATIM
-  COMMAND ${CMAKE_COMMAND} -Djni=$<TARGET_FILE:relight_jni> -Drelight=$<TARGET_FILE:relight::c> -Dfolder=${BUNDLE_FOLDER}
+  COMMAND ${CMAKE_COMMAND} -Djni=$<TARGET_FILE:relight_jni> -Dlibrary=$<TARGET_FILE:relight::c> -Dfolder=${BUNDLE_FOLDER}
     -P ${PROJECT_SOURCE_DIR}/bundle.cmake)

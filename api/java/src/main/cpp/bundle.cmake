@@ -1,12 +1,14 @@
-# Copies the libraries `jni` and `relight`, and those that they need, into `folder`, and lists them in its index.txt.
-# The C and C++ runtimes, zlib and OpenSSL stay the system's, since the rest of the process shares them.
-file(GET_RUNTIME_DEPENDENCIES LIBRARIES ${relight} RESOLVED_DEPENDENCIES_VAR dependencies
-  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|gcc_s|stdc\\+\\+|z|crypto)\\.so")
-
+# Copies the libraries `jni` and `library`, and all that they need, into `folder`, and lists them in its index.txt.
+# The licences of an installation that has them go there too.
 file(REMOVE_RECURSE ${folder})
-file(MAKE_DIRECTORY ${folder})
-foreach(library ${jni} ${relight} ${dependencies})
-  cmake_path(GET library FILENAME name)
-  file(COPY_FILE ${library} ${folder}/${name})
-  file(APPEND ${folder}/index.txt "${name}\n")
-endforeach()
+file(COPY ${jni} ${library} DESTINATION ${folder})
+file(GLOB binaries ${folder}/*)
+include(${CMAKE_CURRENT_LIST_DIR}/../../../../../cmake/bundle_libraries.cmake)
+
+file(GLOB names RELATIVE ${folder} ${folder}/*)
+list(JOIN names "\n" index)
+file(WRITE ${folder}/index.txt "${index}\n")
+
+cmake_path(GET library PARENT_PATH library_folder)
+file(GLOB licences ${library_folder}/../share/licenses/relight/*)
+file(COPY ${licences} DESTINATION ${folder}/licenses)
