@@ -3,7 +3,7 @@
 #
 # The copies get names of their own, as librelight_z.so.1 for libz.so.1. So the loader never takes one for the system's
 # library, or the reverse.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.25...4.4)
 find_program(patchelf patchelf REQUIRED)
 function(patch)
   execute_process(COMMAND ${patchelf} ${ARGV} COMMAND_ERROR_IS_FATAL ANY)
