@@ -45,19 +45,20 @@ bool write_zip(const std::filesystem::path& path, const ZipMembers& members) {
   zlib_filefunc64_def functions = writing_to(file.get());
   zipFile zip = zipOpen2_64(path.c_str(), APPEND_STATUS_CREATE, nullptr, &functions);
   bool is_good = zip != nullptr;
-  int64_t position = 0;
   for (const auto& [name, contents] : members) {
     const int64_t size = contents->bytes();
-    const bool is_large = size >= UINT32_MAX;
-    position += header_bytes + std::ssize(name) + (is_large ? zip64_field_bytes : 0);
-    const std::string padding = padding_field(position);
-    position += std::ssize(padding) + size;
-    is_good = is_good &&
-              zipOpenNewFileInZip4_64(zip, name.c_str(), &epoch, padding.data(), padding.size(), nullptr, 0, nullptr, 0,
-                                      0, 0, 0, 0, 0, nullptr, 0, 0, utf8_names, is_large ? 1 : 0) == ZIP_OK;
+    const int64_t position = ftello(file.get());
+    // minizip-ng writes ZIP64 only when told to, and takes a member's extra field from the one for the directory.
+    const bool is_zip64 = std::max(size, position) >= UINT32_MAX;
+    const std::string padding =
+        padding_field(position + header_bytes + std::ssize(name) + (is_zip64 ? zip64_field_bytes : 0));
+    is_good = is_good && zipOpenNewFileInZip4_64(zip, name.c_str(), &epoch, padding.data(), padding.size(),
+                                                 padding.data(), padding.size(), nullptr, 0, 0, 0, 0, 0, 0, nullptr, 0,
+                                                 0, utf8_names, is_zip64 ? 1 : 0) == ZIP_OK;
     const std::shared_ptr<Storage> source = peek(contents);
     for (int64_t done = 0; is_good && done < size; done += largest_transfer)
       is_good = zipWriteInFileInZip(zip, source->data() + done, std::min(size - done, largest_transfer)) == ZIP_OK;
+    is_good = is_good && zipCloseFileInZip(zip) == ZIP_OK;
   }
   return zipClose(zip, nullptr) == ZIP_OK && is_good && std::fflush(file.get()) == 0 && std::ferror(file.get()) == 0;
 }
