@@ -2,7 +2,9 @@
 #include <linux/perf_event.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -19,6 +21,7 @@
 #include <sstream>
 #include <thread>
 
+#include "ir/support/arm_features.h"
 #include "ir/support/memory_file.h"
 #include "ir/support/os.h"
 
@@ -199,7 +202,23 @@ std::optional<int64_t> cpu_quota(const fs::path& root) {
   return least;
 }
 
-int64_t level2_cache_bytes() { return std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 0); }
+int64_t level2_cache_bytes() {
+  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) return bytes;
+  int64_t kilobytes = 0;  // On Arm only the kernel knows. It lists the two caches of the first level before this one.
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index2/size") >> kilobytes;
+  return kilobytes << 10;
+}
+
+ArmFeatures arm_features() {
+#ifdef __aarch64__
+  return {.dotprod = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0,
+          .i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0,
+          .bf16 = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0,
+          .sve_bits = 8 * (std::max(prctl(PR_SVE_GET_VL), 0) & PR_SVE_VL_LEN_MASK)};
+#else
+  return {};
+#endif
+}
 
 bool is_main_thread() { return syscall(SYS_gettid) == getpid(); }  // glibc 2.28 has no gettid.
 

@@ -27,6 +27,8 @@ void spin(int round) {
   if (round % spins_per_check == 0) std::this_thread::yield();
 #ifdef __x86_64__
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");  // It waits about as long, whereas `yield` does nothing on a core that has one thread.
 #endif
 }
 

@@ -1,3 +1,4 @@
+#include "ir/support/arm_features.h"
 #include "runtime/ops/functional.h"
 
 /// Operators that only TorchScript has, for Python functions that it does not compile.
@@ -6,10 +7,15 @@ namespace {
 
 /// The name of the kernels that PyTorch would pick on this host. torchvision asks before it resizes bytes.
 std::string cpu_capability() {
+#ifdef __x86_64__
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return "DEFAULT";
   const bool has_avx512 =
       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   return has_avx512 ? "AVX512" : "AVX2";
+#else
+  const os::ArmFeatures features = os::arm_features();
+  return features.sve_bits == 256 && features.bf16 ? "SVE256" : "DEFAULT";
+#endif
 }
 
 const Family family("script_forms", [](Library& library) {
