@@ -28,8 +28,16 @@ Tensor int8_linear(const Tensor& input, const Tensor& weight, const Tensor& scal
   return cast(narrow_matmul({widen(input), transpose(weight, 0, 1)}) * scales, input.dtype());
 }
 
-/// PyTorch picks the height of a block by the host's vectors. Packed weights do not record it.
-int64_t block_height() { return call<"aten::_get_cpu_capability", std::string>() == "AVX512" ? 64 : 32; }
+/// PyTorch picks the form of a block by the host's vectors: it has a row for each float in four of them. Packed weights
+/// do not record it.
+int64_t block_height() {
+  const auto kernels = call<"aten::_get_cpu_capability", std::string>();
+  if (kernels.starts_with("AVX")) return kernels == "AVX512" ? 64 : 32;
+#ifdef __aarch64__
+  if (kernels == "DEFAULT") return -16;
+#endif
+  return -32;
+}
 
 Tensor pack_int4(const Tensor& weight) {
   check(weight.dim() == 2 && weight.dtype() == DType::Int && weight.size(0) % 16 == 0 && weight.size(1) % 2 == 0,

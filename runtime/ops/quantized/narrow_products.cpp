@@ -18,11 +18,16 @@ void split_nibbles(const Tensor& pairs, const Tensor& bytes) {
 
 /// Two views of a matrix as `[blocks, columns, bytes, 2]`, for its full blocks and for the rest.
 std::array<Tensor, 2> in_block_order(const Tensor& matrix, int64_t height) {
-  const int64_t blocks = matrix.size(0) / height;
-  const int64_t rest = matrix.size(0) % height;
+  const int64_t rows = std::abs(height);
+  const int64_t blocks = matrix.size(0) / rows;
+  const int64_t rest = matrix.size(0) % rows;
   const Tensors parts = split(matrix, {matrix.size(0) - rest, rest}, 0);
-  return {permute(unflatten(parts[0], 0, {blocks, 2, height / 2}), {0, 3, 2, 1}),
-          permute(unflatten(parts[1], 0, {1, rest / 2, 2}), {0, 3, 1, 2})};
+  const auto pairing_neighbours = [](const Tensor& part, int64_t count, int64_t pairs) {
+    return permute(unflatten(part, 0, {count, pairs, 2}), {0, 3, 1, 2});
+  };
+  return {height < 0 ? pairing_neighbours(parts[0], blocks, rows / 2)
+                     : permute(unflatten(parts[0], 0, {blocks, 2, rows / 2}), {0, 3, 2, 1}),
+          pairing_neighbours(parts[1], 1, rest / 2)};
 }
 
 /// The nibbles of `right` as `[columns, pairs, 2]`.
@@ -55,7 +60,7 @@ IValue narrow_shape(Args args) {
   const Size columns = right.size(1);
   check(right.size(0) == (has_nibbles ? ceil_div(depth, 2) : depth),
         "the input has {} features, but the weight expects {}", depth, right.size(0) * (has_nibbles ? 2 : 1));
-  check(block == 0 || (has_nibbles && bounded(block) > 0 && block % 2 == 0 && columns % 2 == 0),
+  check(block == 0 || (has_nibbles && bounded(block) % 2 == 0 && columns % 2 == 0),
         "{} cannot be packed in blocks of {}", right, block);
   if (ranges.defined()) {
     check(bounded(group) > 0 && is_floating(ranges.dtype()) &&

@@ -40,7 +40,7 @@ Tensor narrow_matmul(const NarrowMatmulCall& product);
 
 /// A matrix of integers from 0 to 15 as PyTorch packs it: by blocks of `height` rows, and each block column by column.
 /// In a full block, a byte pairs a row of its first half with one of the second. In the last, shorter block it pairs
-/// neighbours.
+/// neighbours. A negative `height` stands for blocks of `-height` rows that all pair neighbours, as they do on Arm.
 Tensor pack_int4_blocks(const Tensor& matrix, int64_t height);
 /// The `right` operand for a `block` of zero, given one for blocks of `height`.
 Tensor nibbles_from_blocks(const Tensor& right, int64_t height);
