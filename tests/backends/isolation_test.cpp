@@ -21,8 +21,11 @@ TEST_P(Kernels, AnOutlierStaysInItsWindows) {
       set(select(pixel(image, side - 1, side - 1), 1, 0), outlier);
       calls.push_back({image});
     }
-    expect_compiled(padded_convolution, {{"w", random_tensor({channels, channels, 3, 3}, 2, DType::Float, 0.1)}}, calls,
-                    5e-4);
+    // The corner is in all windows of its patch, so Winograd's algorithm may serve it. Its error then grows with the
+    // outlier, and is small beside the result only if the outlier's weight is not near zero.
+    const Tensor weight = random_tensor({channels, channels, 3, 3}, 2, DType::Float, 0.1);
+    copy_(select(weight, 1, 0), select(weight, 1, 0) + 0.2);
+    expect_compiled(padded_convolution, {{"w", weight}}, calls, 5e-4);
   }
 }
 
