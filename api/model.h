@@ -31,7 +31,7 @@ struct Options {
   std::string precision = "f32";
   /// The operators that the archive's calls resolve to, if not the dispatcher's.
   const SchemaTable* schemas = nullptr;
-  /// `host`, `avx2`, `avx512` or `aarch64`. If empty, the environment's `RELIGHT_ISA` decides, or else the host.
+  /// `host`, or another target of docs/export.md. If empty, the environment's `RELIGHT_ISA` decides, or else the host.
   /// With `keeps_listing` it may also be a GPU's, such as `sm_90`; the model then runs as at level 1.
   std::string instruction_set;
   /// Whether to keep the generated code for `Model::listing`.

@@ -12,6 +12,7 @@
 #include "ir/types/dtype.h"
 
 namespace llvm {
+class IRBuilderBase;
 class Module;
 class Value;
 }  // namespace llvm
@@ -74,6 +75,8 @@ class Function {
 
 /// Whether the open function is a GPU's kernel, which cannot call the C library.
 bool is_on_gpu();
+/// LLVM's builder for the open function, through which instructions that only some machines have are emitted.
+llvm::IRBuilderBase& builder();
 
 Val argument(int index);
 /// Word `index` of the array that the argument `array` points to. It is loaded once, on entry.
@@ -117,17 +120,6 @@ inline Val max(Val a, Val b) { return select(a < b, b, a); }
 Val multiply_add(Val a, Val b, Val c);
 /// The same, but rounded only once on every machine.
 Val exact_multiply_add(Val a, Val b, Val c);
-// Each adds to every lane of `sums` the products of the elements that lie in that lane of `a` and of `b`, which are
-// vectors of I32.
-/// Four unsigned bytes times four signed ones. Without `has_vnni`, it takes several instructions.
-Val dot_bytes(Val a, Val b, Val sums, bool has_vnni);
-/// Four unsigned bytes below 16 times four signed ones. Each half of a lane is a sum of its own, and eight calls cannot
-/// make it overflow.
-Val dot_nibbles(Val a, Val b, Val sums);
-/// Two signed halves times two.
-Val dot_halves(Val a, Val b, Val sums);
-/// Two bfloat16 times two. It needs AVX-512 BF16.
-Val dot_bfloat16(Val a, Val b, Val sums);
 
 /// Floating-point functions that LLVM knows. Those that the machine lacks become calls to the C library.
 enum class Intrinsic : uint8_t { Abs, Floor, Ceil, Round, Trunc, Sqrt, Exp, Log, Tanh, Sin, Cos, Pow, Atan2, CopySign };

@@ -157,10 +157,9 @@ std::string c_header(const std::string& prefix, std::span<const CFunction> funct
   for (const CFunction& function : functions) declarations += declaration(prefix, function);
   return fmt::format(
       fmt::runtime(outline), fmt::arg("prefix", prefix), fmt::arg("PREFIX", upper_case(prefix)),
-      fmt::arg("cpu", machine.cpu == "generic" ? machine.triple : machine.cpu), fmt::arg("bytes", block_bytes),
-      fmt::arg("functions", declarations), fmt::arg("done", static_cast<int>(Status::Done)),
-      fmt::arg("fault", static_cast<int>(Status::Fault)), fmt::arg("raised", static_cast<int>(Status::Raised)),
-      fmt::arg("bad_size", static_cast<int>(Status::BadSize)));
+      fmt::arg("cpu", machine.description()), fmt::arg("bytes", block_bytes), fmt::arg("functions", declarations),
+      fmt::arg("done", static_cast<int>(Status::Done)), fmt::arg("fault", static_cast<int>(Status::Fault)),
+      fmt::arg("raised", static_cast<int>(Status::Raised)), fmt::arg("bad_size", static_cast<int>(Status::BadSize)));
 }
 
 }  // namespace relight

@@ -19,13 +19,14 @@
 
 #include <mutex>
 
+#include "backends/codegen/full_masks.h"
 #include "backends/codegen/quick_code.h"
 #include "ir/support/error.h"
 
 namespace relight {
 namespace {
 
-/// Changes whenever `optimizations` or `LeanBackEnd` does, so that the code cache is filled again.
+/// Changes whenever `optimize` or `LeanBackEnd` does, so that the code cache is filled again.
 constexpr int optimizations_version = 3;
 
 /// The kernels are already vectorized and unrolled, so this little gives the same code as -O3 in a third of the time.
@@ -128,7 +129,8 @@ class CodeGenerator::Pipeline {
   llvm::legacy::PassManager passes_;
 };
 
-CodeGenerator::CodeGenerator(const Machine& machine, Effort effort) : fuses_multiply_adds_(machine.has_x86_fma()) {
+CodeGenerator::CodeGenerator(const Machine& machine, Effort effort)
+    : fuses_multiply_adds_(machine.has_x86_fma() || machine.is_arm()) {
   initialize_llvm();
   const llvm::Triple triple(machine.triple);
   std::string problem;
@@ -157,6 +159,7 @@ void CodeGenerator::optimize(llvm::Module& module) {
   choose_paths(module, !is_quick);
   run_passes(is_quick ? quick_optimizations() : optimizations(), module, *target_);
   if (is_quick) separate_scalars(module);
+  if (target_->getTargetTriple().isAArch64()) bypass_full_masks(module);
 }
 
 std::string CodeGenerator::optimized_ir(llvm::Module& module) {

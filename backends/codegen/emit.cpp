@@ -1,6 +1,5 @@
 #include "backends/emit.h"
 
-#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
@@ -125,52 +124,6 @@ Val special_register(llvm::Intrinsic::ID id) { return zero_extend(Val(ir().Creat
 
 Element bits_type(Shape shape) { return shape.element_bytes() == 8 ? Element::I64 : Element::I32; }
 
-/// Calls the intrinsic `stem` for vectors as wide as `sums`.
-Val dot_instruction(const std::string& stem, Val a, Val b, Val sums) {
-  const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID(stem + "." + std::to_string(32 * sums.lanes()));
-  llvm::Function* callee = llvm::Intrinsic::getOrInsertDeclaration(open->function.getParent(), id);
-  const auto operand = [&](Val words, int index) {
-    return ir().CreateBitCast(words.get(), callee->getArg(index)->getType());
-  };
-  return Val(ir().CreateCall(callee, {sums.get(), operand(a, 1), operand(b, 2)}));
-}
-
-/// The sum of each two neighbouring products of 16-bit integers, in the form that becomes `pmaddwd`.
-Val paired_products(Val a, Val b) {
-  const Val products = convert(a, Element::I32) * convert(b, Element::I32);
-  const auto every_other = [&](int first) {
-    std::vector<int> lanes;
-    for (int lane = first; lane < products.lanes(); lane += 2) lanes.push_back(lane);
-    return pick_lanes(products, products, lanes);
-  };
-  const Val even = every_other(0);
-  return even + every_other(1);
-}
-
-/// The same bits as a vector of other integers.
-Val regrouped(Val vector, Element element) {
-  const int64_t bytes = vector.lanes() * vector.shape().element_bytes();
-  return Val(
-      ir().CreateBitCast(vector.get(), type_of({element, static_cast<int>(bytes / Shape(element).element_bytes())})));
-}
-
-/// No machine without AVX2 has vectors as wide.
-constexpr int avx2_words = 8;
-
-/// One of AVX2's instructions that add neighbouring products of `element`s, on as many of its vectors as the words `a`
-/// and `b` fill.
-Val avx2_products(llvm::StringRef name, Element element, Val a, Val b) {
-  const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID(name);
-  std::vector<llvm::Value*> parts;
-  for (int first = 0; first < a.lanes(); first += avx2_words) {
-    const auto part = [&](Val words) {
-      return regrouped(pick_lanes(words, words, llvm::createSequentialMask(first, avx2_words, 0)), element).get();
-    };
-    parts.push_back(ir().CreateIntrinsic(id, {}, {part(a), part(b)}));
-  }
-  return Val(parts.size() == 1 ? parts[0] : llvm::concatenateVectors(ir(), parts));
-}
-
 Val ternary(llvm::Intrinsic::ID intrinsic, Val a, Val b, Val c) {
   unify(a, b);
   unify(a, c);
@@ -225,6 +178,8 @@ void Function::finish() {
 }
 
 bool is_on_gpu() { return open->gpu_pointers.has_value(); }
+
+llvm::IRBuilderBase& builder() { return ir(); }
 
 Val argument(int index) { return Val(open->function.getArg(index)); }
 
@@ -295,35 +250,6 @@ Val select(Val condition, Val if_true, Val if_false) {
 Val multiply_add(Val a, Val b, Val c) { return ternary(llvm::Intrinsic::fmuladd, a, b, c); }
 
 Val exact_multiply_add(Val a, Val b, Val c) { return ternary(llvm::Intrinsic::fma, a, b, c); }
-
-Val dot_bytes(Val a, Val b, Val sums, bool has_vnni) {
-  if (has_vnni) return dot_instruction("llvm.x86.avx512.vpdpbusd", a, b, sums);
-  // `pmaddubsw` would save two instructions, but it saturates.
-  for (Val* words : {&a, &b}) *words = regrouped(*words, Element::I16);
-  const Val low = a & 0xFF;
-  const Val high = (a >> 8) & 0xFF;
-  sums = sums + paired_products(low, (b << 8) >> 8);
-  return sums + paired_products(high, b >> 8);
-}
-
-Val dot_nibbles(Val a, Val b, Val sums) {
-  Val halves = regrouped(sums, Element::I16);
-  if (sums.lanes() >= avx2_words) {
-    halves = halves + avx2_products("llvm.x86.avx2.pmadd.ub.sw", Element::I8, a, b);
-  } else {
-    for (Val* words : {&a, &b}) *words = regrouped(*words, Element::I16);
-    halves = halves + ((a & 0xFF) * ((b << 8) >> 8));
-    halves = halves + ((a >> 8) * (b >> 8));
-  }
-  return regrouped(halves, Element::I32);
-}
-
-Val dot_halves(Val a, Val b, Val sums) {
-  if (sums.lanes() >= avx2_words) return sums + avx2_products("llvm.x86.avx2.pmadd.wd", Element::I16, a, b);
-  return sums + paired_products(regrouped(a, Element::I16), regrouped(b, Element::I16));
-}
-
-Val dot_bfloat16(Val a, Val b, Val sums) { return dot_instruction("llvm.x86.avx512bf16.dpbf16ps", a, b, sums); }
 
 Val intrinsic(Intrinsic which, Val a) { return Val(ir().CreateUnaryIntrinsic(id_of(which), a.get())); }
 

@@ -9,25 +9,57 @@
 #include <map>
 #include <set>
 
+#include "ir/support/arm_features.h"
 #include "ir/support/error.h"
 #include "ir/support/os.h"
 
 namespace relight {
+namespace {
+
+bool is_host_arm() { return llvm::Triple(llvm::sys::getProcessTriple()).isAArch64(); }
+
+int64_t host_cache_bytes() { return std::max<int64_t>(os::level2_cache_bytes(), 256 << 10); }
+
+/// The processor is never named, since LLVM would then use all that its model has, even what the system has turned off.
+Machine arm_machine(const os::ArmFeatures& wanted) {
+  constexpr int64_t usual_cache = 512 << 10;
+  const os::ArmFeatures host = os::arm_features();
+  Machine machine{"aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32, true, is_host_arm(), usual_cache};
+  if (is_host_arm()) machine.cache_bytes = host_cache_bytes();
+  const auto add = [&](std::string_view name, bool os::ArmFeatures::* feature) {
+    if (!(wanted.*feature)) return;
+    machine.features += fmt::format(",+{}", name);
+    machine.runs_here &= host.*feature;
+  };
+  add("dotprod", &os::ArmFeatures::dotprod);
+  add("i8mm", &os::ArmFeatures::i8mm);
+  add("bf16", &os::ArmFeatures::bf16);
+  if (wanted.dotprod) machine.byte_dot = ByteDot::Signed;
+  if (wanted.i8mm) machine.byte_dot = ByteDot::Mixed;
+  machine.multiplies_bfloat16 = wanted.bf16;
+  return machine;
+}
+
+}  // namespace
 
 Machine Machine::named(std::string_view name) {
+  if (name == "aarch64") return arm_machine({});
+  if (name == "aarch64-dot") return arm_machine({.dotprod = true});
+  if (name == "aarch64-i8mm") return arm_machine({.dotprod = true, .i8mm = true, .bf16 = true});
+  if (name == "host" && is_host_arm()) return arm_machine(os::arm_features());
+
   const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
   const bool has_avx2 = host.lookup("avx2") && host.lookup("fma");
   const bool has_avx512 = host.lookup("avx512bw") && host.lookup("avx512dq") && host.lookup("avx512vl");
-  const bool is_arm = llvm::Triple(llvm::sys::getProcessTriple()).isAArch64();
   const std::string x86 = "x86_64-unknown-linux-gnu";
-  const int64_t cache = std::max<int64_t>(os::level2_cache_bytes(), 256 << 10);
-  constexpr int64_t usual_arm_cache = 512 << 10;
+  const int64_t cache = host_cache_bytes();
   if (name == "avx2") return {x86, "x86-64-v3", "", 32, 16, true, has_avx2, cache};
   if (name == "avx512") return {x86, "x86-64-v4", "", 64, 32, true, has_avx512, cache};
   if (name == "avx512-on-avx2") return {x86, "x86-64-v3", "", 64, 32, true, has_avx2, cache};
-  if (name == "aarch64" || (name == "host" && is_arm))
-    return {"aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32, true, is_arm, is_arm ? cache : usual_arm_cache};
-  if (name != "host") fail(ErrorKind::Usage, "'{}' is no instruction set: choose host, avx2, avx512 or aarch64", name);
+  if (name != "host") {
+    fail(ErrorKind::Usage,
+         "'{}' is no instruction set: choose host, avx2, avx512, aarch64, aarch64-dot or aarch64-i8mm", name);
+  }
 
   std::set<std::string> sorted;
   for (const auto& [feature, is_present] : host) sorted.insert((is_present ? "+" : "-") + feature.str());
@@ -36,7 +68,7 @@ Machine Machine::named(std::string_view name) {
   for (const std::string& feature : sorted) machine.features += (machine.features.empty() ? "" : ",") + feature;
   if (has_avx2) machine.vector_bytes = has_avx512 ? 64 : 32;
   if (has_avx512) machine.vector_registers = 32;
-  machine.multiplies_bytes = has_avx512 ? host.lookup("avx512vnni") : has_avx2 && host.lookup("avxvnni");
+  if (has_avx512 ? host.lookup("avx512vnni") : has_avx2 && host.lookup("avxvnni")) machine.byte_dot = ByteDot::Mixed;
   machine.multiplies_bfloat16 = has_avx512 && host.lookup("avx512bf16");
   return machine;
 }
@@ -56,6 +88,15 @@ Machine Machine::gpu(std::string_view architecture) {
 }
 
 bool Machine::has_x86_fma() const { return llvm::Triple(triple).isX86() && vector_bytes >= 32; }
+
+bool Machine::is_arm() const { return llvm::Triple(triple).isAArch64(); }
+
+std::string Machine::description() const {
+  if (!is_arm()) return cpu;
+  std::string words = "aarch64" + features;
+  std::erase(words, ',');
+  return words;
+}
 
 Machine Machine::preferred(std::string_view choice) {
   if (!choice.empty()) return named(choice);

@@ -46,7 +46,7 @@ std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set, Work
                                           WeightTypes weight_types) {
   const Machine machine = Machine::preferred(instruction_set);
   if (!machine.runs_here && !keeps_listing)
-    fail(ErrorKind::Unsupported, "this processor cannot run code for {}", machine.cpu);
+    fail(ErrorKind::Unsupported, "this processor cannot run code for {}", machine.description());
   return std::make_unique<CpuBackend>(machine, workspace, keeps_listing, std::move(weight_types));
 }
 

@@ -7,9 +7,12 @@
 namespace relight::testing {
 namespace {
 
-INSTANTIATE_TEST_SUITE_P(, Kernels,
-                         ::testing::Values("avx2", Machine::named("avx512").runs_here ? "avx512" : "avx512-on-avx2",
-                                           "cuda"),
+std::vector<std::string> targets() {
+  if (Machine::named("host").is_arm()) return {"aarch64", "cuda"};
+  return {"avx2", Machine::named("avx512").runs_here ? "avx512" : "avx512-on-avx2", "cuda"};
+}
+
+INSTANTIATE_TEST_SUITE_P(, Kernels, ::testing::ValuesIn(targets()),
                          [](const auto& info) { return info.param.substr(0, info.param.find('-')); });
 
 TEST_P(Kernels, LinearOverPackedWeights) {

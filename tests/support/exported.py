@@ -9,8 +9,12 @@ from pathlib import Path
 import numpy as np
 
 TYPES = {"float": "f4", "double": "f8", "int64_t": "i8", "int32_t": "i4", "uint8_t": "u1", "bool": "?"}
-COMPILERS = {"aarch64": "aarch64-linux-gnu-gcc"}
-EMULATORS = {"aarch64": ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]}
+# Each of Arm's targets runs on a processor that has nothing more, so that any other instruction stops the program.
+ARM_PROCESSORS = {"aarch64": "cortex-a72", "aarch64-dot": "neoverse-n1", "aarch64-i8mm": "max,sve=off,pauth=off"}
+COMPILERS = dict.fromkeys(ARM_PROCESSORS, "aarch64-linux-gnu-gcc")
+EMULATORS = {
+    name: ["qemu-aarch64", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu"] for name, cpu in ARM_PROCESSORS.items()
+}
 
 # A request is a function's number, a count of repeats, its sizes and its inputs. The answer is the status, the seconds
 # that a call took on average, and all of its tensors. Those come whole, at the most elements that they can have, and

@@ -276,7 +276,8 @@ class CommandLine {
     command.add_option("--emit", settings_.emit, "so for a library and its C header; llvm, asm or ptx for the kernels")
         ->required()
         ->check(CLI::IsMember({"llvm", "asm", "ptx", "so"}));
-    command.add_option("--target", settings_.target, "host, avx2, avx512, aarch64, or a GPU's such as sm_90")
+    command
+        .add_option("--target", settings_.target, "host, avx2, avx512, aarch64[-dot|-i8mm], or a GPU's such as sm_90")
         ->check(refuse_empty);
     command
         .add_option("-o,--output", settings_.output,

@@ -31,11 +31,6 @@ constexpr int run_depth = 1024;
 /// With this few sums, each multiply-add would wait for the one before.
 constexpr int few_sums = 4;
 
-/// The registers hold a row of the panel and a broadcast element, and the rest accumulate.
-int rows_for(int vectors, const Machine& machine) {
-  return std::min(Tile::most_rows, (machine.vector_registers - vectors - 1) / vectors);
-}
-
 int64_t step_to_fetch(int64_t bytes, int64_t prefetches) {
   return prefetches == 0 ? 0 : std::min(cache_line, ceil_div(bytes, prefetches));
 }
@@ -45,8 +40,9 @@ int64_t step_to_fetch(int64_t bytes, int64_t prefetches) {
 Tile::Tile(DType operands, Size columns, Size depth, const Context& context, Rows layout)
     : operands_(operands),
       dtype_(sum_type(operands)),
-      has_vnni_(context.machine.multiplies_bytes),
+      dots_(context.machine),
       layout_(layout),
+      takes_lanes_(context.machine.is_arm() && layout == Rows::Contiguous && !splits_bytes()),
       lanes_(context.lanes(dtype_)) {
   // A tile that is too narrow spends more loads on each multiplication, and one that is too wide reads its panel
   // faster than the cache delivers it. Each step from the best width counts as a twentieth of all the work.
@@ -63,10 +59,16 @@ Tile::Tile(DType operands, Size columns, Size depth, const Context& context, Row
         vectors == 2 || 5 * depth.hint() * vectors * context.machine.vector_bytes <= 2 * context.machine.cache_bytes;
     if (fits_cache && cost(vectors) <= cost(vectors_)) vectors_ = vectors;
   }
-  rows_ = rows_for(vectors_, context.machine);
-  if (operands == DType::Byte && !has_vnni_) rows_ = std::max(rows_ * 2 / 3, 3);  // The bytes are split in registers.
+  rows_ = rows_for(context.machine.vector_registers);
   key_ = fmt::format("tile_{}_{}x{}{}", info(operands).python_name, rows_, width(),
                      layout == Rows::ByOffsets ? "_by_offsets" : "");
+}
+
+int Tile::rows_for(int registers) const {
+  // The registers hold a row of the panel, and either a broadcast element or a vector of each row. The rest accumulate.
+  const int spare = registers - vectors_ - (has_zero_row() ? vectors_ + 1 : 0);
+  const int rows = std::min(most_rows, takes_lanes_ ? spare / (vectors_ + 1) : (spare - 1) / vectors_);
+  return splits_bytes() ? std::max(rows * 2 / 3, 3) : rows;
 }
 
 Tile Tile::widest(DType dtype, const Context& context) { return {dtype, int64_t{3} << 20, 1, context}; }
@@ -80,9 +82,13 @@ Tile Tile::reading(const NarrowPanels& panels) const {
 
 Shape Tile::vector() const { return {dtype_ == DType::Int ? Element::I32 : register_type(dtype_), lanes_}; }
 
+Val Tile::row_operand(Val elements) const {
+  return operands_ == DType::Byte ? dots_.unsigned_operand(elements) : elements;
+}
+
 Val Tile::multiply_add(Val row, Val columns, Val sums) const {
-  if (operands_ == DType::Byte) return dot_bytes(row, columns, sums, has_vnni_);
-  return operands_ == DType::BFloat16 ? dot_bfloat16(row, columns, sums) : emit::multiply_add(row, columns, sums);
+  if (operands_ == DType::Byte) return dots_.of_bytes(row, columns, sums);
+  return operands_ == DType::BFloat16 ? dots_.of_bfloat16(row, columns, sums) : emit::multiply_add(row, columns, sums);
 }
 
 Size Tile::cycles(Size rows, Size depth, Size columns) const {
@@ -157,33 +163,79 @@ void Tile::emit(llvm::Module& module) const {
   function.finish();
 }
 
+/// The sums of some rows for one panel, which are kept in registers.
+class Tile::Sums {
+ public:
+  /// It gives an element of a row in every lane, as a `row_operand`.
+  using Elements = std::function<Val(int row)>;
+
+  Sums(const Tile& tile, int rows, Val panel_index)
+      : tile_(tile),
+        rows_(rows),
+        count_(rows * tile.vectors_),
+        // A product of one or two rows keeps several sets of sums. `for_each_run` gives no such run to a taller one,
+        // so equal rows of a product have equal results.
+        sets_(rows > 2 || count_ > few_sums ? 1 : std::min(round_depth, 2 * few_sums / count_)),
+        panel_index_(panel_index),
+        sums_(zeros(sets_ * count_)),
+        zero_row_(zeros(tile.has_zero_row() ? tile.vectors_ : 0)),
+        has_result_(constant(Element::Bit, 0)) {}
+
+  int sets() const { return sets_; }
+
+  /// `place` is that of the panel's row `columns` in its round.
+  void add(const Elements& elements, int place, std::span<const Val> columns) const {
+    const auto add_row = [&](Val element, std::span<const Variable> sums) {
+      for (int v = 0; v < tile_.vectors_; ++v) sums[v].set(tile_.multiply_add(element, columns[v], sums[v].get()));
+    };
+    for (int row = 0; row < rows_; ++row)
+      add_row(elements(row), std::span(sums_).subspan((place % sets_ * count_) + (row * tile_.vectors_)));
+    if (tile_.has_zero_row()) add_row(tile_.row_operand(zero()), zero_row_);
+  }
+
+  /// Moves the sums to the result. The first time sets it, and later ones add to it.
+  void unload() const {
+    when(has_result_.get(), [&] {
+      for (int i = 0; i < count_; ++i) sums_[i].set(sums_[i].get() + load(tile_.vector(), result_place(i)));
+    });
+    for (int i = 0; i < count_; ++i) {
+      Val total = sums_[i].get();
+      for (int set = 1; set < sets_; ++set) total = total + sums_[(set * count_) + i].get();
+      if (tile_.has_zero_row()) total = total - zero_row_[i % tile_.vectors_].get();
+      store(total, result_place(i));
+    }
+    for (const Variable& sum : sums_) sum.set(zero());
+    for (const Variable& sum : zero_row_) sum.set(zero());
+    has_result_.set(constant(Element::Bit, 1));
+  }
+
+ private:
+  Val zero() const { return constant(tile_.vector(), 0); }
+
+  std::vector<Variable> zeros(int count) const {
+    std::vector<Variable> variables;
+    for (int i = 0; i < count; ++i) variables.emplace_back(zero());
+    return variables;
+  }
+
+  Val result_place(int i) const {
+    const int64_t bytes = size_of(tile_.dtype_);
+    const Val row = offset(argument(Result),
+                           (argument(ResultStride) * (i / tile_.vectors_)) + (panel_index_ * tile_.width()), bytes);
+    return offset(row, i % tile_.vectors_ * tile_.lanes_, bytes);
+  }
+
+  const Tile& tile_;
+  int rows_, count_, sets_;
+  Val panel_index_;
+  std::vector<Variable> sums_, zero_row_;
+  Variable has_result_;
+};
+
 void Tile::emit_panel(int rows, Val index, const Variable& ahead) const {
   const int64_t bytes = size_of(dtype_);
-  // A product of one or two rows keeps several sets of sums. `for_each_run` gives no such run to a taller one,
-  // so equal rows of a product have equal results.
-  const int count = rows * vectors_;
-  const int sets = rows > 2 || count > few_sums ? 1 : std::min(round_depth, 2 * few_sums / count);
-  std::vector<Variable> sums;
-  for (int i = 0; i < sets * count; ++i) sums.emplace_back(constant(vector(), 0));
-
-  // Moves the sums to the result. The first time sets it, and later ones add to it.
-  const Variable has_result(constant(Element::Bit, 0));
-  const auto unload = [&] {
-    const auto place = [&](int i) {
-      const Val row = offset(argument(Result), (argument(ResultStride) * (i / vectors_)) + (index * width()), bytes);
-      return offset(row, i % vectors_ * lanes_, bytes);
-    };
-    when(has_result.get(), [&] {
-      for (int i = 0; i < count; ++i) sums[i].set(sums[i].get() + load(vector(), place(i)));
-    });
-    for (int i = 0; i < count; ++i) {
-      Val total = sums[i].get();
-      for (int set = 1; set < sets; ++set) total = total + sums[(set * count) + i].get();
-      store(total, place(i));
-    }
-    for (const Variable& sum : sums) sum.set(constant(vector(), 0));
-    has_result.set(constant(Element::Bit, 1));
-  };
+  const Sums sums(*this, rows, index);
+  const auto unload = [&] { sums.unload(); };
 
   loop(argument(TermCount), [&](Val term_index) {
     const Val term = offset(argument(Terms), term_index, term_bytes);
@@ -194,13 +246,10 @@ void Tile::emit_panel(int rows, Val index, const Variable& ahead) const {
     const auto add_products = [&](Val k, int place, std::span<const Val> columns) {
       const Val position =
           layout_ == Rows::ByOffsets ? load(Element::I64, offset(argument(Offsets), k, pointer_bytes)) : k * bytes;
-      for (int row = 0; row < rows; ++row) {
-        const Val element = broadcast(load(vector().element, offset(row_pointers[row], position, 1)), lanes_);
-        for (int v = 0; v < vectors_; ++v) {
-          const Variable& sum = sums[(place % sets * count) + (row * vectors_) + v];
-          sum.set(multiply_add(element, columns[v], sum.get()));
-        }
-      }
+      const auto element = [&](int row) {
+        return row_operand(broadcast(load(vector().element, offset(row_pointers[row], position, 1)), lanes_));
+      };
+      sums.add(element, place, columns);
     };
     if (narrow_) {
       const NarrowPanels::Panel panel =
@@ -213,14 +262,24 @@ void Tile::emit_panel(int rows, Val index, const Variable& ahead) const {
     }
 
     const Val panel = offset(pointer(most_rows), index * argument(PanelDepth), panel_bytes(1));
-    const auto accumulate = [&](Val k, int place) {
+    const auto load_columns = [&](Val k) {
       const Val panel_row = offset(panel, k, panel_bytes(1));
       std::vector<Val> columns;
       for (int v = 0; v < vectors_; ++v) columns.push_back(load(vector(), offset(panel_row, v * lanes_, bytes)));
-      add_products(k, place, columns);
+      return columns;
+    };
+    const auto accumulate = [&](Val k, int place) { add_products(k, place, load_columns(k)); };
+    std::vector<Val> row_vectors;
+    const auto accumulate_lane = [&](Val k, int place) {
+      if (place % lanes_ == 0) {
+        row_vectors.clear();
+        for (const Val row : row_pointers) row_vectors.push_back(row_operand(load(vector(), offset(row, k, bytes))));
+      }
+      sums.add([&](int row) { return broadcast(lane(row_vectors[row], place % lanes_), lanes_); }, place,
+               load_columns(k));
     };
     const Val whole_rounds = argument(Depth) & -round_depth;
-    if (rows < rows_ && sets == 1) {  // Unrolling these rarer tiles too would double the time to compile.
+    if (rows < rows_ && sums.sets() == 1) {  // Unrolling these rarer tiles too would double the time to compile.
       const Val step = argument(AheadStep) * prefetches_per_round() / round_depth;
       loop(0, max(whole_rounds, 1), run_depth, [&](Val begin) {
         when(begin > 0, unload);
@@ -240,7 +299,7 @@ void Tile::emit_panel(int rows, Val index, const Variable& ahead) const {
             prefetch(ahead.get());
             ahead.set(offset(ahead.get(), argument(AheadStep), 1));
           }
-          accumulate(first + k, k);
+          takes_lanes_ ? accumulate_lane(first + k, k) : accumulate(first + k, k);
         }
       });
     });

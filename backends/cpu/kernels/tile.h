@@ -2,6 +2,7 @@
 
 #include "backends/codegen/routine.h"
 #include "backends/cpu/kernels/context.h"
+#include "backends/cpu/kernels/narrow/dot_products.h"
 #include "backends/cpu/kernels/narrow_panels.h"
 
 namespace relight::cpu {
@@ -87,14 +88,25 @@ class Tile final : public Routine {
   void emit(llvm::Module& module) const override;
 
  private:
+  class Sums;
+
+  int rows_for(int registers) const;
   void emit_panel(int rows, emit::Val index, const emit::Variable& ahead) const;
   int64_t prefetches_per_round() const;
+  /// Without an instruction for bytes, they are split in registers.
+  bool splits_bytes() const { return operands_ == DType::Byte && !dots_.has_byte_instruction(); }
+  /// Centered rows lack 128 times the sum of each column. A further row of sums, for zeros, tells how much that is.
+  bool has_zero_row() const { return operands_ == DType::Byte && dots_.centers_bytes(); }
+  /// Elements of a row, in the form in which `multiply_add` takes them.
+  emit::Val row_operand(emit::Val elements) const;
   emit::Val multiply_add(emit::Val row, emit::Val columns, emit::Val sums) const;
 
   DType operands_;
   DType dtype_;
-  bool has_vnni_;
+  DotProducts dots_;
   Rows layout_;
+  /// Whether it loads a vector from each row, and multiplies by one lane after the other, as NEON can.
+  bool takes_lanes_;
   int lanes_;
   int vectors_ = 1;
   int rows_;

@@ -281,7 +281,7 @@ def test_other_mistakes_are_named(monkeypatch):
     assert "returns only tensors and numbers" in refusal("--method describe")
     assert "aten::linear" in refusal("-i 2x5", status=1)
     assert "both be named net_forward" in refusal("-i 2x4 --also forward -i 1x4", status=2)
-    assert "choose host, avx2, avx512 or aarch64" in refusal("-i 2x4 --target mips", status=2)
+    assert "choose host, avx2, avx512, aarch64" in refusal("-i 2x4 --target mips", status=2)
     assert "-o policy" in command("compile model.pt -i 2x4 --emit so", status=2)
     assert "cannot write missing/libnet.so" in command("compile model.pt -i 2x4 --emit so -o missing/net", status=3)
     monkeypatch.setenv("PATH", "/nowhere")

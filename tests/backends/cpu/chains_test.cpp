@@ -61,7 +61,8 @@ class Chains : public ::testing::TestWithParam<std::string> {
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, Chains, ::testing::Values("avx2", "avx512"), [](const auto& info) { return info.param; });
+INSTANTIATE_TEST_SUITE_P(, Chains, ::testing::Values("avx2", "avx512", "aarch64"),
+                         [](const auto& info) { return info.param; });
 
 TEST_P(Chains, OfInvertedResidualBlocks) {
   expect_block({.taps = 3, .stride = 1, .padding = 1}, {{1, 8, 37, 29}, {2, 8, 61, 67}, {5, 8, 9, 35}});

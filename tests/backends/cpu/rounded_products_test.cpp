@@ -16,7 +16,8 @@ TEST(RoundedProducts, KernelsFollowTheDefinition) {
   fill_(select(rows, 0, 3), 1e-38);
   fill_(select(weight, 1, 0), 1);  // With the next, it gives the largest sums that steps can have.
   fill_(select(rows, 0, 4), -1);
-  for (const char* instruction_set : {"host", "avx2", "avx512", "avx512-on-avx2"}) {
+  for (const char* instruction_set :
+       {"host", "avx2", "avx512", "avx512-on-avx2", "aarch64", "aarch64-dot", "aarch64-i8mm"}) {
     const Machine machine = Machine::named(instruction_set);
     if (!machine.runs_here) continue;
     for (const auto& [precision, type] : {std::pair{"int8-weights", WeightType::Int8}, {"int4", WeightType::Int4}}) {

@@ -2,6 +2,7 @@
 
 #include "backends/codegen/routine.h"
 #include "backends/cpu/kernels/context.h"
+#include "backends/cpu/kernels/narrow/dot_products.h"
 #include "runtime/ops/quantized/rounded_products.h"
 
 namespace relight::cpu {
@@ -54,15 +55,24 @@ class RoundedTile final : public Routine {
   emit::Val load_words(emit::Val group, emit::Val line, int vector) const;
   /// The steps of a row that meet a line of weights, or with 4 bits one half of it.
   emit::Val load_steps(emit::Val records, int row, emit::Val line, int half) const;
-  // Both give the products of the steps of one group, for each vector of columns of each row.
+  /// What cancels the zeros of the weights in one group, for each vector of columns of each row.
+  std::vector<emit::Val> corrections(int rows, emit::Val records, std::span<const emit::Val> ranges) const;
+  // These give the products of the steps of one group, in the same order. The first picks one of the others.
+  std::vector<emit::Val> multiply(int rows, emit::Val records, emit::Val group,
+                                  std::span<const emit::Val> ranges) const;
   std::vector<emit::Val> multiply_bytes(int rows, emit::Val records, emit::Val group,
                                         std::span<const emit::Val> ranges) const;
-  /// Without VNNI, the sums of nibbles are the cheapest, since they fit 16 bits. A byte is taken as two of them.
+  /// It loads a vector of steps from each row, and multiplies by one lane after the other, as NEON can.
+  std::vector<emit::Val> multiply_by_lanes(int rows, emit::Val records, emit::Val group,
+                                           std::span<const emit::Val> ranges) const;
+  /// Without an instruction for bytes, the sums of nibbles are the cheapest, since they fit 16 bits. A byte is taken as
+  /// two of them.
   std::vector<emit::Val> multiply_nibbles(int rows, emit::Val records, emit::Val group,
                                           std::span<const emit::Val> ranges) const;
 
   RoundedGroup layout_;
-  bool has_vnni_;
+  DotProducts dots_;
+  bool is_arm_;
   int lanes_;
   int rows_;
   std::string key_;
