@@ -81,6 +81,9 @@ target_link_libraries(relight_options INTERFACE Boost::headers fmt::fmt Threads:
 target_compile_options(relight_options INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers
   -ffp-contract=off -fno-math-errno -fno-semantic-interposition)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  target_compile_options(relight_options INTERFACE -fsigned-char)  # As on x86, so that bytes are read alike.
+endif()
 # With an RPATH, unlike a RUNPATH, the host program's own path counts too. A conda Python then loads its newer
 # libstdc++ for us, which PyTorch needs if it is imported later.
 target_link_options(relight_options INTERFACE LINKER:--disable-new-dtags)

@@ -37,14 +37,16 @@ add_test(NAME exports COMMAND ${PROJECT_SOURCE_DIR}/tests/api/check-exports $<TA
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 # What is built against the installed C API is compiled here too, with our warnings, and for clang-tidy to know how.
-require_package(default-jdk-headless JNI COMPONENTS JVM)
-configure_file(api/c/relight.h include/relight/relight.h COPYONLY)
-file(GLOB sources CONFIGURE_DEPENDS examples/c/*.c api/java/src/main/cpp/*.cpp)
-add_library(c_api_users OBJECT ${sources})
-set_target_properties(c_api_users PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
-target_include_directories(c_api_users PRIVATE ${PROJECT_BINARY_DIR}/include)
-target_compile_options(c_api_users PRIVATE -O0 $<$<COMPILE_LANGUAGE:C>:-pedantic-errors>)
-target_link_libraries(c_api_users PRIVATE relight_options JNI::JNI)
+if(NOT CMAKE_CROSSCOMPILING)  # The sysroot has no Java.
+  require_package(default-jdk-headless JNI COMPONENTS JVM)
+  configure_file(api/c/relight.h include/relight/relight.h COPYONLY)
+  file(GLOB sources CONFIGURE_DEPENDS examples/c/*.c api/java/src/main/cpp/*.cpp)
+  add_library(c_api_users OBJECT ${sources})
+  set_target_properties(c_api_users PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+  target_include_directories(c_api_users PRIVATE ${PROJECT_BINARY_DIR}/include)
+  target_compile_options(c_api_users PRIVATE -O0 $<$<COMPILE_LANGUAGE:C>:-pedantic-errors>)
+  target_link_libraries(c_api_users PRIVATE relight_options JNI::JNI)
+endif()
 
 find_program(file_check FileCheck HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH)
 if(NOT file_check)

@@ -121,7 +121,8 @@ def run_case(folder: Path, options: argparse.Namespace) -> None:
 
 def child(folder: Path, options: argparse.Namespace, pipe: Connection) -> None:
     torch.set_num_threads(1)
-    torch.backends.quantized.engine = "fbgemm"
+    if options.engine != "relight":  # PyTorch for Arm lacks it, and can still read the cases.
+        torch.backends.quantized.engine = "fbgemm"
     torch.set_grad_enabled((folder / "needs-grad").exists())
     loosen_for(folder)
     try:
