@@ -145,7 +145,8 @@ nb::object as_dlpack(const Tensor& tensor, nb::handle stream) {
 }
 
 nb::object dlpack_device(const Tensor& tensor) {
-  if (tensor.storage()->is_on_gpu()) return nb::make_tuple(nb::device::cuda::value, static_cast<int>(tensor.device().index));
+  if (tensor.storage()->is_on_gpu())
+    return nb::make_tuple(nb::device::cuda::value, static_cast<int>(tensor.device().index));
   return as_dlpack(tensor).attr("__dlpack_device__")();
 }
 
@@ -183,8 +184,8 @@ std::optional<Tensor> Converter::try_view(nb::handle object, bool is_from_torch)
   const int64_t bytes = geometry.span() * size_of(dtype);
   if (!data && bytes > 0) fail(ErrorKind::Usage, "an argument has no memory, as a ZeroTensor has none; pass a copy");
   const auto owner = std::make_shared<nb::ndarray<>>(std::move(array));
-  return Tensor(stream ? borrow_from(*stream, data, bytes, owner) : std::make_shared<Storage>(data, bytes, owner), dtype,
-                std::move(geometry));
+  return Tensor(stream ? borrow_from(*stream, data, bytes, owner) : std::make_shared<Storage>(data, bytes, owner),
+                dtype, std::move(geometry));
 }
 
 std::optional<Tensor> Converter::import_copy(nb::handle object) {

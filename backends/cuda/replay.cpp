@@ -36,8 +36,9 @@ bool Replay::Recording::select(const Queue& queue, size_t index, const Bases& ba
   const Stretch::Part& part = stretch->parts[index];
   std::list<Capture>& captures = children[index].captures;
   const auto address_of = [&](uint32_t base) { return bases[base]; };
-  const auto known = std::ranges::find_if(
-      captures, [&](const Capture& each) { return std::ranges::equal(each.addresses, part.bases, {}, {}, address_of); });
+  const auto known = std::ranges::find_if(captures, [&](const Capture& each) {
+    return std::ranges::equal(each.addresses, part.bases, {}, {}, address_of);
+  });
   if (known != captures.end()) {
     const bool is_another = known != captures.begin();
     captures.splice(captures.begin(), captures, known);
@@ -57,9 +58,11 @@ void Replay::Recording::instantiate(const Queue& queue) {
   Handle last = nullptr;
   for (size_t i = 0; i < children.size(); ++i) {
     Child& child = children[i];
-    driver.add_child(&child.node, graph.get(), last ? &last : nullptr, last ? 1 : 0, child.captures.front().graph.get());
+    driver.add_child(&child.node, graph.get(), last ? &last : nullptr, last ? 1 : 0,
+                     child.captures.front().graph.get());
     last = child.node;
-    if (stretch->parts[i].ends_checks) driver.add_event_record(&last, graph.get(), &child.node, 1, queue.checks_event());
+    if (stretch->parts[i].ends_checks)
+      driver.add_event_record(&last, graph.get(), &child.node, 1, queue.checks_event());
   }
   executable = Driver::own(driver.instantiate_graph, driver.destroy_executable_graph, graph.get(), 0);
 }

@@ -23,10 +23,9 @@ bool touches_boundary(const Stretch::Step& step) { return *bases_of({&step, 1}).
 void Stretch::divide() {
   const auto end_of_checks = std::ranges::find_if(steps.rbegin(), steps.rend(), &Step::can_fault).base();
   for (auto begin = steps.begin(); begin != steps.end();) {
-    const auto end = std::find_if(begin, begin < end_of_checks ? end_of_checks : steps.end(),
-                                  [touches = touches_boundary(*begin)](const Step& step) {
-                                    return touches_boundary(step) != touches;
-                                  });
+    const auto end = std::find_if(
+        begin, begin < end_of_checks ? end_of_checks : steps.end(),
+        [touches = touches_boundary(*begin)](const Step& step) { return touches_boundary(step) != touches; });
     const std::set<uint32_t> bases = bases_of({begin, end});
     parts.push_back({{begin, end}, {bases.begin(), bases.end()}, end == end_of_checks});
     begin = end;

@@ -76,7 +76,8 @@ IValue Functionalizer::dispatch(const Operator& op, Args args) {
   if (op.is(Primitive::ScatterInPlace)) {
     const ScatterCall scatter = *ScatterCall::of({op, args});
     if (scatter.combine == Combine::Replace && !scatter.indices.empty() && may_update(scatter.self) &&
-        scatter.source.dtype() == scatter.self.dtype() && numel(selected_sizes(scatter.self, scatter.indices)) > 0 && !has_too_many_slices(scatter)) {
+        scatter.source.dtype() == scatter.self.dtype() && numel(selected_sizes(scatter.self, scatter.indices)) > 0 &&
+        !has_too_many_slices(scatter)) {
       record_update(scatter.self, as_update(scatter));
       return {};
     }

@@ -18,12 +18,14 @@ constexpr ElementEmitter::Loops along_reduction = 1;
 
 }  // namespace
 
-LoopCode::LoopCode(Kernel& kernel, LoopNest nest, std::span<const Partials> known, const std::optional<Partials>& wanted)
+LoopCode::LoopCode(Kernel& kernel, LoopNest nest, std::span<const Partials> known,
+                   const std::optional<Partials>& wanted)
     : nest_(std::move(nest)),
       elements_(nest_.form, kernel),
       points_(nest_.points(), kernel),
       point_count_(kernel.variable(numel(nest_.points()))),
-      points_per_block_(nest_.groups.size == 1 ? kernel.fixed(block_threads) : kernel.variable(nest_.points_per_block)) {
+      points_per_block_(nest_.groups.size == 1 ? kernel.fixed(block_threads)
+                                               : kernel.variable(nest_.points_per_block)) {
   for (const Operand& operand : nest_.operands) accesses_.push_back(kernel.add_strided(operand));
   nest_.groups.described_to(kernel);
   kernel.structural(nest_.lanes);
@@ -74,7 +76,7 @@ class LoopCode::Emission {
             code.elements_,
             [&](const Source& source) {
               return source.kind != Source::Kind::Reduce && code.runs_along_reduction(source.access) ? along_reduction
-                                                                                                       : 0;
+                                                                                                     : 0;
             },
             along_reduction, [this](const Source& source, DType dtype) { return emit_source(source, dtype); }) {
     const std::vector<Val> place = code.blocks_ ? code.blocks_->unravel(block) : std::vector<Val>{0, block};

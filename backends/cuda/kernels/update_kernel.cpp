@@ -36,7 +36,8 @@ class UpdateKernel final : public Kernel {
 
   Val is_last_at(Val start, Val slice) const {
     const Variable is_last(constant(Element::Bit, 1));
-    loop(sizes_[0], [&](Val other) { is_last.set(is_last.get() & ~((other > slice) & equal(start_of(other), start))); });
+    loop(sizes_[0],
+         [&](Val other) { is_last.set(is_last.get() & ~((other > slice) & equal(start_of(other), start))); });
     return is_last.get();
   }
 

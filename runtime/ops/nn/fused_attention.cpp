@@ -34,16 +34,20 @@ Tensor attend_causally(const AttentionCall& attention) {
   return blocks.size() == 1 ? blocks[0] : cat(blocks, -2);
 }
 
-Tensor fused_shape(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias,
-                   const Tensor& mask, double /*scale*/, double /*vacant*/, int64_t later_keys) {
-  check(later_keys >= 0 && later_keys <= static_cast<int64_t>(LaterKeys::Biased), "{} is no way to treat later keys", later_keys);
+Tensor fused_shape(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& bias, const Tensor& mask,
+                   double /*scale*/, double /*vacant*/, int64_t later_keys) {
+  check(later_keys >= 0 && later_keys <= static_cast<int64_t>(LaterKeys::Biased), "{} is no way to treat later keys",
+        later_keys);
   const auto is_half = [](DType dtype) { return dtype == DType::Half || dtype == DType::BFloat16; };
   const auto as_query = [&](const Tensor& stored) {
-    return is_half(stored.dtype()) && query.dtype() == DType::Float ? Tensor::meta(query.dtype(), stored.sizes()) : stored;
+    return is_half(stored.dtype()) && query.dtype() == DType::Float ? Tensor::meta(query.dtype(), stored.sizes())
+                                                                    : stored;
   };
   const Tensor result = attention_shape(query, as_query(key), as_query(value));
   const Dims scores = with_last_sizes(query, 1, {key.size(-2)});
-  const auto suits = [&](DType dtype) { return dtype == DType::Bool || compute_type(dtype) == compute_type(query.dtype()); };
+  const auto suits = [&](DType dtype) {
+    return dtype == DType::Bool || compute_type(dtype) == compute_type(query.dtype());
+  };
   check(!bias.defined() || (bias.sizes() == scores && suits(bias.dtype())),
         "the bias does not fit the scores of {} and {}", query, key);
   check(!mask.defined() || (mask.sizes() == scores && mask.dtype() == DType::Bool),
@@ -78,7 +82,8 @@ const Family family("fused_attention", [](Library& library) {
 
 Tensor attend_fused(const FusedAttentionCall& fused) {
   const auto& [query, key, value, bias, mask, scale, vacant] = fused.attention;
-  return call<"relight::fused_attention">(query, key, value, bias, mask, scale, vacant, static_cast<int64_t>(fused.later_keys));
+  return call<"relight::fused_attention">(query, key, value, bias, mask, scale, vacant,
+                                          static_cast<int64_t>(fused.later_keys));
 }
 
 Tensor as_bias(const Tensor& mask, DType dtype) {

@@ -15,8 +15,8 @@ enum class LaterKeys : uint8_t {
 /// take too. A backend without such a kernel runs its body, which spells them out.
 ///
 /// Operands of half precision count as floats, and the result is rounded to the query's type. The keys and the values
-/// have that type, or else half precision beside a query of floats. The bias may have half precision too, or be bools as
-/// `as_bias` takes them.
+/// have that type, or else half precision beside a query of floats. The bias may have half precision too, or be bools
+/// as `as_bias` takes them.
 template <class Operand>
 struct FusedAttentionView {
   static std::optional<FusedAttentionView> of(CallReader<Operand> call) {
@@ -38,7 +38,8 @@ using FusedAttentionNode = FusedAttentionView<Value*>;
 /// Makes the call.
 Tensor attend_fused(const FusedAttentionCall& fused);
 
-/// What `mask` adds to scores of `dtype`: itself, or if it has bools, 0 for true and -inf for false. It may be undefined.
+/// What `mask` adds to scores of `dtype`: itself, or if it has bools, 0 for true and -inf for false. It may be
+/// undefined.
 Tensor as_bias(const Tensor& mask, DType dtype);
 /// The bools by which each query sees only the keys up to its own number.
 Tensor causal_mask(Size queries, Size keys);

@@ -183,7 +183,9 @@ class AttentionKernel::Emission {
   }
 
   /// The end of the keys that `row` sees in this block.
-  Val end_for(const Row& row) const { return kernel_.later_keys_ == LaterKeys::Seen ? end_key_ : min(row.indices.back() + 1, end_key_); }
+  Val end_for(const Row& row) const {
+    return kernel_.later_keys_ == LaterKeys::Seen ? end_key_ : min(row.indices.back() + 1, end_key_);
+  }
 
   Tile tile_of(const Matrices& matrices, TileLayout layout, Val first_column) const {
     const std::vector<Val>& indices = rows_[0].indices;
@@ -208,7 +210,8 @@ class AttentionKernel::Emission {
       if (kernel_.mask_) scores[i] = select(read(*kernel_.mask_), 0.0, scores[i]);
       if (!kernel_.bias_) continue;
       const Val bias = read(*kernel_.bias_);
-      scores[i] = kernel_.bias_->dtype == DType::Bool ? select(bias, scores[i], scores[i] - HUGE_VAL) : scores[i] + bias;
+      scores[i] =
+          kernel_.bias_->dtype == DType::Bool ? select(bias, scores[i], scores[i] - HUGE_VAL) : scores[i] + bias;
     }
     return scores;
   }
@@ -218,7 +221,9 @@ class AttentionKernel::Emission {
       const auto is_before = [&](Val end) {
         return column_of(i) < convert(min(max(end - first, 0), tiling_.keys) - own_column_, Element::I32);
       };
-      const Val hidden = kernel_.later_keys_ == LaterKeys::Biased ? select(is_before(end_key_), scores[i] - HUGE_VAL, -HUGE_VAL) : -HUGE_VAL;
+      const Val hidden = kernel_.later_keys_ == LaterKeys::Biased
+                             ? select(is_before(end_key_), scores[i] - HUGE_VAL, -HUGE_VAL)
+                             : -HUGE_VAL;
       scores[i] = select(is_before(end_for(rows_[row_of(i)])), scores[i], hidden);
     }
     return scores;

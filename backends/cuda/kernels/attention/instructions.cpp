@@ -6,8 +6,6 @@
 
 #include <numbers>
 
-#include "backends/codegen/open_builder.h"
-
 namespace relight::cuda {
 namespace {
 
@@ -15,20 +13,20 @@ using namespace emit;
 namespace id = llvm::Intrinsic;
 
 llvm::Value* in_space(Val pointer, unsigned space) {
-  return open_builder().CreateAddrSpaceCast(pointer.get(), open_builder().getPtrTy(space));
+  return emit::builder().CreateAddrSpaceCast(pointer.get(), open_builder().getPtrTy(space));
 }
 
-Val as_word(llvm::Value* value) { return Val(open_builder().CreateBitCast(value, open_builder().getInt32Ty())); }
+Val as_word(llvm::Value* value) { return Val(emit::builder().CreateBitCast(value, open_builder().getInt32Ty())); }
 
 std::vector<Val> members_of(llvm::Value* results) {
   std::vector<Val> members;
   for (unsigned i = 0; i < results->getType()->getStructNumElements(); ++i)
-    members.emplace_back(open_builder().CreateExtractValue(results, i));
+    members.emplace_back(emit::builder().CreateExtractValue(results, i));
   return members;
 }
 
 void call_mma(id::ID mma, std::span<const Val> left, std::span<const Val> right, std::span<Val> sums) {
-  llvm::IRBuilderBase& builder = open_builder();
+  llvm::IRBuilderBase& builder = emit::builder();
   llvm::Function* const callee = id::getOrInsertDeclaration(builder.GetInsertBlock()->getModule(), mma);
   std::vector<llvm::Value*> arguments;
   for (const std::span<const Val> fragment : {left, right, std::span<const Val>(sums)}) {
@@ -44,28 +42,28 @@ void call_mma(id::ID mma, std::span<const Val> left, std::span<const Val> right,
 
 Val recut(Val vector, Element element) {
   const auto lanes = static_cast<int>(vector.lanes() * vector.shape().element_bytes() / Shape(element).element_bytes());
-  return Val(open_builder().CreateBitCast(vector.get(), constant({element, lanes}, 0).get()->getType()));
+  return Val(emit::builder().CreateBitCast(vector.get(), constant({element, lanes}, 0).get()->getType()));
 }
 
-Val larger_number(Val a, Val b) { return Val(open_builder().CreateMaxNum(a.get(), b.get())); }
+Val larger_number(Val a, Val b) { return Val(emit::builder().CreateMaxNum(a.get(), b.get())); }
 
 Val quick_exp(Val x) {
-  return Val(open_builder().CreateUnaryIntrinsic(id::nvvm_ex2_approx_ftz, (x * std::numbers::log2e).get()));
+  return Val(emit::builder().CreateUnaryIntrinsic(id::nvvm_ex2_approx_ftz, (x * std::numbers::log2e).get()));
 }
 
 void start_copy(Val to, Val from, Val is_wanted) {
   const Val bytes = select(is_wanted, constant(Element::I32, chunk_bytes), 0);
-  open_builder().CreateIntrinsic(id::nvvm_cp_async_cg_shared_global_16_s, {},
-                                 {in_space(to, llvm::NVPTXAS::ADDRESS_SPACE_SHARED),
-                                  in_space(from, llvm::NVPTXAS::ADDRESS_SPACE_GLOBAL), bytes.get()});
+  emit::builder().CreateIntrinsic(id::nvvm_cp_async_cg_shared_global_16_s, {},
+                                  {in_space(to, llvm::NVPTXAS::ADDRESS_SPACE_SHARED),
+                                   in_space(from, llvm::NVPTXAS::ADDRESS_SPACE_GLOBAL), bytes.get()});
 }
 
-void finish_copies() { open_builder().CreateIntrinsic(id::nvvm_cp_async_wait_all, {}); }
+void finish_copies() { emit::builder().CreateIntrinsic(id::nvvm_cp_async_wait_all, {}); }
 
-Val round_to_tf32(Val number) { return Val(open_builder().CreateIntrinsic(id::nvvm_f2tf32_rna, {}, {number.get()})); }
+Val round_to_tf32(Val number) { return Val(emit::builder().CreateIntrinsic(id::nvvm_f2tf32_rna, {}, {number.get()})); }
 
 Val round_pair(DType dtype, Val first, Val second) {
-  llvm::IRBuilderBase& builder = open_builder();
+  llvm::IRBuilderBase& builder = emit::builder();
   llvm::Value* const pair = builder.CreateInsertElement(broadcast(first, 2).get(), second.get(), 1);
   llvm::Type* const half = dtype == DType::Half ? builder.getHalfTy() : builder.getBFloatTy();
   return as_word(builder.CreateFPTrunc(pair, llvm::FixedVectorType::get(half, 2)));
@@ -73,8 +71,8 @@ Val round_pair(DType dtype, Val first, Val second) {
 
 std::vector<Val> load_transposed(Val source) {
   llvm::Value* const address = in_space(source, llvm::NVPTXAS::ADDRESS_SPACE_SHARED);
-  return members_of(
-      open_builder().CreateIntrinsic(id::nvvm_ldmatrix_sync_aligned_m8n8_x4_trans_b16, {address->getType()}, {address}));
+  return members_of(emit::builder().CreateIntrinsic(id::nvvm_ldmatrix_sync_aligned_m8n8_x4_trans_b16,
+                                                    {address->getType()}, {address}));
 }
 
 void multiply_fragments(DType dtype, bool is_ampere, std::span<const Val> left, std::span<const Val> right,

@@ -23,7 +23,8 @@ std::vector<Val> lanes_of(Val vector) {
 /// from queries and keys alike, and needs only the widest loads.
 class DepthShare {
  public:
-  explicit DepthShare(TileLayout keys) : chunk_(chunk_bytes / size_of(keys.dtype)), steps_(keys.row_bytes / step_bytes) {}
+  explicit DepthShare(TileLayout keys)
+      : chunk_(chunk_bytes / size_of(keys.dtype)), steps_(keys.row_bytes / step_bytes) {}
 
   int64_t steps() const { return steps_; }
   Val key_chunk(const Tile& keys, Val key, int64_t step) const {
@@ -36,7 +37,8 @@ class DepthShare {
     std::vector<Val> all;
     for (int64_t step = 0; step < steps_; ++step) {
       for (int64_t column = 0; column < chunk_; column += chunk_bytes / size_of(layout.dtype)) {
-        const std::vector<Val> some = unpack(layout.read_chunk(query, first_column(step) + column, constant(Element::Bit, 1)));
+        const std::vector<Val> some =
+            unpack(layout.read_chunk(query, first_column(step) + column, constant(Element::Bit, 1)));
         all.insert(all.end(), some.begin(), some.end());
       }
     }
@@ -77,10 +79,10 @@ class TensorCoreProducts final : public WarpProducts {
     for (int key = 0; key < tiling_.keys; key += depth) {
       const auto own = std::span(weights).subspan(index_of(key));
       if (dtype_ == DType::Float) {
- add_floats(sums, own, values, key);
-} else {
- add_halves(sums, own, values, key);
-}
+        add_floats(sums, own, values, key);
+      } else {
+        add_halves(sums, own, values, key);
+      }
     }
     return sums;
   }
@@ -122,11 +124,13 @@ class TensorCoreProducts final : public WarpProducts {
   /// A thread has the weights of two neighbouring keys, where a left matrix would have keys that lie four apart. It
   /// reads the values of its own keys, which only reorders the sum.
   void add_floats(Fragments& sums, std::span<const Val> weights, const Tile& values, int key) const {
-    const std::vector<Val> left = left_words([&](int row, int word) { return round_to_tf32(weights[(2 * row) + word]); });
+    const std::vector<Val> left =
+        left_words([&](int row, int word) { return round_to_tf32(weights[(2 * row) + word]); });
     for (int column = 0; column < tiling_.columns; column += fragment_columns) {
       const auto right = [&](int word) {
         const Val own_key = sum_place(own_lane(), word).column + key;
-        return round_to_tf32(load(Element::F32, values.pointer(own_key, right_place(own_lane(), word).column + column)));
+        return round_to_tf32(
+            load(Element::F32, values.pointer(own_key, right_place(own_lane(), word).column + column)));
       };
       multiply(left, std::array{right(0), right(1)}, sums, column);
     }
@@ -145,7 +149,8 @@ class PlainProducts final : public WarpProducts {
   PlainProducts(const Tiling& tiling, const RowLayout& layout, const std::array<Val, 2>& queries)
       : tiling_(tiling), share_(tiling.key_tile) {
     for (const Val query : queries)
-      queries_.push_back(share_.read_query(layout, query, [&](Val chunk) { return lanes_of(floats_in(chunk, layout.dtype)); }));
+      queries_.push_back(
+          share_.read_query(layout, query, [&](Val chunk) { return lanes_of(floats_in(chunk, layout.dtype)); }));
   }
 
   Fragments scores(const Tile& keys) const override {

@@ -14,7 +14,8 @@ using Fragments = std::vector<emit::Val>;
 constexpr size_t row_of(size_t index) { return sum_place(0, static_cast<int>(index % fragment_sums)).row / 8; }
 /// How many columns it lies beyond that thread's first element.
 constexpr int64_t column_of(size_t index) {
-  return static_cast<int64_t>(index / fragment_sums * fragment_columns) + sum_place(0, static_cast<int>(index % fragment_sums)).column;
+  return static_cast<int64_t>(index / fragment_sums * fragment_columns) +
+         sum_place(0, static_cast<int>(index % fragment_sums)).column;
 }
 
 /// Variables that carry `Fragments` through loops and branches. They start as zeros.

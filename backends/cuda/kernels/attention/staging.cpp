@@ -22,7 +22,8 @@ Val RowLayout::read_chunk(Val row, Val column, Val is_wanted) const {
 
 Val floats_in(Val chunk, DType dtype) {
   if (dtype == DType::Half) return convert(recut(chunk, Element::F16), Element::F32);
-  return bit_cast(dtype == DType::Float ? chunk : zero_extend(recut(chunk, Element::I16), Element::I32) << 16, Element::F32);
+  return bit_cast(dtype == DType::Float ? chunk : zero_extend(recut(chunk, Element::I16), Element::I32) << 16,
+                  Element::F32);
 }
 
 Tile::Tile(const Tiling& tiling, TileLayout layout, const Source& source)

@@ -74,7 +74,8 @@ Tiling::Tiling(const AttentionNode& attention, AttentionHardware hardware)
   rows = sizes.end()[-2];
   for (int64_t dim = 0; dim < std::ssize(sizes) - 2; ++dim) {
     if (sizes[dim] == 1) continue;
-    const bool is_shared = geometry_of(attention.key).strides[dim] == 0 && geometry_of(attention.value).strides[dim] == 0;
+    const bool is_shared =
+        geometry_of(attention.key).strides[dim] == 0 && geometry_of(attention.value).strides[dim] == 0;
     (is_shared ? shared_dims : own_dims).push_back(dim);
     (is_shared ? rows : batch) *= sizes[dim];
   }

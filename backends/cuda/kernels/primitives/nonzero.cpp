@@ -43,7 +43,8 @@ int64_t nonzero_parts(int64_t length) { return ScanShape::of(1, length).parts();
 
 void add_nonzero_counts(Launches& launches, const Operand& elements, const Operand& counts) {
   const bool has_parts = counts.geometry.numel() > 1;
-  const Operand totals = has_parts ? launches.scratch(DType::Long, Geometry::contiguous(counts.geometry.sizes)) : counts;
+  const Operand totals =
+      has_parts ? launches.scratch(DType::Long, Geometry::contiguous(counts.geometry.sizes)) : counts;
   launches.all.push_back(std::make_unique<NonzeroKernel>(elements, Dims(), ScanPass{.totals = totals}, std::nullopt));
   if (has_parts) add_scan(launches, Scan::Sum, totals, counts);
 }

@@ -97,7 +97,8 @@ class TileSortKernel final : public SortKernel {
   /// A few rows are spread over more blocks, as long as each thread has a pair to compare.
   static int64_t spans_per_block(const SortPass& pass) {
     const int64_t entries = pass.rows() * pass.spans() * pass.span;
-    return ceil_div(std::clamp<int64_t>(entries / enough_blocks, 2 * int64_t{block_threads}, tile_length / 2), pass.span);
+    return ceil_div(std::clamp<int64_t>(entries / enough_blocks, 2 * int64_t{block_threads}, tile_length / 2),
+                    pass.span);
   }
 
   void emit_task(Val task, Val /*member*/) const override {

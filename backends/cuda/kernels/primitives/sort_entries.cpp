@@ -57,7 +57,8 @@ SortEntry SortEntry::select(Val condition, const SortEntry& if_true, const SortE
 }
 
 void SortEntry::store(Val pointer) const {
-  emit::store(words.size() == 1 ? words[0] : emit::select(equal(iota(Element::I32, 2), 0), words[0], words[1]), pointer);
+  emit::store(words.size() == 1 ? words[0] : emit::select(equal(iota(Element::I32, 2), 0), words[0], words[1]),
+              pointer);
 }
 
 Val SortEntry::position() const { return words.size() == 1 ? words[0] & most_packed_positions : words[1]; }
@@ -80,7 +81,8 @@ SortEntry SortTile::get(Val slot) const {
 }
 
 void SortTile::set(Val slot, const SortEntry& entry) const {
-  for (size_t word = 0; word < planes_.size(); ++word) store(entry.words[word], offset(planes_[word], slot, word_bytes));
+  for (size_t word = 0; word < planes_.size(); ++word)
+    store(entry.words[word], offset(planes_[word], slot, word_bytes));
 }
 
 void SortTile::fill(const std::function<SortEntry(Val)>& entry_at) const {

@@ -7,8 +7,8 @@
 /// What the kernels of a sort hold in registers and in shared memory.
 namespace relight::cuda {
 
-/// An integer that compares as `value` does, which is an element of `dtype` as its compute type. Both zeros get the same
-/// key, and NaN gets the greatest. That of an element of up to 32 bits has up to 33.
+/// An integer that compares as `value` does, which is an element of `dtype` as its compute type. Both zeros get the
+/// same key, and NaN gets the greatest. That of an element of up to 32 bits has up to 33.
 emit::Val sort_key(emit::Val value, DType dtype);
 
 /// A key and the position that it came from. No two of a row are equal, so any way of sorting them is stable.

@@ -127,7 +127,8 @@ class OverlapKernel final : public BatchKernel {
 /// One warp keeps each box that no kept one has for a victim. Each thread holds one word of the set of victims.
 class DecisionKernel final : public BatchKernel {
  public:
-  DecisionKernel(const Suppression& all, int64_t first) : BatchKernel("decide", all, first), kept_(add_strided(all.kept)) {
+  DecisionKernel(const Suppression& all, int64_t first)
+      : BatchKernel("decide", all, first), kept_(add_strided(all.kept)) {
     set_tasks(1, warp_size);
   }
 

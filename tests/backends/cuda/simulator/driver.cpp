@@ -30,7 +30,8 @@ void check_launch(const Dimensions& grid, const Dimensions& block) {
   constexpr Dimensions largest_block{1024, 1024, 64};
   for (size_t dim = 0; dim < grid.size(); ++dim) {
     require(grid[dim] > 0 && grid[dim] <= largest_grid[dim], "dimension {} of a grid cannot be {}", dim, grid[dim]);
-    require(block[dim] > 0 && block[dim] <= largest_block[dim], "dimension {} of a block cannot be {}", dim, block[dim]);
+    require(block[dim] > 0 && block[dim] <= largest_block[dim], "dimension {} of a block cannot be {}", dim,
+            block[dim]);
   }
   require(block[0] * block[1] * block[2] <= largest_block[0], "the block has too many threads");
 }

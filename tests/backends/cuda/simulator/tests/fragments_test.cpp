@@ -46,7 +46,8 @@ class Fragments : public ::testing::Test {
         ld.global.v2.b32 {{%b0, %b1}}, [%own+16];
         ld.global.v4.b32 {2}, [%own+32];
         mma.sync.aligned.m16n8k{0}.row.col.f32.{1}.{1}.f32 {2}, {3}, {2};
-        st.global.v4.b32 [%own+48], {2};)", depth, type, "{%c0, %c1, %c2, %c3}", factors);
+        st.global.v4.b32 [%own+48], {2};)",
+                       depth, type, "{%c0, %c1, %c2, %c3}", factors);
   }
 
   static void put(uint32_t* words, int index, float value) {
@@ -112,17 +113,21 @@ template <class Instruction>
 int received(int lane, int index) {
   constexpr int bits = 16;
   using Traits = cute::Copy_Traits<Instruction>;
-  const int source = cute::right_inverse(typename Traits::SrcLayout())(typename Traits::DstLayout()(lane, index * bits));
+  const int source =
+      cute::right_inverse(typename Traits::SrcLayout())(typename Traits::DstLayout()(lane, index * bits));
   return (source % warp_size * row_elements) + (source / warp_size / bits);
 }
 
 template <class Instruction>
 void expect_simulated(const std::string& instruction) {
   std::vector<ThreadWords> words(warp_size);
-  for (int i = 0; i < warp_size * row_elements; ++i) words[i / row_elements][i % row_elements / 2] |= i << (16 * (i % 2));
+  for (int i = 0; i < warp_size * row_elements; ++i)
+    words[i / row_elements][i % row_elements / 2] |= i << (16 * (i % 2));
   run_ptx(fmt::format(R"(mad.lo.s64 %row, %thread, 16, tile;
       ld.global.v4.b32 {1}, [%own]; st.shared.v4.b32 [%row], {1}; bar.sync 0;
-      {0} {1}, [%row]; st.global.v4.b32 [%own], {1};)", instruction, "{%a, %b, %c, %d}"), words);
+      {0} {1}, [%row]; st.global.v4.b32 [%own], {1};)",
+                      instruction, "{%a, %b, %c, %d}"),
+          words);
   for (int lane = 0; lane < warp_size; ++lane) {
     for (int i = 0; i < row_elements; ++i)
       EXPECT_EQ(static_cast<uint16_t>(words[lane][i / 2] >> (16 * (i % 2))), received<Instruction>(lane, i));
