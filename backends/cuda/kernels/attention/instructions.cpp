@@ -13,10 +13,10 @@ using namespace emit;
 namespace id = llvm::Intrinsic;
 
 llvm::Value* in_space(Val pointer, unsigned space) {
-  return emit::builder().CreateAddrSpaceCast(pointer.get(), open_builder().getPtrTy(space));
+  return emit::builder().CreateAddrSpaceCast(pointer.get(), emit::builder().getPtrTy(space));
 }
 
-Val as_word(llvm::Value* value) { return Val(emit::builder().CreateBitCast(value, open_builder().getInt32Ty())); }
+Val as_word(llvm::Value* value) { return Val(emit::builder().CreateBitCast(value, emit::builder().getInt32Ty())); }
 
 std::vector<Val> members_of(llvm::Value* results) {
   std::vector<Val> members;
