@@ -55,7 +55,7 @@ ATTENTION = """
     """
 # The number of each element type, and the precision that it runs under.
 KINDS = {"half": (5, "f32"), "bfloat16": (15, "f32"), "tf32": (6, "tf32"), "float": (6, "f32")}
-DEPTHS = [20, 40, 64, 80, 96, 128, 192, 256]
+DEPTHS = [20, 40, 64, 80, 96, 128, 192, 224, 256]
 ALL_HEADS = list(itertools.product(KINDS, DEPTHS, ARCHITECTURES))
 SOME_HEADS = list(
     zip(itertools.cycle(KINDS), [64, 80, 128, 40, 128, 256, 96, 64, 256, 128, 256, 128], itertools.cycle(ARCHITECTURES))

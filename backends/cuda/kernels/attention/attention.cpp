@@ -25,6 +25,13 @@ bool has_aligned_runs(const Operand& operand, int64_t length) {
          std::ranges::all_of(identity_order(geometry.rank() - 1), keeps_alignment);
 }
 
+/// `unravel` for an index below 2^32. Its results then take one register each.
+std::vector<Val> unravel_small(Val index, std::span<const Extent> sizes) {
+  std::vector<Val> indices = unravel(index & UINT32_MAX, sizes);
+  for (Val& part : indices) part = part & UINT32_MAX;
+  return indices;
+}
+
 /// A block walks along its keys a tile at a time, and each of its warps keeps the queries, the scores and the sums of
 /// 16 rows in registers. Values arrive in shared memory while the keys are multiplied, and the next keys while the
 /// values are.
@@ -47,6 +54,7 @@ class AttentionKernel final : public Kernel {
         part_keys_(variable(tiling_.part_keys)),
         scale_(variable_bits(std::bit_cast<int64_t>(fused.attention.scale))),
         vacant_(variable_bits(std::bit_cast<int64_t>(fused.attention.vacant))) {
+    check(tiling_.rows <= UINT32_MAX, "{} queries are too many for the same keys", tiling_.rows);
     if (structural(partial != nullptr)) statistics_ = {add_strided(partial->peaks), add_strided(partial->totals)};
     const Dims& sizes = fused.attention.query->type()->geometry().sizes;
     for (const int64_t dim : tiling_.own_dims) grid_.push_back(variable(sizes[dim]));
@@ -114,7 +122,7 @@ class AttentionKernel::Emission {
       : kernel_(kernel),
         tiling_(kernel.tiling_),
         thread_(thread),
-        position_(unravel(task, kernel.grid_)),
+        position_(unravel_small(task, kernel.grid_)),
         part_(position_.end()[-3]),
         // The last rows go first, since under a causal mask they take longest.
         first_row_((kernel.grid_.end()[-2] - position_.end()[-2] - 1) * tiling_.block_rows()),
@@ -168,7 +176,7 @@ class AttentionKernel::Emission {
   enum class Edge : uint8_t { Far, Near };
 
   Row locate(Val number) const {
-    const std::vector<Val> within = unravel(min(number, kernel_.rows_ - Val(1)), kernel_.row_sizes_);
+    const std::vector<Val> within = unravel_small(min(number, kernel_.rows_ - Val(1)), kernel_.row_sizes_);
     std::vector<Val> indices(kernel_.query_.elements.strides.size() - 1, 0);
     for (size_t i = 0; i < tiling_.own_dims.size(); ++i) indices[tiling_.own_dims[i]] = position_[i];
     for (size_t i = 0; i < tiling_.shared_dims.size(); ++i) indices[tiling_.shared_dims[i]] = within[i + 1];
@@ -183,7 +191,9 @@ class AttentionKernel::Emission {
   }
 
   /// The end of the keys that `row` sees in this block.
-  Val end_for(const Row& row) const { return kernel_.later_keys_ == LaterKeys::Seen ? end_key_ : min(row.indices.back() + 1, end_key_); }
+  Val end_for(const Row& row) const {
+    return kernel_.later_keys_ == LaterKeys::Seen ? end_key_ : min(row.indices.back() + 1, end_key_);
+  }
 
   Tile tile_of(const Matrices& matrices, TileLayout layout, Val first_column) const {
     const std::vector<Val>& indices = rows_[0].indices;
@@ -208,7 +218,8 @@ class AttentionKernel::Emission {
       if (kernel_.mask_) scores[i] = select(read(*kernel_.mask_), 0.0, scores[i]);
       if (!kernel_.bias_) continue;
       const Val bias = read(*kernel_.bias_);
-      scores[i] = kernel_.bias_->dtype == DType::Bool ? select(bias, scores[i], scores[i] - HUGE_VAL) : scores[i] + bias;
+      scores[i] =
+          kernel_.bias_->dtype == DType::Bool ? select(bias, scores[i], scores[i] - HUGE_VAL) : scores[i] + bias;
     }
     return scores;
   }
@@ -218,7 +229,9 @@ class AttentionKernel::Emission {
       const auto is_before = [&](Val end) {
         return column_of(i) < convert(min(max(end - first, 0), tiling_.keys) - own_column_, Element::I32);
       };
-      const Val hidden = kernel_.later_keys_ == LaterKeys::Biased ? select(is_before(end_key_), scores[i] - HUGE_VAL, -HUGE_VAL) : -HUGE_VAL;
+      const Val hidden = kernel_.later_keys_ == LaterKeys::Biased
+                             ? select(is_before(end_key_), scores[i] - HUGE_VAL, -HUGE_VAL)
+                             : -HUGE_VAL;
       scores[i] = select(is_before(end_for(rows_[row_of(i)])), scores[i], hidden);
     }
     return scores;

@@ -7,8 +7,8 @@ namespace {
 
 /// A kernel may declare this much on every GPU.
 constexpr int64_t most_shared_bytes = 48 << 10;
-/// A thread has 255 registers. This many may hold queries, scores and sums, and the rest is for addresses and operands.
-constexpr int64_t most_held_words = 168;
+/// Of a thread's 255 registers, this many may hold queries, scores and sums. The rest is for addresses and operands.
+constexpr int64_t most_held_words = 160;
 /// A row of shared memory's banks.
 constexpr int64_t bank_row_bytes = 128;
 /// About this many warps keep a large GPU busy.
@@ -57,12 +57,14 @@ void choose_tiles(Tiling& tiling, const AttentionNode& attention) {
   tiling.columns = static_cast<int>(round_up(ceil_div(width, tiling.column_groups), 16));
   tiling.value_tile = lay_out_values(attention.value->type()->dtype(), tiling.columns);
 
+  // More keys gain little, so they leave more room, above all where copies pass through registers.
+  const int64_t words_with_keys = most_held_words - (tiling.is_ampere ? 16 : 32);
   const auto fits = [&] {
-    return query_words + words_for(tiling.columns + tiling.keys) <= most_held_words &&
+    return query_words + words_for(tiling.columns + tiling.keys) <= words_with_keys &&
            tiling.keys * (tiling.key_tile.pitch + tiling.value_tile.pitch) <= most_shared_bytes;
   };
   tiling.keys = tiling.uses_tensor_cores ? 64 : 32;  // Without them, each key takes far more code.
-  while (!fits()) tiling.keys /= 2;
+  while (tiling.keys > 16 && !fits()) tiling.keys /= 2;
 }
 
 }  // namespace
@@ -74,7 +76,8 @@ Tiling::Tiling(const AttentionNode& attention, AttentionHardware hardware)
   rows = sizes.end()[-2];
   for (int64_t dim = 0; dim < std::ssize(sizes) - 2; ++dim) {
     if (sizes[dim] == 1) continue;
-    const bool is_shared = geometry_of(attention.key).strides[dim] == 0 && geometry_of(attention.value).strides[dim] == 0;
+    const bool is_shared =
+        geometry_of(attention.key).strides[dim] == 0 && geometry_of(attention.value).strides[dim] == 0;
     (is_shared ? shared_dims : own_dims).push_back(dim);
     (is_shared ? rows : batch) *= sizes[dim];
   }
