@@ -13,15 +13,15 @@ using namespace emit;
 namespace id = llvm::Intrinsic;
 
 llvm::Value* in_space(Val pointer, unsigned space) {
-  return emit::builder().CreateAddrSpaceCast(pointer.get(), emit::builder().getPtrTy(space));
+  return builder().CreateAddrSpaceCast(pointer.get(), builder().getPtrTy(space));
 }
 
-Val as_word(llvm::Value* value) { return Val(emit::builder().CreateBitCast(value, emit::builder().getInt32Ty())); }
+Val as_word(llvm::Value* value) { return Val(builder().CreateBitCast(value, builder().getInt32Ty())); }
 
 std::vector<Val> members_of(llvm::Value* results) {
   std::vector<Val> members;
   for (unsigned i = 0; i < results->getType()->getStructNumElements(); ++i)
-    members.emplace_back(emit::builder().CreateExtractValue(results, i));
+    members.emplace_back(builder().CreateExtractValue(results, i));
   return members;
 }
 
@@ -42,25 +42,25 @@ void call_mma(id::ID mma, std::span<const Val> left, std::span<const Val> right,
 
 Val recut(Val vector, Element element) {
   const auto lanes = static_cast<int>(vector.lanes() * vector.shape().element_bytes() / Shape(element).element_bytes());
-  return Val(emit::builder().CreateBitCast(vector.get(), constant({element, lanes}, 0).get()->getType()));
+  return Val(builder().CreateBitCast(vector.get(), constant({element, lanes}, 0).get()->getType()));
 }
 
-Val larger_number(Val a, Val b) { return Val(emit::builder().CreateMaxNum(a.get(), b.get())); }
+Val larger_number(Val a, Val b) { return Val(builder().CreateMaxNum(a.get(), b.get())); }
 
 Val quick_exp(Val x) {
-  return Val(emit::builder().CreateUnaryIntrinsic(id::nvvm_ex2_approx_ftz, (x * std::numbers::log2e).get()));
+  return Val(builder().CreateUnaryIntrinsic(id::nvvm_ex2_approx_ftz, (x * std::numbers::log2e).get()));
 }
 
 void start_copy(Val to, Val from, Val is_wanted) {
   const Val bytes = select(is_wanted, constant(Element::I32, chunk_bytes), 0);
-  emit::builder().CreateIntrinsic(id::nvvm_cp_async_cg_shared_global_16_s, {},
-                                  {in_space(to, llvm::NVPTXAS::ADDRESS_SPACE_SHARED),
-                                   in_space(from, llvm::NVPTXAS::ADDRESS_SPACE_GLOBAL), bytes.get()});
+  builder().CreateIntrinsic(id::nvvm_cp_async_cg_shared_global_16_s, {},
+                            {in_space(to, llvm::NVPTXAS::ADDRESS_SPACE_SHARED),
+                             in_space(from, llvm::NVPTXAS::ADDRESS_SPACE_GLOBAL), bytes.get()});
 }
 
-void finish_copies() { emit::builder().CreateIntrinsic(id::nvvm_cp_async_wait_all, {}); }
+void finish_copies() { builder().CreateIntrinsic(id::nvvm_cp_async_wait_all, {}); }
 
-Val round_to_tf32(Val number) { return Val(emit::builder().CreateIntrinsic(id::nvvm_f2tf32_rna, {}, {number.get()})); }
+Val round_to_tf32(Val number) { return Val(builder().CreateIntrinsic(id::nvvm_f2tf32_rna, {}, {number.get()})); }
 
 Val round_pair(DType dtype, Val first, Val second) {
   llvm::IRBuilderBase& builder = emit::builder();
@@ -71,8 +71,8 @@ Val round_pair(DType dtype, Val first, Val second) {
 
 std::vector<Val> load_transposed(Val source) {
   llvm::Value* const address = in_space(source, llvm::NVPTXAS::ADDRESS_SPACE_SHARED);
-  return members_of(emit::builder().CreateIntrinsic(id::nvvm_ldmatrix_sync_aligned_m8n8_x4_trans_b16,
-                                                    {address->getType()}, {address}));
+  return members_of(
+      builder().CreateIntrinsic(id::nvvm_ldmatrix_sync_aligned_m8n8_x4_trans_b16, {address->getType()}, {address}));
 }
 
 void multiply_fragments(DType dtype, bool is_ampere, std::span<const Val> left, std::span<const Val> right,
