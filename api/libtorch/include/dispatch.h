@@ -20,9 +20,10 @@
 #define AT_DISPATCH_ALL_TYPES_AND2(first, second, type, name, ...) \
   AT_DISPATCH_SWITCH(type, name, AT_DISPATCH_CASE_ALL_TYPES(__VA_ARGS__) RELIGHT_TWO_CASES(first, second, __VA_ARGS__))
 /// It names the type `index_t`.
-#define AT_DISPATCH_INDEX_TYPES(type, name, ...) \
-  AT_DISPATCH_SWITCH(type, name,                 \
-                     RELIGHT_CASE(::c10::kInt, index_t, __VA_ARGS__) RELIGHT_CASE(::c10::kLong, index_t, __VA_ARGS__))
+#define AT_DISPATCH_INDEX_TYPES(type, name, ...)                          \
+  AT_DISPATCH_SWITCH(type, name,                                          \
+                     RELIGHT_TYPE_CASE(::c10::kInt, index_t, __VA_ARGS__) \
+                         RELIGHT_TYPE_CASE(::c10::kLong, index_t, __VA_ARGS__))
 
 #define AT_DISPATCH_CASE_FLOATING_TYPES(...) RELIGHT_TWO_CASES(::c10::kFloat, ::c10::kDouble, __VA_ARGS__)
 #define AT_DISPATCH_CASE_INTEGRAL_TYPES(...)                 \
@@ -31,10 +32,10 @@
 #define AT_DISPATCH_CASE_ALL_TYPES(...) \
   AT_DISPATCH_CASE_INTEGRAL_TYPES(__VA_ARGS__) AT_DISPATCH_CASE_FLOATING_TYPES(__VA_ARGS__)
 #define RELIGHT_TWO_CASES(first, second, ...) AT_DISPATCH_CASE(first, __VA_ARGS__) AT_DISPATCH_CASE(second, __VA_ARGS__)
-#define AT_DISPATCH_CASE(type, ...) RELIGHT_CASE(type, scalar_t, __VA_ARGS__)
+#define AT_DISPATCH_CASE(type, ...) RELIGHT_TYPE_CASE(type, scalar_t, __VA_ARGS__)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `alias` is being declared.
-#define RELIGHT_CASE(type, alias, ...)                                      \
+#define RELIGHT_TYPE_CASE(type, alias, ...)                                 \
   case type: {                                                              \
     using alias [[maybe_unused]] = ::c10::impl::ScalarTypeToCPPTypeT<type>; \
     return __VA_ARGS__();                                                   \
