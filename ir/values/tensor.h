@@ -110,6 +110,8 @@ class Tensor {
   void start_lineage() const;
 
  private:
+  friend class WeakTensor;
+
   struct Impl {
     Impl(std::shared_ptr<Storage> storage, Geometry&& geometry, DType dtype, Device device, DispatchKeySet keys)
         : storage(std::move(storage)), geometry(std::move(geometry)), dtype(dtype), device(device), keys(keys) {}
@@ -136,6 +138,24 @@ class Tensor {
   }
 
   std::shared_ptr<Impl> impl_;
+};
+
+/// Watches a tensor without keeping it or its storage alive. No other tensor gets its `identity` meanwhile.
+class WeakTensor {
+ public:
+  explicit WeakTensor(const Tensor& tensor) : impl_(tensor.impl_) {}
+
+  /// Whether the last handle of the tensor has gone.
+  bool expired() const { return impl_.expired(); }
+  /// The tensor, which is undefined once it has expired.
+  Tensor lock() const {
+    Tensor tensor;
+    tensor.impl_ = impl_.lock();
+    return tensor;
+  }
+
+ private:
+  std::weak_ptr<Tensor::Impl> impl_;
 };
 
 /// Turns a dimension number that may count from the end into one that does not. A rank of 0 acts as 1.

@@ -24,7 +24,7 @@ class Holdings {
 
  private:
   // The weak pointers also keep the addresses in the keys from being used again.
-  std::unordered_map<const void*, std::weak_ptr<void>> tensors_;
+  std::unordered_map<const void*, WeakTensor> tensors_;
   std::map<Memory, std::weak_ptr<Storage>> memories_;
 };
 
