@@ -30,12 +30,4 @@ void Error::render() {
   for (const std::string& note : notes_) text_ += "\n  " + note;
 }
 
-void detail::throw_error(ErrorKind kind, fmt::string_view format, fmt::format_args args) {
-  throw Error(kind, fmt::vformat(format, args));
-}
-
-void detail::throw_internal_error(fmt::string_view format, fmt::format_args args) {
-  throw InternalError(fmt::vformat(format, args));
-}
-
 }  // namespace relight

@@ -63,8 +63,13 @@ class InternalError : public std::logic_error {
 };
 
 namespace detail {
-[[noreturn]] void throw_error(ErrorKind kind, fmt::string_view format, fmt::format_args args);
-[[noreturn]] void throw_internal_error(fmt::string_view format, fmt::format_args args);
+// These two are defined here so that no function of the library takes fmt's types, which change with its version.
+[[noreturn, gnu::noinline]] inline void throw_error(ErrorKind kind, fmt::string_view format, fmt::format_args args) {
+  throw Error(kind, fmt::vformat(format, args));
+}
+[[noreturn, gnu::noinline]] inline void throw_internal_error(fmt::string_view format, fmt::format_args args) {
+  throw InternalError(fmt::vformat(format, args));
+}
 
 /// The text of a checked format. fmt 9 can only convert it, which fmt 12 deprecates.
 template <class Format>
