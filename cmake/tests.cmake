@@ -20,7 +20,7 @@ target_link_libraries(libtorch_test PRIVATE relight relight_torch GTest::gmock_m
 target_compile_options(libtorch_test PRIVATE -O0)
 add_test(NAME libtorch COMMAND libtorch_test)
 
-set_property(SOURCE tests/api/c/support.cpp tests/api/libtorch_table_test.cpp
+set_property(SOURCE tests/api/c/support.cpp tests/api/libtorch_table_test.cpp tests/benchmarks/libtorch.cpp
   PROPERTY COMPILE_DEFINITIONS DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/model.pt")
 
 # The right column of the table in docs/cpp.md, as statements that a test includes. A bare name is that of a type.
@@ -79,4 +79,6 @@ add_executable(kernel_benchmark tests/benchmarks/kernels.cpp)
 target_link_libraries(kernel_benchmark PRIVATE relight benchmark::benchmark)
 add_executable(dispatch_benchmark tests/benchmarks/dispatch.cpp)
 target_link_libraries(dispatch_benchmark PRIVATE relight benchmark::benchmark)
+add_executable(libtorch_benchmark tests/benchmarks/libtorch.cpp)
+target_link_libraries(libtorch_benchmark PRIVATE relight relight_torch benchmark::benchmark)
 add_subdirectory(tests/fuzz)
