@@ -9,7 +9,6 @@
 #include <map>
 #include <set>
 
-#include "ir/support/arm_features.h"
 #include "ir/support/error.h"
 #include "ir/support/os.h"
 

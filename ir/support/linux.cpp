@@ -21,10 +21,8 @@
 #include <sstream>
 #include <thread>
 
-#include "ir/support/arm_features.h"
 #include "ir/support/memory_file.h"
 #include "ir/support/os.h"
-#include "ir/support/processors.h"
 
 namespace relight::os {
 namespace {

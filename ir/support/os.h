@@ -21,6 +21,23 @@ int available_processors();
 /// The system's files are looked up under `root`.
 std::optional<int64_t> cpu_quota(const std::filesystem::path& root = "/");
 
+/// The number of the processor that runs this thread now, or -1 if the system does not tell.
+int current_processor();
+
+/// Moves this thread to another of the processors that it may use, if it has one. The system may move it back later.
+void leave_processor();
+
+/// The optional instructions of aarch64 that matter to Relight.
+struct ArmFeatures {
+  bool dotprod = false;  ///< `sdot` multiplies signed bytes.
+  bool i8mm = false;     ///< `usdot` multiplies unsigned bytes by signed ones.
+  bool bf16 = false;     ///< `bfdot` multiplies bfloat16.
+  int sve_bits = 0;      ///< The width of SVE's vectors, by which PyTorch picks its kernels.
+};
+
+/// Those that the system lets this process use on all of its processors. On another architecture there are none.
+ArmFeatures arm_features();
+
 /// The size of one core's second-level cache, or zero if that is not known.
 int64_t level2_cache_bytes();
 

@@ -13,7 +13,6 @@
 #include <thread>
 
 #include "ir/support/os.h"
-#include "ir/support/processors.h"
 
 namespace relight {
 namespace {

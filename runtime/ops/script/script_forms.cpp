@@ -1,4 +1,4 @@
-#include "ir/support/arm_features.h"
+#include "ir/support/os.h"
 #include "runtime/ops/functional.h"
 
 /// Operators that only TorchScript has, for Python functions that it does not compile.

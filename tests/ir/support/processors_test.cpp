@@ -1,9 +1,9 @@
-#include "ir/support/processors.h"
-
 #include <gtest/gtest.h>
 #include <sched.h>
 
 #include <thread>
+
+#include "ir/support/os.h"
 
 namespace relight::testing {
 namespace {
