@@ -62,6 +62,7 @@ Registration& Registration::operator=(Registration&& other) noexcept {
   return *this;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): with a batch the registry exists, and only making it can throw.
 void Registration::remove() noexcept {
   if (batch_) Registry::instance().remove(*std::exchange(batch_, nullptr));
 }
