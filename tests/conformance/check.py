@@ -80,8 +80,6 @@ def loosen_for(folder: Path) -> None:
 
 
 def load(path: Path, options: argparse.Namespace) -> Any:
-    if options.engine != "relight":
-        import torchvision  # noqa: F401  (registers nms and roi_align with PyTorch)
     if options.engine == "torch":
         torch._C._set_graph_executor_optimize(False)
         return torch.jit.load(path, map_location="cpu")
@@ -167,6 +165,8 @@ def main() -> None:
     parser.add_argument("--timeout", type=float, default=300, help="seconds for one case")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    if options.engine != "relight":  # The import takes seconds, so it is made once, before the cases fork.
+        import torchvision  # noqa: F401  (registers nms and roi_align with PyTorch)
 
     groups: dict[tuple[str, str], bool] = {}
     for suite in options.suites:
