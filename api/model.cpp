@@ -13,6 +13,7 @@
 #include "backends/codegen/jit/executable_memory.h"
 #include "backends/cuda/boundary.h"
 #include "frontend/model_file.h"
+#include "ir/values/custom_class.h"
 #include "ir/values/parts.h"
 #include "passes/analysis/differentiating_methods.h"
 #include "passes/analysis/state_analysis.h"
@@ -267,7 +268,8 @@ IValue Model::call_on_batch(const Function& entry, Args arguments, size_t positi
 IValue Model::on_device(Args arguments, const std::function<IValue(Args)>& run) const {
   const auto run_and_copy = [&](Args inputs) -> IValue {
     const IValue result = run(inputs);
-    return result.is_dense_tensor() ? unless_frozen(result.to_tensor()) : deep_copy(result, unless_frozen);
+    return result.is_dense_tensor() ? unless_frozen(result.to_tensor())
+                                    : deep_copy_around_custom(result, unless_frozen);
   };
   if (options_.device.type == DeviceType::CUDA) return call_on_gpu(options_.device, arguments, run_and_copy);
   for_each_tensor(arguments, refuse_gpu_argument);

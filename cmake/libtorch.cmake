@@ -6,10 +6,12 @@ set(libtorch_scratch ${PROJECT_BINARY_DIR}/libtorch)
 file(MAKE_DIRECTORY ${libtorch_headers} ${libtorch_scratch}/fresh)
 
 # The headers are links, as the sources of the Python package are. Each of libtorch's include paths leads to them all.
-file(GLOB headers CONFIGURE_DEPENDS api/libtorch/include/*.h)
+set(header_sources ${PROJECT_SOURCE_DIR}/api/libtorch/include)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${header_sources} ${header_sources}/*.h)
 foreach(header ${headers})
-  cmake_path(GET header FILENAME name)
-  file(CREATE_LINK ${header} ${libtorch_headers}/${name} SYMBOLIC)
+  cmake_path(GET header PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${libtorch_headers}/${folder})
+  file(CREATE_LINK ${header_sources}/${header} ${libtorch_headers}/${header} SYMBOLIC)
 endforeach()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS api/libtorch/include_paths.txt)
 file(STRINGS api/libtorch/include_paths.txt include_paths REGEX "^[^#]")
@@ -24,7 +26,7 @@ add_executable(libtorch_generator ${sources})
 target_link_libraries(libtorch_generator PRIVATE relight)
 set(generated ${libtorch_headers}/functions.inc ${libtorch_headers}/tensor_methods.inc ${libtorch_scratch}/operators.cpp)
 add_custom_command(OUTPUT ${generated}
-  COMMAND libtorch_generator fresh
+  COMMAND libtorch_generator fresh ${libtorch_prefix}/include/ATen/ops
   COMMAND ${CMAKE_COMMAND} -E copy_if_different fresh/functions.inc fresh/tensor_methods.inc ${libtorch_headers}
   COMMAND ${CMAKE_COMMAND} -E copy_if_different fresh/operators.cpp .
   WORKING_DIRECTORY ${libtorch_scratch} DEPENDS libtorch_generator COMMENT "Generating libtorch's operators")
@@ -46,15 +48,15 @@ endforeach()
 
 set(libtorch_config ${libtorch_prefix}/share/cmake/Torch)
 configure_file(cmake/TorchConfig.cmake ${libtorch_config}/TorchConfig.cmake COPYONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS api/libtorch/include/version.h)
-file(READ api/libtorch/include/version.h text)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS api/libtorch/include/core/version.h)
+file(READ api/libtorch/include/core/version.h text)
 string(REGEX MATCH "TORCH_VERSION \"([0-9.]+)\"" text "${text}")
 write_basic_package_version_file(${libtorch_config}/TorchConfigVersion.cmake
   VERSION ${CMAKE_MATCH_1} COMPATIBILITY AnyNewerVersion)
 
 set(destination ${library_folder}/${libtorch_name})
 install(DIRECTORY ${libtorch_prefix}/ DESTINATION ${destination} REGEX "relight_torch(/.*\\.h|\\.so)$" EXCLUDE)
-install(FILES ${headers} DESTINATION ${destination}/include/relight_torch)
+install(DIRECTORY ${header_sources}/ DESTINATION ${destination}/include/relight_torch FILES_MATCHING PATTERN *.h)
 install(TARGETS relight_torch LIBRARY DESTINATION ${destination}/lib)
 
 # `relight config` finds the folder from its own place.

@@ -2,7 +2,7 @@
 #include <cstdlib>
 #include <istream>
 
-#include "api/libtorch/include/serialize.h"
+#include "api/libtorch/include/script/serialize.h"
 #include "api/libtorch/instance.h"
 #include "api/libtorch/native.h"
 #include "api/method_call.h"
@@ -38,6 +38,13 @@ std::string bytes_in(std::istream& in) {
   in.clear();
   in.seekg(0);
   return {std::istreambuf_iterator<char>(in), {}};
+}
+
+std::string bytes_in(const caffe2::serialize::ReadAdapterInterface& source) {
+  std::string bytes(source.size(), '\0');
+  const size_t count = source.read(0, bytes.data(), bytes.size(), "reading file");
+  TORCH_CHECK(count == bytes.size(), "could read only ", count, " of the archive's ", bytes.size(), " bytes");
+  return bytes;
 }
 
 torch::jit::Module as_module(const std::shared_ptr<const Model>& model, std::optional<c10::Device> device,
@@ -101,6 +108,10 @@ PyTorchStreamReader::PyTorchStreamReader(std::istream* in)
     : bytes_(std::make_shared<const std::string>(own::bytes_in(*in))),
       container_(own::guarded([&] { return std::make_shared<const relight::Container>(relight::Input(*bytes_)); })) {}
 
+PyTorchStreamReader::PyTorchStreamReader(const std::shared_ptr<ReadAdapterInterface>& source)
+    : bytes_(std::make_shared<const std::string>(own::bytes_in(*source))),
+      container_(own::guarded([&] { return std::make_shared<const relight::Container>(relight::Input(*bytes_)); })) {}
+
 bool PyTorchStreamReader::hasRecord(const std::string& name) const { return container_->has(name); }
 
 std::tuple<c10::DataPtr, size_t> PyTorchStreamReader::getRecord(const std::string& name) const {
@@ -127,6 +138,14 @@ Module load(std::istream& in, std::optional<Device> device, ExtraFilesMap& extra
   });
 }
 
+Module load(const std::shared_ptr<caffe2::serialize::ReadAdapterInterface>& source, std::optional<Device> device,
+            ExtraFilesMap& extra_files, bool /*debugs*/) {
+  return own::guarded([&] {
+    return own::as_module(relight::Model::load_bytes(own::bytes_in(*source), own::Instance::options()), device,
+                          extra_files);
+  });
+}
+
 Module load(const std::string& path, std::optional<Device> device, bool /*debugs*/) {
   ExtraFilesMap none;
   return load(path, device, none);
@@ -135,6 +154,12 @@ Module load(const std::string& path, std::optional<Device> device, bool /*debugs
 Module load(std::istream& in, std::optional<Device> device, bool /*debugs*/) {
   ExtraFilesMap none;
   return load(in, device, none);
+}
+
+Module load(const std::shared_ptr<caffe2::serialize::ReadAdapterInterface>& source, std::optional<Device> device,
+            bool /*debugs*/) {
+  ExtraFilesMap none;
+  return load(source, device, none);
 }
 
 void Module::save(const std::string& path, const ExtraFilesMap& extra_files) const {

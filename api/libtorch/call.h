@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "api/libtorch/include/conversions.h"
+#include "api/libtorch/include/script/conversions.h"
 
 namespace relight {
 struct Operator;

@@ -1,4 +1,4 @@
-#include "api/libtorch/include/custom_class.h"
+#include "api/libtorch/include/script/custom_class.h"
 
 #include <map>
 #include <mutex>
@@ -7,6 +7,7 @@
 #include "api/libtorch/host_code.h"
 #include "api/libtorch/native.h"
 #include "runtime/class.h"
+#include "runtime/dispatch/dispatcher.h"
 
 namespace relight::libtorch {
 namespace {
@@ -44,10 +45,9 @@ namespace own = relight::libtorch;
 namespace torch::inline on_relight::detail {
 
 AnyClass::AnyClass(const std::string& space, const std::string& name, const std::type_info& instance_type) {
-  own::install_now([&](relight::Library& library) {
-    type_ = own::wrap(relight::custom_class_named(space + "." + name));
-    custom_ = relight::define_class(library, *type_->native(), instance_type);
-  });
+  const relight::TypePtr named = own::guarded([&] { return relight::custom_class_named(space + "." + name); });
+  own::install_now([&](relight::Library& library) { custom_ = relight::define_class(library, *named, instance_type); });
+  type_ = own::wrap(relight::Dispatcher::instance().find_class(named->name()));
   own::ClassTable::instance().add(instance_type, type_);
 }
 

@@ -14,9 +14,9 @@ IValue run_kernel(const torch::CppFunction& kernel, Args arguments) {
   return native(run_host_code([&] { return kernel.boxed(lend(arguments)); }));
 }
 
-void install_now(const std::function<void(Library&)>& define) {
+void install_now(const std::function<void(Library&)>& define, const std::string& space) {
   guarded([&] {
-    Library library;
+    Library library(space);
     define(library);
     library.install().release();
   });

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "api/libtorch/gradients/history.h"
-#include "api/libtorch/include/library.h"
+#include "api/libtorch/include/script/library.h"
 
 /// Calls from a model or a backward pass into code that the program has written.
 namespace relight::libtorch {
@@ -26,8 +26,8 @@ inline auto as_boxed(const torch::CppFunction& kernel) {
   return [kernel](const Operator& /*op*/, DispatchKeySet /*keys*/, Args args) { return run_kernel(kernel, args); };
 }
 
-/// Registers, for good, what `define` puts in a library without a namespace. Throws a `c10::Error`.
-void install_now(const std::function<void(Library&)>& define);
+/// Registers, for good, what `define` puts in a library for the namespace `space`. Throws a `c10::Error`.
+void install_now(const std::function<void(Library&)>& define, const std::string& space = "");
 
 /// The schema that follows from the signature of `kernel`, without its first `skipped` arguments.
 std::string inferred_schema(const std::string& name, const torch::CppFunction& kernel, size_t skipped = 0);

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "api/libtorch/gradients/recorded_call.h"
-#include "api/libtorch/include/settings.h"
+#include "api/libtorch/include/core/settings.h"
 #include "api/libtorch/native.h"
 #include "runtime/ops/functional.h"
 
@@ -56,6 +56,14 @@ const torch::jit::Function& Instance::function(const MemberPath& method) {
   return functions_.try_emplace(method, wrap(session_->method(method).schema())).first->second;
 }
 
+std::shared_ptr<torch::jit::Graph> Instance::graph(const MemberPath& method) {
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<torch::jit::Graph>& graph = graphs_[method];
+  if (graph) return graph;
+  const auto code = std::make_shared<const decltype(Module::units)>(session_->model()->module().units);
+  return graph = std::make_shared<torch::jit::Graph>(session_->method(method).graph(), code);
+}
+
 IValue Instance::attribute(const MemberPath& path) {
   const std::scoped_lock lock(mutex_);
   IValue value = session_->attribute_view(path);
@@ -79,6 +87,17 @@ void Instance::set_attribute(const MemberPath& path, const IValue& value) {
   const std::scoped_lock lock(mutex_);
   session_->set_attribute(path, value);
   loans_.erase(path);
+}
+
+void Instance::add_attribute(const ClassType::Attribute& attribute, const IValue& value) {
+  const std::scoped_lock lock(mutex_);
+  catch_up();
+  Module module = session_->snapshot({});
+  const std::shared_ptr<ClassType> type = module.type().clone();
+  type->add_attribute(attribute);
+  module.self->type = type;
+  module.self->slots.push_back(value);
+  rebuild(std::move(module));
 }
 
 void Instance::convert(const MemberPath& path, DType dtype) {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "api/libtorch/include/module.h"
+#include "api/libtorch/include/script/module.h"
 #include "api/session.h"
 
 namespace relight::libtorch {
@@ -29,11 +29,15 @@ class Instance : public std::enable_shared_from_this<Instance> {
 
   /// Puts the call on this thread's tape if gradients could flow through it.
   IValue call(const MemberPath& method, const Inputs& inputs);
+  /// What these two give lives as long as the instance.
   const torch::jit::Function& function(const MemberPath& method);
+  std::shared_ptr<torch::jit::Graph> graph(const MemberPath& method);
 
   /// As `Session::attribute_view`, but the copy of a frozen weight is *lent*: a write to it counts.
   IValue attribute(const MemberPath& path);
   void set_attribute(const MemberPath& path, const IValue& value);
+  /// Gives the root, which must have no code, one more attribute. It takes `value` as it is.
+  void add_attribute(const ClassType::Attribute& attribute, const IValue& value);
   /// Converts the parameters and buffers of the submodule at `path`.
   void convert(const MemberPath& path, DType dtype);
 
@@ -64,6 +68,7 @@ class Instance : public std::enable_shared_from_this<Instance> {
   std::map<MemberPath, Loan> loans_;
   bool has_written_loans_ = false;
   std::map<MemberPath, torch::jit::Function> functions_;
+  std::map<MemberPath, std::shared_ptr<torch::jit::Graph>> graphs_;
   std::shared_ptr<CompiledReplays> replays_;
 };
 

@@ -1,4 +1,4 @@
-#include "api/libtorch/include/library.h"
+#include "api/libtorch/include/script/library.h"
 
 #include <algorithm>
 
@@ -43,27 +43,44 @@ namespace own = relight::libtorch;
 
 namespace torch::inline on_relight {
 
-Library& Library::def(const std::string& schema) {
-  library_.def(schema);
+Library& Library::add(const std::function<void(relight::Library&)>& define) {
+  block_ ? define(*block_) : own::install_now(define, space_);
   return *this;
+}
+
+Library& Library::def(const std::string& schema) {
+  return add([&](relight::Library& library) { library.def(schema); });
+}
+
+Library& Library::def(const FunctionSchema& schema) {
+  using Analysis = relight::AliasAnalysisKind;
+  const bool is_conservative = schema.aliasAnalysis() == AliasAnalysisKind::CONSERVATIVE;
+  return add([&](relight::Library& library) {
+    library.def(toString(schema), is_conservative ? Analysis::Conservative : Analysis::FromSchema);
+  });
 }
 
 Library& Library::def(const std::string& schema_or_name, const CppFunction& kernel) {
   const size_t length = schema_or_name.find('(');
-  if (length == std::string::npos) {
-    library_.def(own::inferred_schema(schema_or_name, kernel), relight::AliasAnalysisKind::Conservative);
-  } else {
-    def(schema_or_name);
-  }
-  return impl(schema_or_name.substr(0, length), kernel);
+  if (length != std::string::npos) return def(schema_or_name).impl(schema_or_name.substr(0, length), kernel);
+  add([&](relight::Library& library) {
+    library.def(own::inferred_schema(schema_or_name, kernel), relight::AliasAnalysisKind::Conservative);
+  });
+  return impl(schema_or_name, kernel);
+}
+
+Library& Library::def(const FunctionSchema& schema, const CppFunction& kernel) {
+  const std::string& overload = schema.overload_name();
+  return def(schema).impl(overload.empty() ? schema.name() : schema.name() + "." + overload, kernel);
 }
 
 Library& Library::impl(const std::string& name, const CppFunction& kernel) {
   const std::optional<relight::DispatchKey> key = own::key_for(kernel.key.value_or(key_));
   if (!key) return *this;
   const bool is_for_autograd = key == relight::DispatchKey::AutogradCPU;
-  library_.impl(name, *key, is_for_autograd ? own::above_autograd(kernel) : own::as_boxed(kernel));
-  return *this;
+  return add([&](relight::Library& library) {
+    library.impl(name, *key, is_for_autograd ? own::above_autograd(kernel) : own::as_boxed(kernel));
+  });
 }
 
 RegisterOperators& RegisterOperators::op(const std::string& schema_or_name, const CppFunction& kernel) {

@@ -1,9 +1,8 @@
-#include "api/libtorch/include/module.h"
+#include "api/libtorch/include/script/module.h"
 
 #include "api/libtorch/instance.h"
 #include "api/libtorch/native.h"
 
-using relight::ClassType;
 using relight::libtorch::guarded;
 using relight::libtorch::Instance;
 using relight::libtorch::native;
@@ -34,7 +33,7 @@ IValue call(Instance& instance, const Path& method, std::vector<IValue>& positio
   }
 }
 
-std::shared_ptr<const ClassType> class_at(const Instance& instance, const Path& path) {
+std::shared_ptr<const relight::ClassType> class_at(const Instance& instance, const Path& path) {
   return guarded([&] { return instance.structure()->type_of(path); });
 }
 
@@ -42,14 +41,16 @@ bool is_module(const relight::IValue& value) {
   return value.is(relight::IValue::Kind::Object) && value.to_object()->type->is_module();
 }
 
-using Filter = bool (*)(const ClassType::Attribute& attribute, const relight::IValue& value);
+using Filter = bool (*)(const relight::ClassType::Attribute& attribute, const relight::IValue& value);
 
-bool is_any(const ClassType::Attribute& /*attribute*/, const relight::IValue& /*value*/) { return true; }
+bool is_any(const relight::ClassType::Attribute& /*attribute*/, const relight::IValue& /*value*/) { return true; }
 
-bool is_submodule(const ClassType::Attribute& /*attribute*/, const relight::IValue& value) { return is_module(value); }
+bool is_submodule(const relight::ClassType::Attribute& /*attribute*/, const relight::IValue& value) {
+  return is_module(value);
+}
 
-template <ClassType::Role Role>
-bool is_tensor_of(const ClassType::Attribute& attribute, const relight::IValue& value) {
+template <relight::ClassType::Role Role>
+bool is_tensor_of(const relight::ClassType::Attribute& attribute, const relight::IValue& value) {
   return attribute.role == Role && value.is_tensor();
 }
 
@@ -74,8 +75,8 @@ std::vector<Path> members_of(const Instance& instance, const Path& path, Filter 
   return found;
 }
 
-constexpr Filter is_parameter = is_tensor_of<ClassType::Role::Parameter>;
-constexpr Filter is_buffer = is_tensor_of<ClassType::Role::Buffer>;
+constexpr Filter is_parameter = is_tensor_of<relight::ClassType::Role::Parameter>;
+constexpr Filter is_buffer = is_tensor_of<relight::ClassType::Role::Buffer>;
 
 }  // namespace
 
@@ -88,6 +89,15 @@ IValue Method::operator()(std::vector<IValue> inputs, const Kwargs& keywords) co
 }
 
 const Function& Method::function() const { return instance_->function(path_); }
+
+std::vector<std::string> Method::getArgumentNames() const {
+  std::vector<std::string> names;
+  for (const Argument& argument : std::span(function().getSchema().arguments()).subspan(1))
+    names.push_back(argument.name());
+  return names;
+}
+
+std::shared_ptr<Graph> Method::graph() const { return instance_->graph(path_); }
 
 Module Method::owner() const { return {instance_, {path_.begin(), path_.end() - 1}}; }
 
@@ -147,7 +157,7 @@ IValue Module::member(const Path& path) const {
 
 bool Module::hasattr(const std::string& name) const {
   if (!instance_) return false;
-  const std::shared_ptr<const ClassType> type = class_at(*instance_, path_);
+  const std::shared_ptr<const relight::ClassType> type = class_at(*instance_, path_);
   return type->find_slot(name) || type->find_member(name);
 }
 

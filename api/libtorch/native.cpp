@@ -14,20 +14,6 @@ c10::Scalar wrap(const Scalar& number) {
 
 c10::Device wrap(Device device) { return to_string(device); }
 
-c10::TypePtr wrap(TypePtr type) { return std::make_shared<const c10::Type>(std::move(type)); }
-
-c10::FunctionSchema wrap(const FunctionSchema& schema) {
-  const auto wrap_all = [](const std::vector<Argument>& arguments) {
-    std::vector<c10::Argument> wrapped;
-    for (const Argument& argument : arguments) {
-      const std::optional<IValue>& value = argument.default_value;
-      wrapped.emplace_back(argument.name, wrap(argument.type), value ? std::optional(wrap(*value)) : std::nullopt);
-    }
-    return wrapped;
-  };
-  return {fmt::format("{}", schema.name), wrap_all(schema.arguments), wrap_all(schema.results), to_string(schema)};
-}
-
 Scalar native(const c10::Scalar& number) {
   if (number.isBoolean()) return number.toBool();
   if (number.isIntegral(false)) return number.toLong();

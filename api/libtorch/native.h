@@ -2,8 +2,8 @@
 
 #include <new>
 
-#include "api/libtorch/include/conversions.h"
-#include "api/libtorch/include/schema.h"
+#include "api/libtorch/include/script/conversions.h"
+#include "api/libtorch/include/script/schema.h"
 #include "ir/schema.h"
 
 /// Between the types of libtorch's API and Relight's own.
@@ -38,7 +38,8 @@ inline at::Tensor wrap(Tensor tensor) { return std::move(lend(tensor)); }
 inline c10::IValue wrap(IValue value) { return std::move(lend(value)); }
 c10::Scalar wrap(const Scalar& number);
 c10::Device wrap(Device device);
-c10::TypePtr wrap(TypePtr type);
+/// Gives the same handle for the same type, since programs compare them.
+c10::TypePtr wrap(const TypePtr& type);
 c10::FunctionSchema wrap(const FunctionSchema& schema);
 
 Scalar native(const c10::Scalar& number);

@@ -1,4 +1,4 @@
-#include "api/libtorch/include/settings.h"
+#include "api/libtorch/include/core/settings.h"
 
 #include <cstdlib>
 #include <mutex>

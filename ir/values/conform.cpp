@@ -1,7 +1,7 @@
 #include "ir/values/conform.h"
 
 #include "ir/support/limits.h"
-#include "ir/values/class_type.h"
+#include "ir/values/custom_class.h"
 
 namespace relight {
 namespace {
@@ -31,6 +31,12 @@ TypePtr inferred_type(const IValue& value) {
   return Type::tuple(std::move(parts));
 }
 
+/// PyTorch saves a container whose annotation names another custom class than its items have, and loads it again.
+/// That is safe, since each method checks the class of its object.
+std::optional<IValue> conform_item(const IValue& item, const TypePtr& type) {
+  return is_custom(item) && is_custom(*type) ? std::optional(item) : conform(item, type);
+}
+
 std::optional<IValue> conform_sequence(const IValue& value, const TypePtr& type) {
   const bool wants_tuple = type->is(TypeKind::Tuple);
   if (!value.is(Kind::List) && !value.is(Kind::Tuple)) return std::nullopt;
@@ -38,7 +44,7 @@ std::optional<IValue> conform_sequence(const IValue& value, const TypePtr& type)
   const Nested nested;
   std::vector<IValue> items;
   for (const IValue& item : value.items()) {
-    std::optional<IValue> fitted = conform(item, type->parts()[wants_tuple ? items.size() : 0]);
+    std::optional<IValue> fitted = conform_item(item, type->parts()[wants_tuple ? items.size() : 0]);
     if (!fitted) return std::nullopt;
     items.push_back(std::move(*fitted));
   }
@@ -54,7 +60,7 @@ std::optional<IValue> conform_dict(const IValue& value, const Type& type) {
   Dict fitted(type.parts()[0], type.parts()[1]);
   for (const auto& [key, item] : value.to_dict().entries()) {
     const std::optional<IValue> new_key = conform(key, fitted.key_type);
-    std::optional<IValue> new_item = conform(item, fitted.value_type);
+    std::optional<IValue> new_item = conform_item(item, fitted.value_type);
     if (!new_key || !new_item) return std::nullopt;
     fitted.set(*new_key, std::move(*new_item));
   }

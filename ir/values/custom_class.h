@@ -39,4 +39,7 @@ IValue custom_state(const IValue& object);
 /// Gives `object` a new instance. Throws likewise, or if `state` is of the wrong type.
 void restore_custom(Object& object, const IValue& state);
 
+/// As `deep_copy`, but each custom object stays the same object, and so needs no pickling.
+IValue deep_copy_around_custom(const IValue& value, const std::function<Tensor(const Tensor&)>& map_tensor);
+
 }  // namespace relight

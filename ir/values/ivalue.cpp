@@ -324,13 +324,14 @@ namespace {
 
 struct DeepCopy {
   const std::function<Tensor(const Tensor&)>& map_tensor;
+  bool copies_custom = true;
   std::unordered_map<const void*, IValue> copies;
   std::list<IValue> states;  ///< Those of custom objects. They are held so that their addresses stay unique.
 
   IValue operator()(const IValue& value) {
     if (value.is(Kind::Tuple))
       return std::make_shared<const Tuple>(Tuple{all(value.items()), value.to_tuple().named_type});
-    if (!value.identity()) return value;
+    if (!value.identity() || (!copies_custom && is_custom(value))) return value;
     const auto [at, is_new] = copies.try_emplace(value.identity());
     IValue& copy = at->second;  // Set before the contents are copied, which may lead back here.
     if (!is_new) return copy;
@@ -377,6 +378,10 @@ std::string joined(const std::vector<IValue>& items) {
 
 IValue deep_copy(const IValue& value, const std::function<Tensor(const Tensor&)>& map_tensor) {
   return DeepCopy{.map_tensor = map_tensor}(value);
+}
+
+IValue deep_copy_around_custom(const IValue& value, const std::function<Tensor(const Tensor&)>& map_tensor) {
+  return DeepCopy{.map_tensor = map_tensor, .copies_custom = false}(value);
 }
 
 std::string to_string(const IValue& value) {

@@ -3,10 +3,13 @@
 //     tensor_methods.inc    the declarations within `at::Tensor`
 //     functions.inc         those of the free functions
 //     operators.cpp         the definitions of both, each of which is one call of `libtorch::call`
+//
+// A second folder gets the headers `<ATen/ops/NAME.h>`.
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
 #include <map>
+#include <ranges>
 
 #include "api/libtorch/generator/signature.h"
 #include "api/value_files.h"
@@ -110,9 +113,20 @@ std::string within_own(std::string_view space, std::string_view text) {
   return within(space, "inline " + within("on_relight", text));
 }
 
-void generate(const std::filesystem::path& folder) {
+/// A header that is there already keeps its date, so that no program is compiled again for it.
+void write_include_paths(const Overloads& functions, const std::filesystem::path& folder) {
+  std::filesystem::create_directories(folder);
+  for (const std::string& name : std::views::keys(functions)) {
+    const std::filesystem::path path = folder / (name + ".h");
+    const bool is_variant = name.ends_with('_') || name.ends_with("_out");
+    if (!is_variant && !std::filesystem::exists(path)) write_text(path, "#include <relight_torch/all.h>\n");
+  }
+}
+
+void generate(const std::filesystem::path& folder, const std::filesystem::path& operator_headers) {
   const Overloads methods = collect(method_for);
   const Overloads functions = collect(function_for);
+  write_include_paths(functions, operator_headers);
   Definitions definitions;
   std::string declared = within_own("at", declarations(functions));
   std::string defined = within_own("at", definitions.of(methods, "Tensor::", " const"));
@@ -124,9 +138,10 @@ void generate(const std::filesystem::path& folder) {
   }
   write_text(folder / "tensor_methods.inc", fmt::format("{}{}", notice, declarations(methods, " const")));
   write_text(folder / "functions.inc", fmt::format("{}{}", notice, declared));
-  write_text(folder / "operators.cpp",
-             fmt::format("{}#include \"api/libtorch/call.h\"\n#include \"api/libtorch/include/functions.h\"\n{}{}",
-                         notice, definitions.table(), defined));
+  write_text(
+      folder / "operators.cpp",
+      fmt::format("{}#include \"api/libtorch/call.h\"\n#include \"api/libtorch/include/tensors/functions.h\"\n{}{}",
+                  notice, definitions.table(), defined));
 }
 
 }  // namespace
@@ -134,8 +149,8 @@ void generate(const std::filesystem::path& folder) {
 
 int main(int count, char** words) {
   try {
-    relight::check(count == 2, "it takes one argument, the folder to write into");
-    relight::libtorch::generate(words[1]);
+    relight::check(count == 3, "it takes two arguments, the folders to write into");
+    relight::libtorch::generate(words[1], words[2]);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return 1;

@@ -13,7 +13,7 @@ const std::set<std::string_view> left_out{"as_tensor",    "backward", "cpu",  "c
                                           "element_size", "is_leaf",  "item", "len",  "requires_grad_", "retain_grad",
                                           "tensor",       "to"};
 
-/// These get a function, but include/tensor.h declares their methods itself.
+/// These get a function, but include/tensors/tensor.h declares their methods itself.
 const std::set<std::string_view> own_methods{"device",   "dtype",   "get_device",     "grad",         "is_contiguous",
                                              "is_cpu",   "is_cuda", "is_meta",        "is_quantized", "is_sparse",
                                              "itemsize", "layout",  "nbytes",         "ndimension",   "numel",

@@ -1,8 +1,8 @@
-#include "api/libtorch/include/autograd.h"
+#include "api/libtorch/include/gradients/autograd.h"
 
 #include "api/libtorch/call.h"
 #include "api/libtorch/gradients/history.h"
-#include "api/libtorch/include/functions.h"
+#include "api/libtorch/include/tensors/functions.h"
 #include "api/libtorch/native.h"
 #include "runtime/keys/autograd/reverse.h"
 

@@ -1,7 +1,7 @@
-#include "api/libtorch/include/custom_function.h"
+#include "api/libtorch/include/gradients/custom_function.h"
 
 #include "api/libtorch/host_code.h"
-#include "api/libtorch/include/functions.h"
+#include "api/libtorch/include/tensors/functions.h"
 #include "api/libtorch/native.h"
 
 namespace own = relight::libtorch;

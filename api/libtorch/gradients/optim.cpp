@@ -1,9 +1,9 @@
-#include "api/libtorch/include/optim.h"
+#include "api/libtorch/include/gradients/optim.h"
 
 #include <cmath>
 
-#include "api/libtorch/include/autograd.h"
-#include "api/libtorch/include/functions.h"
+#include "api/libtorch/include/gradients/autograd.h"
+#include "api/libtorch/include/tensors/functions.h"
 #include "api/libtorch/instance.h"
 #include "api/libtorch/native.h"
 

@@ -1,4 +1,4 @@
-#include "api/libtorch/include/containers.h"
+#include "api/libtorch/include/script/containers.h"
 
 #include <stdexcept>
 

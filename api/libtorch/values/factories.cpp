@@ -1,5 +1,5 @@
 // Tensors from a program's own numbers.
-#include "api/libtorch/include/functions.h"
+#include "api/libtorch/include/tensors/functions.h"
 #include "api/libtorch/native.h"
 
 namespace own = relight::libtorch;
@@ -18,8 +18,9 @@ Tensor over_blob(void* data, relight::Geometry geometry, Deleter deleter, const 
   const int64_t bytes = relight::Tensor::meta(dtype, geometry).storage()->bytes();
   TORCH_CHECK(data || bytes == 0, "from_blob got a null pointer");
   std::shared_ptr<void> owner = deleter ? std::shared_ptr<void>(data, std::move(deleter)) : nullptr;
-  auto storage = data ? std::make_shared<relight::Storage>(static_cast<std::byte*>(data), bytes, std::move(owner))
-                      : relight::Storage::allocate(0);
+  alignas(std::max_align_t) static std::byte nothing;  // A storage without an address would be one without data.
+  auto storage =
+      std::make_shared<relight::Storage>(data ? static_cast<std::byte*>(data) : &nothing, bytes, std::move(owner));
   Tensor tensor = own::wrap(relight::Tensor(std::move(storage), dtype, std::move(geometry)));
   if (options.requires_grad()) tensor.requires_grad_();
   return tensor;

@@ -1,7 +1,7 @@
-#include "api/libtorch/include/indexing.h"
+#include "api/libtorch/include/tensors/indexing.h"
 
-#include "api/libtorch/include/conversions.h"
-#include "api/libtorch/include/functions.h"
+#include "api/libtorch/include/script/conversions.h"
+#include "api/libtorch/include/tensors/functions.h"
 
 namespace at::inline on_relight {
 namespace indexing {

@@ -1,8 +1,9 @@
-#include "api/libtorch/include/ivalue.h"
+#include "api/libtorch/include/script/ivalue.h"
 
+#include <iostream>
 #include <map>
 
-#include "api/libtorch/include/module.h"
+#include "api/libtorch/include/script/module.h"
 #include "api/libtorch/native.h"
 #include "ir/values/class_type.h"
 #include "ir/values/conform.h"
@@ -125,10 +126,20 @@ std::vector<double> IValue::toDoubleVector() const { return toDoubleList().vec()
 std::vector<at::Tensor> IValue::toTensorVector() const { return toTensorList().vec(); }
 Dict<IValue, IValue> IValue::toGenericDict() const { return to<Dict<IValue, IValue>>(); }
 
-intrusive_ptr<ivalue::Object> IValue::toObject() const {
+intrusive_ptr<ivalue::Object> IValue::toObject() const { return make_intrusive<ivalue::Object>(toObjectRef()); }
+
+const ivalue::Object IValue::toObjectRef() const {
   TORCH_CHECK_NOT_IMPLEMENTED(!isModule(), "a module is no plain object here; use toModule");
-  return make_intrusive<ivalue::Object>(lend(expect(*this, Kind::Object)));
+  return ivalue::Object(lend(expect(*this, Kind::Object)));
 }
+
+intrusive_ptr<ivalue::EnumHolder> IValue::toEnumHolder() const {
+  const auto& [enumeration, index] = expect(*this, Kind::Enum).to_enum();
+  const auto& [name, value] = enumeration->members()[index];
+  return make_intrusive<ivalue::EnumHolder>(name, wrap(value));
+}
+
+void IValue::dump() const { std::cout << *this << '\n'; }
 
 IValue IValue::deepcopy() const {
   const auto copy = [](const relight::Tensor& tensor) { return own::defined(lend(tensor).clone()); };
@@ -150,6 +161,13 @@ TupleElements::TupleElements(IValue tuple)
 intrusive_ptr<Tuple> Tuple::create(const std::vector<IValue>& items) {
   const relight::Args all = native(ArrayRef<IValue>(items));
   return make_intrusive<Tuple>(wrap(relight::IValue::tuple({all.begin(), all.end()})));
+}
+
+intrusive_ptr<Tuple> Tuple::createNamed(const std::vector<IValue>& items, const TypePtr& type) {
+  const std::optional<relight::IValue> fitted =
+      guarded([&] { return relight::conform(native(create(items)->handle()), type->expect<TupleType>()->native()); });
+  TORCH_CHECK(fitted, "the items do not fit the type ", *type);
+  return make_intrusive<Tuple>(wrap(*fitted));
 }
 
 ArrayRef<IValue> Object::slots() const { return lend(native(object_).to_object()->slots); }

@@ -1,4 +1,4 @@
-#include "api/libtorch/include/options.h"
+#include "api/libtorch/include/core/options.h"
 
 #include <cctype>
 #include <charconv>
@@ -6,25 +6,16 @@
 namespace c10::inline on_relight {
 namespace {
 
-constexpr std::array<std::pair<DeviceType, std::string_view>, 11> device_names{{{kCPU, "cpu"},
-                                                                                {kCUDA, "cuda"},
-                                                                                {kHIP, "hip"},
-                                                                                {kXLA, "xla"},
-                                                                                {kVulkan, "vulkan"},
-                                                                                {kMetal, "metal"},
-                                                                                {kXPU, "xpu"},
-                                                                                {kMPS, "mps"},
-                                                                                {kMeta, "meta"},
-                                                                                {kHPU, "hpu"},
-                                                                                {kPrivateUse1, "privateuseone"}}};
-using DeviceName = decltype(device_names)::value_type;
+/// They are in the order of `DeviceType`.
+constexpr auto device_names = std::to_array<std::string_view>(
+    {"cpu",   "cuda", "mkldnn", "opengl", "opencl", "ideep", "hip",  "fpga", "maia", "xla",          "vulkan",
+     "metal", "xpu",  "mps",    "meta",   "hpu",    "ve",    "lazy", "ipu",  "mtia", "privateuseone"});
 
 }  // namespace
 
 std::string DeviceTypeName(DeviceType type, bool in_lower_case) {
-  const auto* const found = std::ranges::find(device_names, type, &DeviceName::first);
-  TORCH_CHECK(found != device_names.end(), "Unknown device: ", static_cast<int>(type));
-  std::string name(found->second);
+  TORCH_CHECK(static_cast<size_t>(type) < device_names.size(), "Unknown device: ", static_cast<int>(type));
+  std::string name(device_names[static_cast<size_t>(type)]);
   if (!in_lower_case) std::ranges::transform(name, name.begin(), [](char c) { return std::toupper(c); });
   return name;
 }
@@ -33,9 +24,9 @@ std::ostream& operator<<(std::ostream& out, DeviceType type) { return out << Dev
 
 Device::Device(const std::string& text) : Device(kCPU) {
   const size_t colon = text.find(':');
-  const auto* const found = std::ranges::find(device_names, text.substr(0, colon), &DeviceName::second);
+  const auto* const found = std::ranges::find(device_names, text.substr(0, colon));
   TORCH_CHECK(found != device_names.end(), "Invalid device string: '", text, "'");
-  type_ = found->first;
+  type_ = static_cast<DeviceType>(found - device_names.begin());
   if (colon == std::string::npos) return;
   const char* const end = text.data() + text.size();
   TORCH_CHECK(std::from_chars(text.data() + colon + 1, end, index_).ptr == end && index_ >= 0,

@@ -1,5 +1,5 @@
 // Element types and numbers.
-#include "api/libtorch/include/scalar.h"
+#include "api/libtorch/include/core/scalar.h"
 
 #include <atomic>
 #include <cmath>
@@ -46,6 +46,31 @@ bool isIntegralType(ScalarType type, bool includes_bool) {
 ScalarType promoteTypes(ScalarType a, ScalarType b) {
   using relight::libtorch::native;
   return relight::libtorch::guarded([&] { return static_cast<ScalarType>(promote_types(native(a), native(b))); });
+}
+
+bool canCast(ScalarType from, ScalarType to) {
+  if (isComplexType(from) && !isComplexType(to)) return false;
+  if (isFloatingType(from) && isIntegralType(to, false)) return false;
+  return from == kBool || to != kBool;
+}
+
+ScalarType toRealValueType(ScalarType type) {
+  switch (type) {
+    case kComplexHalf: return kHalf;
+    case kComplexFloat: return kFloat;
+    case kComplexDouble: return kDouble;
+    default: return type;
+  }
+}
+
+ScalarType toComplexType(ScalarType type) {
+  switch (toRealValueType(type)) {
+    case kHalf: return kComplexHalf;
+    case kBFloat16:
+    case kFloat: return kComplexFloat;
+    case kDouble: return kComplexDouble;
+    default: throw Error(c10::str("there is no complex type for ", type));
+  }
 }
 
 uint16_t bridge::narrow(float value, ScalarType type) {

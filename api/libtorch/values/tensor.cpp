@@ -1,8 +1,9 @@
-#include "api/libtorch/include/tensor.h"
+#include "api/libtorch/include/tensors/tensor.h"
 
 #include "api/libtorch/call.h"
 #include "api/libtorch/instance.h"
 #include "api/libtorch/native.h"
+#include "runtime/ops/functional.h"
 
 namespace own = relight::libtorch;
 using own::call;
@@ -71,6 +72,11 @@ bool Tensor::is_contiguous(MemoryFormat format) const {
   return format == MemoryFormat::Contiguous ? own::defined(*this).is_contiguous() : call<bool>(op, {*this, format});
 }
 
+MemoryFormat Tensor::suggest_memory_format() const {
+  if (layout() != kStrided || !relight::is_channels_last(own::defined(*this))) return MemoryFormat::Contiguous;
+  return dim() == 4 ? MemoryFormat::ChannelsLast : MemoryFormat::ChannelsLast3d;
+}
+
 ScalarType Tensor::scalar_type() const {
   static LazyOperator op{"prim::dtype"};
   if (!defined()) return ScalarType::Undefined;
@@ -85,6 +91,11 @@ Device Tensor::device() const {
 Layout Tensor::layout() const {
   static LazyOperator op{"prim::layout"};
   return !defined() || native(*this).is_plain() ? kStrided : call<Layout>(op, {*this});
+}
+
+bool Tensor::is_nested() const {
+  static LazyOperator op{"prim::is_nested"};
+  return defined() && !native(*this).is_plain() && call<bool>(op, {*this});
 }
 
 bool Tensor::is_quantized() const { return defined() && native(*this).is_quantized(); }

@@ -25,7 +25,7 @@ Tensor unit_uniform(const Geometry& layout, DType dtype) {
 Tensor by_parts(const Geometry& layout, DType dtype, const std::function<Tensor(const Geometry&, DType)>& draw) {
   check(!is_integral(dtype), "cannot draw real numbers of type {}", dtype);
   if (!is_complex(dtype)) return cast(draw(layout, compute_type(dtype)), dtype);
-  const Tensor parts = cast(draw(Geometry::contiguous(Dims{layout.numel(), 2}), real_type(dtype)), dtype);
+  const Tensor parts = cast(draw(Geometry::contiguous(Dims{layout.numel(), 2}), compute_type(real_type(dtype))), dtype);
   return (select(parts, 1, 0) + select(parts, 1, 1) * Scalar(Complex(0, 1))).view(layout);
 }
 

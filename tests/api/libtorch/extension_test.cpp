@@ -134,5 +134,82 @@ def slope(self, x: Tensor) -> Optional[Tensor]:
   EXPECT_THAT(grad({module.forward({x}).toTensor()}, {x})[0], holds({2}, {12, 24}));
 }
 
+class Link : public torch::CustomClassHolder {
+ public:
+  c10::intrusive_ptr<Link> grown(int64_t step) {
+    length_ += step;
+    return c10::intrusive_ptr<Link>::reclaim_copy(this);
+  }
+  int64_t length() const { return length_; }
+  static c10::intrusive_ptr<Link> unit() { return c10::make_intrusive<Link>(1); }
+
+ private:
+  friend class c10::intrusive_ptr<Link>;
+  explicit Link(int64_t length) : length_(length) {}
+
+  int64_t length_;
+};
+
+TORCH_LIBRARY(chain, library) {
+  library.class_<Link>("Link")
+      .def(torch::init([](int64_t metres) { return c10::intrusive_ptr<Link>::make(100 * metres); }), "",
+           {torch::arg("metres")})
+      .def("grown", &Link::grown, "", {torch::arg("step") = 1})
+      .def("length", &Link::length)
+      .def_static("unit", &Link::unit);
+}
+
+TEST(RelightClass, AFactoryMakesTheObjectAndAMethodReturnsIt) {
+  torch::jit::Module module = module_of(R"(
+def forward(self, metres: int) -> Tuple[int, __torch__.torch.classes.chain.Link]:
+  link = __torch__.torch.classes.chain.Link.__new__(__torch__.torch.classes.chain.Link)
+  _0 = (link).__init__(metres, )
+  _1 = ((link).grown(5, )).grown(1, )
+  return ((link).length(), link))");
+  const auto result = module.forward({2}).toTuple();
+  EXPECT_EQ(result->elements()[0].toInt(), 206);
+  EXPECT_EQ(result->elements()[1].type().get(), c10::getCustomClassType<c10::intrusive_ptr<Link>>().get());
+}
+
+TEST(RelightClass, AnObjectThatPassesThroughAModelStaysTheSame) {
+  torch::jit::Module module = module_of(R"(def forward(self, link: __torch__.torch.classes.chain.Link
+    ) -> List[__torch__.torch.classes.chain.Link]:
+  return [(link).grown(2, )])");
+  const c10::intrusive_ptr<Link> link = Link::unit();
+  EXPECT_EQ(module.forward({link}).toListRef()[0].toCustomClass<Link>(), link);
+  EXPECT_EQ(link->length(), 3);
+}
+
+TEST(RelightClass, AListMayHoldAnotherClassUntilAnItemIsUsed) {
+  torch::jit::Module module =
+      module_of(R"(def forward(self, links: List[__torch__.torch.classes.chain.Link], reads: bool) -> int:
+  if reads:
+    count = (links[0]).length()
+  else:
+    count = torch.len(links)
+  return count)");
+  c10::impl::GenericList tallies(c10::AnyType::get());
+  tallies.push_back(torch::make_custom_class<Tally>(torch::ones({1}), std::vector<std::string>()));
+  EXPECT_EQ(module.forward({tallies, false}).toInt(), 1);
+  EXPECT_THAT([&] { module.forward({tallies, true}); },
+              testing::ThrowsMessage<std::runtime_error>(testing::HasSubstr("Tally")));
+}
+
+TEST(RelightLibrary, OneOutsideABlockTakesASchemaInParts) {
+  static torch::Library library(torch::Library::FRAGMENT, "parts", std::nullopt, __FILE__, __LINE__);
+  static int64_t total = 0;
+  c10::FunctionSchema schema("count", "by", {c10::Argument("step", c10::IntType::get(), std::nullopt, 3)}, {});
+  schema.setAliasAnalysis(c10::AliasAnalysisKind::CONSERVATIVE);
+  library.def(std::move(schema), [](int64_t step) { total += step; });
+  library.def(torch::schema("total() -> int", c10::AliasAnalysisKind::CONSERVATIVE), [] { return total; });
+  torch::jit::Module module = module_of(R"(
+def forward(self) -> int:
+  ops.parts.count()
+  ops.parts.count(10)
+  return ops.parts.total())");
+  EXPECT_EQ(module.forward({}).toInt(), 13);
+  EXPECT_EQ(module.forward({}).toInt(), 26);
+}
+
 }  // namespace
 }  // namespace libtorch_test
