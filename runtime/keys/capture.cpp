@@ -63,17 +63,16 @@ IValue call_with(DispatchKeySet keys, const Operator& op, Args args) {
   return op.call(args);
 }
 
-/// Runs a call on known tensors now, which pins whatever is variable in it.
-IValue evaluate_known(const Operator& op, Args args) {
-  std::vector<IValue> plain;
-  for (const IValue& argument : args) plain.push_back(argument.with({}));
-  return call_with({}, op, plain);
-}
-
-/// The same for a formula on single numbers, but it pins nothing.
+/// As `evaluate_known`, for a formula on single numbers, but it pins nothing.
 Tensor evaluate_formula(const Formula& formula, Args args, const Tensor& shape) {
   ExprGraph graph;
   return Tensor::scalar(evaluate_number(formula.build(graph, args), args), shape.dtype()).view(shape.geometry());
+}
+
+/// A new tensor like `shape`, with the one element of `tensor`. It pins nothing either.
+Tensor sole_number(const Tensor& tensor, const Tensor& shape) {
+  const LocalKeys none({});
+  return Tensor::scalar(item(tensor), shape.dtype()).view(shape.geometry());
 }
 
 }  // namespace
@@ -184,8 +183,8 @@ Tensor Capture::overwrite(const Tensor& base, const Tensor& part, const Geometry
   JitNode& node = add_node(prim::overwrite, {value_of(base), value_of(as_value(part))});
   node.sizes_(attr::strides, window.strides)->size_(attr::offset, window.offset);
   const Tensor result = bind(node.add_output(IValue(base).type()));
-  return is_known_or_postponed(as_args(operands[0])) ? postpone(result, std::span(operands).last(1)).to_tensor()
-                                                     : result;
+  if (postponed_.covers(operands) && is_small(result, std::span(operands).last(1))) postponed_.add(result);
+  return result;
 }
 
 JitNode& Capture::add_node(Symbol kind, const Values& inputs) {
@@ -198,19 +197,11 @@ void Capture::count_call() {
   BudgetScope::require_memory(static_cast<int64_t>(++size_) * planning_bytes_per_call);
 }
 
-bool Capture::is_known_or_postponed(Args args) const {
-  return all_tensors(
-      args, [&](const Tensor& tensor) { return tensor.has_data() || postponed_.contains(tensor.storage().get()); });
-}
-
-IValue Capture::postpone(IValue results, Args args) {
-  if (is_known_or_postponed(args) && is_small(results, args))
-    for_each_tensor(as_args(results), [&](const Tensor& result) { postponed_.insert(result.storage().get()); });
-  return results;
-}
-
-void Capture::refuse_if_postponed(Args args) const {
-  check(!is_known_or_postponed(args), "it reads the elements of a tensor that follows from variable sizes");
+std::optional<std::vector<IValue>> Capture::as_known(Args args) {
+  if (!postponed_.covers(args)) return std::nullopt;
+  std::optional<std::vector<IValue>> known = postponed_.computed(args);
+  check(known.has_value(), "it reads the elements of a tensor that follows from variable sizes");
+  return known;
 }
 
 IValue Capture::record(const Operator& op, Args args) {
@@ -224,7 +215,7 @@ IValue Capture::record(const Operator& op, Args args) {
   } catch (const NeedsData&) {
     if (is_known) return evaluate_known(op, args);
     if (is_composite) throw MustDecompose();
-    if (is_pure) refuse_if_postponed(args);
+    if (const auto known = is_pure ? as_known(args) : std::nullopt) return evaluate_known(op, *known);
     throw;
   }
   if (op.is(Primitive::Empty)) return bind(builder_.value(prim::empty, {}, shapes.type()));
@@ -232,11 +223,17 @@ IValue Capture::record(const Operator& op, Args args) {
     if (is_small(shapes, args)) return call_with({}, op, args);
   } else if (is_known && all_tensors(args, is_single_number) && all_tensors(as_args(shapes), is_single_number)) {
     if (is_composite) throw MustDecompose();
+    if (op.kind == OperatorKind::Reduction) return sole_number(args[0].to_tensor(), shapes.to_tensor());
     return op.formula ? evaluate_formula(*op.formula, args, shapes.to_tensor()) : evaluate_known(op, args);
   }
-  if (are_fresh(shapes, args)) return is_pure ? postpone(emit(op, args, shapes), args) : emit(op, args, shapes);
+  if (are_fresh(shapes, args)) {
+    IValue results = emit(op, args, shapes);
+    if (is_pure && postponed_.covers(args) && is_small(results, args)) postponed_.add(op, args, results);
+    return results;
+  }
   if (is_composite) throw MustDecompose();
-  if (is_pure && is_small(shapes, args)) refuse_if_postponed(args);
+  check(!is_pure || !is_small(shapes, args) || !postponed_.covers(args),
+        "it views a tensor that follows from variable sizes");
   throw NeedsData("its results are not all new tensors");
 }
 

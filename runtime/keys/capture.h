@@ -1,11 +1,10 @@
 #pragma once
 
 #include <unordered_map>
-#include <unordered_set>
 
 #include "ir/graph/graph_builder.h"
 #include "ir/values/snapshot.h"
-#include "runtime/dispatch/operator.h"
+#include "runtime/keys/postponed_tensors.h"
 
 namespace relight {
 
@@ -47,9 +46,9 @@ class Capture {
 
   /// Sets the location for the nodes that are recorded from now on.
   void set_location(const Location& location);
-  /// Throws an `Error` if the tensors in `args` would have been known, had none been postponed. It comes before a
-  /// `NeedsData`, since the region is better captured with plain sizes than cut short.
-  void refuse_if_postponed(Args args) const;
+  /// `args` with known tensors, for a call that needs their elements, or nothing if those depend on data. It throws an
+  /// `Error` if it cannot compute a postponed one, since the region is better captured with plain sizes than cut short.
+  std::optional<std::vector<IValue>> as_known(Args args);
   /// The number of calls that were recorded.
   size_t size() const { return size_; }
   bool draws_random_numbers() const { return draws_random_numbers_; }
@@ -68,9 +67,6 @@ class Capture {
 
   /// The value for all of the storage of a known tensor that is variable.
   Value* known_root(const Tensor& tensor);
-  bool is_known_or_postponed(Args args) const;
-  /// Notes which results of a recorded call would have been known.
-  IValue postpone(IValue results, Args args);
 
   Value* constant(const IValue& value);
   /// What a call gives under the Meta key.
@@ -89,7 +85,7 @@ class Capture {
   std::pmr::unordered_map<const Storage*, Root> roots_{&pool_};
   /// Networks repeat their layers, and inferring the shapes of a composite means running it.
   std::unordered_map<Snapshot::Key, IValue, Snapshot::KeyHash> fresh_shapes_;
-  std::unordered_set<const Storage*> postponed_;
+  PostponedTensors postponed_;
   size_t size_ = 0;
   bool draws_random_numbers_ = false;
 };

@@ -65,7 +65,7 @@ IValue Functionalizer::dispatch(const Operator& op, Args args) {
   if (op.is(Primitive::Contents)) {
     Tensor current = newest(args[0].to_tensor());
     if (current.has_data()) return current;
-    capture_.refuse_if_postponed(as_args(current));
+    if (const auto known = capture_.as_known(as_args(current))) return known->front();
     throw NeedsData("it reads the elements of a tensor, which are known only when the model runs");
   }
   if (op.is(Primitive::Write)) {

@@ -12,7 +12,7 @@ namespace relight {
 inline Dims per_dimension(const Dims& values, int64_t rank, std::string_view name) {
   check(values.size() == 1 || std::ssize(values) == rank, "{} must have 1 or {} entries, but is {}", name, rank,
         values);
-  for (const int64_t value : values) bounded(value);
+  for (const Size value : values) bounded(value);
   return values.size() == 1 ? Dims(rank, values[0]) : values;
 }
 

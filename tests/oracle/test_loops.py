@@ -274,6 +274,31 @@ def test_packed_sequences_of_new_lengths_need_no_capture(kind, options):
         compare(oracle, model, torch.randn(max(lengths), len(lengths), 4), torch.tensor(lengths))
 
 
+class Staggered(Packed):
+    def forward(self, x):
+        lengths = x.size(0) - torch.arange(x.size(1))
+        return torch.nn.utils.rnn.pad_packed_sequence(
+            self.layer(torch.nn.utils.rnn.pack_padded_sequence(x, lengths))[0]
+        )
+
+
+class Whole(Packed):
+    def forward(self, x):
+        return self.layer(torch.nn.utils.rnn.pack_padded_sequence(x[:, :1], torch.tensor([x.size(0)])))[1]
+
+
+@pytest.mark.parametrize("kind", [Staggered, Whole])
+def test_lengths_that_follow_from_the_sizes_need_no_capture_either(kind):
+    torch.manual_seed(0)
+    oracle = torch.jit.script(kind(torch.nn.LSTM(4, 6, bidirectional=True)).eval())
+    model = relight.load(oracle.save_to_buffer())
+    compare(oracle, model, torch.randn(9, 3, 4))
+    captures = model.compile_statistics()["captures"]
+    for steps, batch in [(7, 4), (30, 5), (5, 2)]:
+        compare(oracle, model, torch.randn(steps, batch, 4))
+    assert model.compile_statistics()["captures"] == captures > 0
+
+
 ITEMS = ["x[i]", "x[n - 1 - i]", "x[i : i + 1].sum(0)", "out[i]", "a", "b", "h", "x[0]", "a.t().t()", "total"]
 STATEMENTS = [
     *["a = torch.tanh($ + $)", "b = $ * 0.5 + $", "a = $ @ self.w * 0.2", "b = ($.t() + 1).t()"] * 3,

@@ -179,7 +179,7 @@ Tensor repeat_each(const Tensor& self, const Tensor& repeats, OptionalInt dim, O
   return index_select(self, *dim, interleaved_positions(expand(repeats, {self.size(*dim)}), output_size));
 }
 
-Tensor repeat_evenly(const Tensor& self, int64_t repeats, OptionalInt dim, OptionalInt output_size) {
+Tensor repeat_evenly(const Tensor& self, Size repeats, OptionalInt dim, OptionalInt output_size) {
   if (!dim) return repeat_evenly(as_vector(self), repeats, 0, output_size);
   check(repeats >= 0, "repeats can not be negative");
   const int64_t along = wrap_dim(*dim, self.dim());

@@ -272,7 +272,7 @@ ValuesAndIndices topk(const Tensor& self, Size k, int64_t dim, bool largest, boo
   return pick(self, dim, [&](const Tensor& rows) { return call<"relight::top">(rows, k, largest, sorted); });
 }
 
-ValuesAndIndices kthvalue(const Tensor& self, int64_t k, int64_t dim, bool keep) {
+ValuesAndIndices kthvalue(const Tensor& self, Size k, int64_t dim, bool keep) {
   no_bools(self);
   return pick_one(self, dim, keep, [&](const Tensor& rows) {
     check(k >= 1 && k <= rows.size(-1), "selected number k out of range: {} of {} elements", k, rows.size(-1));
@@ -290,7 +290,7 @@ template <bool SkipsNan>
 ValuesAndIndices median(const Tensor& self, int64_t dim, bool keep) {
   no_bools(self);
   return pick_one(self, dim, keep, [](const Tensor& rows) {
-    const int64_t size = rows.size(-1);
+    const Size size = rows.size(-1);
     const Tensor numbers = count_numbers(rows);
     const Tensor rank = SkipsNan ? call<"aten::floor_divide.Scalar">(where(numbers == 0, size, numbers) - 1, 2)
                                  : where(numbers < size, numbers, (size - 1) / 2);
@@ -326,7 +326,7 @@ Tensor quantile(const Tensor& self, const IValue& fraction, std::optional<int64_
   check(item(call<"aten::all">((q >= 0) & (q <= 1))).to_bool(), "each quantile must be from 0 to 1");
 
   const Tensor sorted = sort(dim ? movedim(with_a_dim(self), *dim, -1) : as_vector(self), -1, false).first;
-  const int64_t last = sorted.size(-1) - 1;
+  const Size last = sorted.size(-1) - 1;
   const Tensor numbers = count_numbers(sorted);
   const Tensor ranks = with_a_dim(q) * call<"aten::clamp_min">(numbers - 1, 0);
   const Tensor result = at_ranks(sorted, SkipsNan ? ranks : where(numbers <= last, last, ranks), interpolation);

@@ -53,7 +53,7 @@ BagResults embedding_bag(const Tensor& weight, const Tensor& indices, const Tens
           full(Dims{count}, 0, DType::Long)};
 }
 
-Tensor one_hot(const Tensor& self, int64_t classes) {
+Tensor one_hot(const Tensor& self, Size classes) {
   check(self.dtype() == DType::Long, "the classes must be Long, but are {}", self.dtype());
   if (classes == -1) {
     check(self.numel() > 0, "the number of classes cannot be inferred from an empty tensor");

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ir/sizes/extents.h"
+#include "runtime/dispatch/modes.h"
 #include "runtime/fallback/cursor.h"
 #include "runtime/ops/named_arguments.h"
 
@@ -63,6 +64,10 @@ std::vector<int64_t> conjugate(const Dims& counts) {
 }
 
 std::pair<Tensor, Tensor> pack(const Tensor& input, const Tensor& lengths, bool is_batch_first) {
+  // A capture could read lengths that follow from the sizes, but would then unroll the layers anew for each shape.
+  // On a GPU they are unrolled either way.
+  if (Modes::current().device.type != DeviceType::CUDA && (lengths.is_variable() || !lengths.has_data()))
+    throw NeedsData("it reads lengths that can differ from call to call");
   const Dims counts = descending_counts(lengths, "lengths");
   const Tensor steps = is_batch_first ? transpose(input, 0, 1) : input;
   check(steps.dim() >= 2 && steps.size(1) == std::ssize(counts) && steps.size(0) >= counts.front(),
@@ -102,8 +107,8 @@ std::pair<Tensor, Tensor> unpack(const Tensor& data, const Tensor& batch_sizes, 
 Tensor pad_sequences(const Tensors& sequences, bool is_batch_first, double fill, const std::string& side) {
   check(!sequences.empty(), "it needs at least one sequence");
   check(side == "left" || side == "right", "padding_side must be 'left' or 'right', but is '{}'", side);
-  int64_t longest = 0;
-  for (const Tensor& sequence : sequences) longest = std::max<int64_t>(longest, sequence.size(0));
+  Size longest = 0;
+  for (const Tensor& sequence : sequences) longest = larger(longest, sequence.size(0));
   Tensors padded;
   for (const Tensor& sequence : sequences) {
     Dims pads(2 * sequence.dim(), 0);

@@ -48,7 +48,7 @@ struct Patches {
     for (const int64_t dim : {0, 1}) {
       check(kernel[dim] > 0 && dilation[dim] > 0 && stride[dim] > 0 && padding[dim] >= 0,
             "the kernel size, stride and dilation must be positive, and the padding not negative");
-      const int64_t slack = image[dim] + (2 * padding[dim]) - window_reach(kernel[dim], dilation[dim]);
+      const Size slack = image[dim] + (2 * padding[dim]) - window_reach(kernel[dim], dilation[dim]);
       check(slack >= 0, "an image of the sizes {} is too small for the kernel {}", image, kernel);
       counts.push_back((slack / stride[dim]) + 1);
     }
@@ -79,7 +79,7 @@ Tensor cut_patches(const Tensor& self, const Dims& kernel, const Dims& dilation,
 }
 
 /// The opposite of `unfold`: adds up `[..., taps, windows]` into `[..., size]`, less the padding.
-Tensor overlap_add(const Tensor& windows, int64_t size, int64_t dilation, int64_t padding, int64_t stride) {
+Tensor overlap_add(const Tensor& windows, Size size, int64_t dilation, int64_t padding, int64_t stride) {
   const Tensor total = full(with_last_sizes(windows, 2, {size + (2 * padding)}), 0, windows.dtype());
   const Tensor targets = unfold(total, -1, windows.size(-2), stride, dilation);
   for (int64_t tap = 0; tap < windows.size(-2); ++tap) {

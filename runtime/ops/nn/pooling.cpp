@@ -60,7 +60,7 @@ class Windows {
   }
 
   /// The count, if it is the same for all windows.
-  std::optional<int64_t> uniform_count(bool counts_padding) const {
+  std::optional<Size> uniform_count(bool counts_padding) const {
     for (int64_t dim = 0; dim < rank(); ++dim) {
       if (counts_padding ? after_[dim] > padding_[dim] : padding_[dim] + after_[dim] > 0) return std::nullopt;
     }
@@ -103,7 +103,7 @@ Scalar lowest(DType dtype) {
   return lowest_integer(dtype);
 }
 
-Tensor average_pool(const Tensor& self, const Windows& windows, bool counts_padding, std::optional<int64_t> divisor) {
+Tensor average_pool(const Tensor& self, const Windows& windows, bool counts_padding, std::optional<Size> divisor) {
   check(divisor != 0, "divisor must be not zero");
   check(is_floating(self.dtype()) || self.dtype() == DType::Long, "it is not defined for {} tensors", self.dtype());
   check(windows.rank() < 3 || std::ranges::equal(windows.kernel(), last_sizes(self, 3), std::less_equal()),
@@ -128,7 +128,7 @@ int64_t longest_bin(int64_t size, int64_t count) {
   return count == 0 ? 1 : ceil_div(size + count - std::gcd(size, count), count);
 }
 
-Bins make_bins(Size size, int64_t count) {
+Bins make_bins(Size size, Size count) {
   bounded_product(size, count);
   const Tensor edges = unsqueeze(iota(count), 1) * size;
   const auto whole = [&](const Tensor& parts) { return call<"aten::floor_divide.Scalar">(parts, count); };
@@ -138,9 +138,9 @@ Bins make_bins(Size size, int64_t count) {
 }
 
 /// Whether the bins can be cut without `make_bins`, which is right in any case.
-bool are_even(Size size, int64_t count) { return count > 0 && assume_equal(size % count, 0); }
+bool are_even(Size size, Size count) { return count > 0 && assume_equal(size % count, 0); }
 
-Tensor average_bins(const Tensor& self, int64_t dim, int64_t count) {
+Tensor average_bins(const Tensor& self, int64_t dim, Size count) {
   const auto [positions, lengths] = make_bins(self.size(dim), count);
   const Tensor bins = gather(unsqueeze(unsqueeze(movedim(self, dim, -1), -2), -2), {positions});
   return movedim(squeeze(sum(where(iota(positions.size(1)) < lengths, bins, 0), {-1}) / lengths, {-1}), -1, dim);
@@ -156,11 +156,11 @@ Tensor adaptive_average_pool(const Tensor& self, const Dims& counts) {
   check(rank < 3 || self.size(1) > 0, "the input {} has nothing in dimension 1", self);
   Tensor result = widen(self);
   for (int64_t dim = -rank; dim < 0; ++dim) {
-    const int64_t count = counts[dim + rank];
+    const Size count = counts[dim + rank];
     check(count >= 0 && self.size(dim) > 0, "the input {} cannot be pooled to {}", self, counts);
     if (!are_even(self.size(dim), count)) result = average_bins(result, dim, count);
   }
-  for (const int64_t count : counts) {
+  for (const Size count : counts) {
     const Size length = count == 0 ? Size() : result.size(-rank) / count;
     result = movedim(unflatten(result, -rank, {count, length}), -rank, -1);
   }
@@ -199,7 +199,7 @@ Tensor max_pooled_layout(const Tensor& input, const Tensor& result, int64_t rank
 /// The bins of the last dimensions of `self`. New last dimensions run through each.
 Tensor bin_elements(Tensor self, const Dims& counts) {
   const int64_t rank = std::ssize(counts);
-  for (const int64_t count : counts) {
+  for (const Size count : counts) {
     const Size size = self.size(-rank);
     check(count >= 0 && size > 0, "a dimension of size {} cannot be pooled to {}", size, count);
     if (!are_even(size, count)) self = index_select(self, -rank, view(make_bins(size, count).positions, {-1}));

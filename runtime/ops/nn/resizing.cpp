@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <ranges>
@@ -189,7 +190,12 @@ double padded_weight(const Footprint& footprint, int64_t tap, int64_t taps, DTyp
   return tap < last ? footprint.weights[tap] : footprint.weights[last] / static_cast<double>(taps - last);
 }
 
-Stencil make_stencil(const Method& method, const Axis& axis, DType dtype) {
+struct Footprints {
+  std::vector<Footprint> each;
+  int64_t taps;  ///< The most weights that one has.
+};
+
+Footprints footprints_along(const Axis& axis, const Method& method, DType dtype) {
   const auto footprint_at = footprint_function(method, dtype);
   require_room<Footprint>(axis.to);
   if (method.is_antialiased) require_room<double>(axis.from);
@@ -200,6 +206,19 @@ Stencil make_stencil(const Method& method, const Axis& axis, DType dtype) {
     taps = std::max(taps, std::ssize(footprints.back().weights));
     require_room<double>(bounded_product(taps, axis.to));
   }
+  return {std::move(footprints), taps};
+}
+
+/// PyTorch resizes bytes with weights in 16-bit fixed point.
+void round_to_fixed_point(std::span<double> weights) {
+  const double largest = std::ranges::max(weights);
+  double unit = 1;
+  while (unit < 0x1p22 && std::round(largest * unit * 2) < 0x1p15) unit *= 2;
+  for (double& weight : weights) weight = std::round(weight * unit) / unit;
+}
+
+Stencil make_stencil(const Method& method, const Axis& axis, DType dtype) {
+  const auto [footprints, taps] = footprints_along(axis, method, dtype);
   const Dims sizes{taps, axis.to};
   Stencil stencil{Tensor::empty(DType::Long, sizes), Tensor::empty(DType::Double, sizes)};
   auto* position = stencil.positions.data<int64_t>();
@@ -211,15 +230,31 @@ Stencil make_stencil(const Method& method, const Axis& axis, DType dtype) {
       *weight++ = padded_weight(footprint, tap, taps, dtype);
     }
   }
+  if (dtype == DType::Byte) round_to_fixed_point({stencil.weights.data<double>(), weight});
   return stencil;
 }
 
-/// With variable sizes, the plan computes it. That takes a number of taps that does not depend on them.
+/// A `SizeFunction` takes only integers, so `factor` holds the bits of a double, which is zero if there is none.
+int64_t count_taps(int64_t from, int64_t to, int64_t factor, int64_t filter, int64_t is_antialiased,
+                   int64_t aligns_corners, int64_t dtype) {
+  const Method method{static_cast<Filter>(filter), is_antialiased != 0, aligns_corners != 0};
+  return footprints_along({from, to, std::bit_cast<double>(factor)}, method, static_cast<DType>(dtype)).taps;
+}
+
+/// The number of rows of a stencil.
+Size taps_of(const Method& method, const VariableAxis& axis, DType dtype) {
+  if (!method.is_antialiased && dtype != DType::Byte) return 2 * radius(method.filter);
+  return computed<count_taps>(axis.from, axis.to, std::bit_cast<int64_t>(axis.factor > 0 ? *axis.factor : 0.0),
+                              static_cast<int64_t>(method.filter), int64_t{method.is_antialiased},
+                              int64_t{method.aligns_corners}, static_cast<int64_t>(dtype));
+}
+
+/// With variable sizes, the plan computes it.
 Stencil stencil_for(const Method& method, const VariableAxis& axis, DType dtype) {
-  if (!axis.is_variable() || method.is_antialiased || dtype == DType::Byte)
-    return make_stencil(method, axis.pinned(), dtype);
+  if (!axis.is_variable()) return make_stencil(method, axis.pinned(), dtype);
   const auto [positions, weights] = call<"relight::stencil", std::pair<Tensor, Tensor>>(
-      axis.from, axis.to, axis.factor, static_cast<int64_t>(method.filter), method.aligns_corners, dtype);
+      axis.from, axis.to, axis.factor, static_cast<int64_t>(method.filter), method.is_antialiased,
+      method.aligns_corners, dtype);
   return {positions, weights};
 }
 
@@ -241,13 +276,8 @@ Tensor apply_stencil(const Tensor& image, int64_t dim, const Stencil& stencil) {
   return total;
 }
 
-/// PyTorch resizes bytes with weights in 16-bit fixed point, and rounds after each dimension.
+/// PyTorch rounds bytes after each dimension.
 Tensor apply_stencil_to_bytes(const Tensor& image, int64_t dim, const Stencil& stencil) {
-  const std::span weights(stencil.weights.data<double>(), stencil.weights.numel());
-  const double largest = std::ranges::max(weights);
-  double unit = 1;
-  while (unit < 0x1p22 && std::round(largest * unit * 2) < 0x1p15) unit *= 2;
-  for (double& weight : weights) weight = std::round(weight * unit) / unit;
   const Tensor exact = apply_stencil(cast(image, DType::Double), dim, stencil);
   return cast(call<"aten::clamp">(exact + 0.5, 0, UINT8_MAX), DType::Byte);
 }
@@ -330,15 +360,17 @@ void define_tables(Library& library) {
       .requiring(check_sizes);
   library
       .opaque(
-          "relight::stencil(int source, int size, float? factor, int filter, bool aligns_corners, ScalarType dtype) -> "
-          "(Tensor, Tensor)",
-          [](Size /*from*/, Size to, const IValue& /*factor*/, int64_t filter) {
-            const Dims sizes{2 * radius(static_cast<Filter>(filter)), to};
+          "relight::stencil(int source, int size, float? factor, int filter, bool is_antialiased, bool aligns_corners, "
+          "ScalarType dtype) -> (Tensor, Tensor)",
+          [](Size from, Size to, Scale factor, int64_t filter, bool is_antialiased, bool aligns_corners, DType dtype) {
+            const Method method{static_cast<Filter>(filter), is_antialiased, aligns_corners};
+            const Dims sizes{taps_of(method, {.from = from, .to = to, .factor = factor}, dtype), to};
             return std::pair(Tensor::meta(DType::Long, sizes), Tensor::meta(DType::Double, sizes));
           },
-          [](int64_t from, int64_t to, Scale factor, int64_t filter, bool aligns_corners, DType dtype) {
+          [](int64_t from, int64_t to, Scale factor, int64_t filter, bool is_antialiased, bool aligns_corners,
+             DType dtype) {
             const auto [positions, weights] =
-                make_stencil({static_cast<Filter>(filter), false, aligns_corners}, {from, to, factor}, dtype);
+                make_stencil({static_cast<Filter>(filter), is_antialiased, aligns_corners}, {from, to, factor}, dtype);
             return std::pair(positions, weights);
           })
       .requiring(check_sizes);

@@ -92,6 +92,7 @@ Scalar negate(const Scalar& a) {
 
 Scalar absolute(const Scalar& a) {
   if (a.is_integral()) return compare<std::less<>>(a, 0) ? negate(a) : a;
+  if (a.is_variable()) return unpinned<absolute>(a);
   return is_complex(a) ? std::abs(a.to_complex()) : std::abs(a.to_double());
 }
 
@@ -121,6 +122,7 @@ Scalar floor_divide(const Scalar& a, const Scalar& b) {
 
 Scalar modulo(const Scalar& a, const Scalar& b) {
   if (are_sizes(a, b)) return a.to_size() - (floor_div(a.to_size(), b.to_size()) * b.to_size());
+  if (a.is_variable() || b.is_variable()) return unpinned<modulo>(a, b);
   if (a.is_integral() && b.is_integral()) return divmod(a.to_int(), b.to_int()).second;
   return std::fmod(b.to_double() + std::fmod(a.to_double(), b.to_double()), b.to_double());
 }
@@ -151,9 +153,10 @@ std::pair<double, double> float_divmod(double a, double b) {
   return {(a - rest) / b, rest};
 }
 
-double power(double base, double exponent) {
-  check(base != 0 || !(exponent < 0), "zero has no negative power");
-  return std::pow(base, exponent);
+Scalar power(const Scalar& base, const Scalar& exponent) {
+  if (base.is_variable() || exponent.is_variable()) return unpinned<power>(base, exponent);
+  check(base.to_double() != 0 || !(exponent.to_double() < 0), "zero has no negative power");
+  return std::pow(base.to_double(), exponent.to_double());
 }
 
 int64_t factorial(int64_t n) {
@@ -230,7 +233,8 @@ void define_arithmetic(Library& library) {
       .on_numbers({quotient_formula, is_plain_division});
   library.builtin(binary("aten::remainder", reals, widest), modulo).on_numbers({remainder_formula, is_plain_division});
   library.builtin(binary("aten::__round_to_zero_floordiv", integers, "int"), quotient);
-  library.builtin(binary("aten::divmod", integers, "(int, int)"), divmod);
+  library.builtin(binary("aten::divmod", integers, "(int, int)"),
+                  [](const Scalar& a, const Scalar& b) { return std::pair(floor_divide(a, b), modulo(a, b)); });
   library.builtin(binary("aten::divmod", {{"float", "float"}, {"int", "float"}, {"float", "int"}}, "(float, float)"),
                   float_divmod);
   library.builtin(binary("aten::pow", complexes, widest),
@@ -238,7 +242,7 @@ void define_arithmetic(Library& library) {
   library.builtin(binary("aten::pow", reals, "float", ".Scalar_Scalar"), power)
       .on_numbers({library_call<std::pow>, [](Expr base, Expr exponent) { return (base != 0) | (exponent >= 0); }});
   library.builtin("aten::pow.int_to_int(int a, int b) -> int",
-                  [](double a, double b) { return truncate(power(a, b)); });
+                  [](double a, double b) { return truncate(power(a, b).to_double()); });
 
   library.builtin("aten::neg.complex(complex a) -> complex", negate);
   library.builtin(unary("aten::neg", widest), negate).on_numbers({std::negate<>()});
@@ -262,11 +266,15 @@ void define_arithmetic(Library& library) {
 }
 
 template <class Operation>
+Scalar on_bits(const Scalar& a, const Scalar& b) {
+  return a.is_variable() || b.is_variable() ? unpinned<on_bits<Operation>>(a, b) : Operation()(a.to_int(), b.to_int());
+}
+
+template <class Operation>
 void define_bitwise(Library& library, std::string_view name) {
   library.builtin(binary(name, {{"bool", "bool"}}, "bool"), [](bool a, bool b) { return Operation()(a, b) != 0; })
       .on_numbers({Operation()});
-  library.builtin(binary(name, integers, "int"), [](int64_t a, int64_t b) { return Operation()(a, b); })
-      .on_numbers({Operation()});
+  library.builtin(binary(name, integers, "int"), on_bits<Operation>).on_numbers({Operation()});
 }
 
 void define_bits(Library& library) {
@@ -275,10 +283,10 @@ void define_bits(Library& library) {
   define_bitwise<std::bit_or<>>(library, "aten::__or__");
   define_bitwise<std::bit_xor<>>(library, "aten::__xor__");
   // The processor keeps six bits of the count, and PyTorch leaves it at that.
-  library.builtin(binary("aten::__lshift__", integers, "int"), [](int64_t a, int64_t b) { return a << (b & 63); })
-      .on_numbers({[](Expr a, Expr b) { return a << (b & 63); }});
-  library.builtin(binary("aten::__rshift__", integers, "int"), [](int64_t a, int64_t b) { return a >> (b & 63); })
-      .on_numbers({[](Expr a, Expr b) { return a >> (b & 63); }});
+  using Left = decltype([](auto a, auto b) { return a << (b & 63); });
+  using Right = decltype([](auto a, auto b) { return a >> (b & 63); });
+  library.builtin(binary("aten::__lshift__", integers, "int"), on_bits<Left>).on_numbers({Left()});
+  library.builtin(binary("aten::__rshift__", integers, "int"), on_bits<Right>).on_numbers({Right()});
 }
 
 using ComplexFunction = Complex (*)(const Complex&);

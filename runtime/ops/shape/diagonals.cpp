@@ -47,13 +47,13 @@ Tensor diag(const Tensor& self, int64_t offset) {
 Tensor block_diag(const Tensors& tensors) {
   if (tensors.empty()) return empty(Dims{1, 0}, DType::Float);
   const auto blocks = call<"aten::atleast_2d.Sequence", Tensors>(tensors);
-  int64_t width = 0;
+  Size width = 0;
   for (const Tensor& block : blocks) {
     check(block.dim() == 2, "a block must have at most 2 dimensions, but one is {}", block);
     width = bounded(width + block.size(1));
   }
   Tensors bands;
-  int64_t left = 0;
+  Size left = 0;
   for (const Tensor& block : blocks) {
     bands.push_back(constant_pad(block, {left, width - left - block.size(1)}, 0));
     left += block.size(1);
@@ -65,7 +65,7 @@ Tensor block_diag(const Tensors& tensors) {
 Tensor fill_diagonal(const Tensor& self, const Scalar& value, bool wraps) {
   check(self.dim() == 2 || (self.dim() > 2 && std::ranges::count(self.sizes(), self.size(0)) == self.dim()),
         "it needs a matrix, or more dimensions that are all equal, not {}", self);
-  int64_t top = 0;
+  Size top = 0;
   do {
     checkpoint();
     Tensor line = slice(self, 0, top, std::nullopt);

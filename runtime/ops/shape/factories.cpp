@@ -132,6 +132,20 @@ void collect(const IValue& data, const Dims& sizes, size_t depth, std::vector<Sc
   for (const IValue& item : data.items()) collect(item, sizes, depth + 1, elements);
 }
 
+/// A new tensor of `elements`, in row-major order. In a short list, such as one of sizes, variable ones stay so.
+Tensor tensor_of(const std::vector<Scalar>& elements, const Dims& sizes, DType dtype) {
+  constexpr size_t most_stacked = 16;  // Each is a part of a concatenation.
+  if (elements.size() <= most_stacked && std::ranges::any_of(elements, &Scalar::is_variable)) {
+    Tensors numbers;
+    for (const Scalar& element : elements) numbers.push_back(Tensor::scalar(element, dtype));
+    return (numbers.size() == 1 ? numbers[0] : call<"aten::stack">(numbers, 0)).view(Geometry::contiguous(sizes));
+  }
+  const Tensor tensor = Tensor::empty(dtype, sizes);
+  auto next = elements.begin();
+  for_each_element(tensor, [&](std::byte* element) { (next++)->store(element, dtype); });
+  return tensor;
+}
+
 Tensor tensor_from(const IValue& data, OptionalDType dtype, std::optional<Device> device) {
   if (data.is_number()) {
     const Scalar number = data.to_scalar();
@@ -147,10 +161,8 @@ Tensor tensor_from(const IValue& data, OptionalDType dtype, std::optional<Device
   std::vector<Scalar> elements;
   collect(data, sizes, 0, elements);
   const DType if_empty = type->is(TypeKind::Int) ? DType::Long : DType::Float;
-  const Tensor tensor = Tensor::empty(dtype.value_or(elements.empty() ? if_empty : elements[0].default_dtype()), sizes);
-  auto next = elements.begin();
-  for_each_element(tensor, [&](std::byte* element) { (next++)->store(element, tensor.dtype()); });
-  return to_device(tensor, device.value_or(Device()));
+  const DType if_unnamed = elements.empty() ? if_empty : elements[0].default_dtype();
+  return to_device(tensor_of(elements, sizes, dtype.value_or(if_unnamed)), device.value_or(Device()));
 }
 
 Tensor marked_tensor_from(const IValue& data, OptionalDType dtype, std::optional<Device> device, bool requires_grad) {
@@ -214,8 +226,9 @@ const Family family("factories", [](Library& library) {
   library.builtin(fmt::format("aten::tensor(t[] data, {}, bool requires_grad=False) -> Tensor", options),
                   marked_tensor_from);
   library.builtin(fmt::format("aten::as_tensor.list(t[] data, {}) -> Tensor", options), tensor_from);
-  library.builtin("aten::_shape_as_tensor(Tensor self) -> Tensor",
-                  [](const Tensor& self) { return index_tensor({self.sizes().begin(), self.sizes().end()}); });
+  library.builtin("aten::_shape_as_tensor(Tensor self) -> Tensor", [](const Tensor& self) {
+    return tensor_of({self.sizes().begin(), self.sizes().end()}, {self.dim()}, DType::Long);
+  });
   library.builtin({"prim::NumToTensor.Scalar(Scalar a) -> Tensor", "prim::NumToTensor.bool(bool a) -> Tensor"},
                   [](const Scalar& value) { return Tensor::scalar(value, value.exact_dtype()); });
 });
