@@ -8,7 +8,7 @@
 #include "api/method_call.h"
 #include "frontend/files/file.h"
 #include "frontend/pickle/pickler.h"
-#include "frontend/script/archive_writer.h"
+#include "frontend/script/writing/archive_writer.h"
 #include "ir/values/conform.h"
 #include "runtime/dispatch/dispatcher.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "frontend/script/spelling.h"
+#include "frontend/script/writing/spelling.h"
 
 namespace relight::exported {
 namespace {

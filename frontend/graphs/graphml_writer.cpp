@@ -5,7 +5,7 @@
 
 #include "frontend/files/valid_text.h"
 #include "frontend/graphs/graphml.h"
-#include "frontend/script/spelling.h"
+#include "frontend/script/writing/spelling.h"
 #include "ir/graph/text_version.h"
 #include "ir/printer.h"
 

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "frontend/script/upgraders.h"
+#include "frontend/script/wrapped_numbers.h"
 #include "ir/graph/verifier.h"
 #include "ir/support/limits.h"
 #include "ir/values/custom_class.h"
@@ -378,7 +379,9 @@ Value* ExpressionCompiler::emit_operator(Symbol name, const CallArguments& argum
 }
 
 Value* ExpressionCompiler::emit_own_operator(Symbol name, const CallArguments& arguments) {
-  const Values& results = relight::emit_call(builder_, importer_.schemas(), name, arguments)->outputs();
+  JitNode& node = *relight::emit_call(builder_, importer_.schemas(), name, arguments);
+  if (takes_wrapped_number(node)) unwrap_number(node, importer_.schemas());
+  const Values& results = node.outputs();
   if (results.size() == 1) return results[0];
   return results.empty() ? builder_.constant({}) : builder_.tuple(results);
 }

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "api/method_call.h"
-#include "frontend/script/archive_writer.h"
+#include "frontend/script/writing/archive_writer.h"
 #include "tests/support/models.h"
 
 namespace libtorch_test {

@@ -1,4 +1,4 @@
-#include "frontend/script/mkldnn_state.h"
+#include "frontend/script/writing/mkldnn_state.h"
 
 #include <algorithm>
 

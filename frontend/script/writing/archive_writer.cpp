@@ -1,10 +1,10 @@
-#include "frontend/script/archive_writer.h"
+#include "frontend/script/writing/archive_writer.h"
 
 #include "frontend/files/file.h"
 #include "frontend/files/zip.h"
 #include "frontend/pickle/pickler.h"
-#include "frontend/script/source_printer.h"
 #include "frontend/script/upgraders.h"
+#include "frontend/script/writing/source_printer.h"
 
 namespace relight {
 namespace {

@@ -1,10 +1,10 @@
-#include "frontend/script/spelling.h"
+#include "frontend/script/writing/spelling.h"
 
 #include <algorithm>
 #include <cctype>
 
 #include "frontend/script/importer.h"
-#include "frontend/script/mkldnn_state.h"
+#include "frontend/script/writing/mkldnn_state.h"
 #include "ir/graph/reach.h"
 #include "ir/values/custom_class.h"
 #include "ir/values/packed_layer.h"

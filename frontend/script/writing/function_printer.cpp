@@ -1,7 +1,8 @@
-#include "frontend/script/function_printer.h"
+#include "frontend/script/writing/function_printer.h"
 
 #include <algorithm>
 
+#include "frontend/script/wrapped_numbers.h"
 #include "ir/match_schema.h"
 #include "ir/values/custom_class.h"
 
@@ -346,8 +347,9 @@ class FunctionPrinter {
     std::string arguments;
     for (size_t i = first; i < end; ++i) {
       const std::string keyword = keyword_of(node, i);
-      arguments +=
-          fmt::format("{}{}{}{}", i > first ? ", " : "", keyword, keyword.empty() ? "" : "=", use(node.input(i)));
+      std::string operand = use(node.input(i));
+      if (i == 1 && takes_wrapped_number(node)) operand = fmt::format("torch.detach({})", operand);  // It is a tensor.
+      arguments += fmt::format("{}{}{}{}", i > first ? ", " : "", keyword, keyword.empty() ? "" : "=", operand);
     }
     return fmt::format("{}({})", callee, arguments);
   }

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "frontend/script/spelling.h"
+#include "frontend/script/writing/spelling.h"
 
 namespace relight {
 

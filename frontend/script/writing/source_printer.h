@@ -3,8 +3,8 @@
 #include <map>
 #include <string>
 
-#include "frontend/script/mkldnn_state.h"
-#include "frontend/script/spelling.h"
+#include "frontend/script/writing/mkldnn_state.h"
+#include "frontend/script/writing/spelling.h"
 #include "ir/graph/reach.h"
 
 namespace relight {

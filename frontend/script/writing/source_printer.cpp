@@ -1,9 +1,9 @@
-#include "frontend/script/source_printer.h"
+#include "frontend/script/writing/source_printer.h"
 
 #include <algorithm>
 
-#include "frontend/script/function_printer.h"
 #include "frontend/script/hooks.h"
+#include "frontend/script/writing/function_printer.h"
 
 namespace relight {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "frontend/script/spelling.h"
+#include "frontend/script/writing/spelling.h"
 #include "ir/graph/module.h"
 #include "ir/values/parts.h"
 
