@@ -46,11 +46,11 @@ def forward(self, x) -> Tensor:
   return y)",
        {{"total", tensor("Float(1){2}")}},
        [](int64_t shape) { return Dims{2 + shape}; }},
-      // The list pins the size. Each plan then holds half a megabyte of known integers, so that plans are evicted while
-      // others run them.
+      // The long list pins the size. Each plan then holds half a megabyte of known integers, so that plans are evicted
+      // while others run them.
       {R"(
 def forward(self, x) -> Tensor:
-  first = torch.add(torch.tensor([torch.numel(x)]), torch.argmax(x))
+  first = torch.add(torch.max(torch.tensor(torch.mul([torch.numel(x)], 100))), torch.argmax(x))
   return torch.sum(torch.add(torch.arange(torch.add(torch.numel(x), 65000)), first)))",
        {},
        [](int64_t shape) { return Dims{2 + shape}; }},

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch.nn import functional  # noqa: F401  (TorchScript resolves it.)
+from torchvision.ops import deform_conv2d  # noqa: F401  (Likewise.)
 
 import relight
 
@@ -30,6 +31,8 @@ VARIABLE = [
     "functional.interpolate(x[None, None], scale_factor=0.3, mode='bicubic', antialias=True)",
     "functional.interpolate((x[None, None].abs() * 60).byte(), size=[2, 2], mode='bilinear', antialias=True)",
     "functional.interpolate((x[None, None].abs() * 60).byte(), size=[50, 60], mode='bicubic')",
+    "torch.gradient(x, dim=1, edge_order=2)[0]",
+    "deform_conv2d(x[None, None], torch.stack([x, x.flip(0)])[None], torch.ones(2, 1, 1, 1))",
     "torch.block_diag(x, x), x.clone().fill_diagonal_(0.0), torch.nn.utils.rnn.pad_sequence([x[:3], x])",
 ]
 

@@ -139,8 +139,8 @@ Tensor affine_grid(const Tensor& theta, const Dims& sizes, bool aligns_corners) 
 }
 
 /// Where a plain convolution reads along one dimension, as `[taps, outputs]`.
-Tensor tap_positions(int64_t size, int64_t taps, int64_t stride, int64_t padding, int64_t dilation) {
-  const int64_t slack = size + (2 * bounded(padding)) - window_reach(taps, dilation);
+Tensor tap_positions(Size size, int64_t taps, int64_t stride, int64_t padding, int64_t dilation) {
+  const Size slack = size + (2 * bounded(padding)) - window_reach(taps, dilation);
   check(size > 0 && taps > 0 && stride > 0 && dilation > 0 && padding >= 0 && slack >= 0,
         "a kernel of {} taps with stride {}, padding {} and dilation {} does not fit {} pixels", taps, stride, padding,
         dilation, size);
@@ -159,10 +159,10 @@ Tensor deformable_convolution(const Tensor& input, const Tensor& weight, const T
         offset_groups);
   const Tensor rows = tap_positions(input.size(2), weight.size(2), stride_y, pad_y, dilation_y);
   const Tensor columns = tap_positions(input.size(3), weight.size(3), stride_x, pad_x, dilation_x);
-  const int64_t batch = input.size(0);
+  const Size batch = input.size(0);
   const int64_t taps = rows.size(0) * columns.size(0);
-  const int64_t height = rows.size(1);
-  const int64_t width = columns.size(1);
+  const Size height = rows.size(1);
+  const Size width = columns.size(1);
   const int64_t all_taps = bounded_product(offset_groups, taps);
   check(offset.sizes() == Dims{batch, all_taps * 2, height, width} &&
             (!uses_mask || mask.sizes() == Dims{batch, all_taps, height, width}),

@@ -74,15 +74,15 @@ Tensor derivative(const Tensor& self, const IValue& spacing, int64_t dim, int64_
   const Tensor values = widen(cast(self, dtype));
   const Tensor given = spacing.is_tensor() ? steps_between(cast(spacing.to_tensor(), values.dtype()), self, dim)
                                            : Tensor::scalar(spacing.to_scalar(), values.dtype());
-  const auto samples = [&](int64_t first, int64_t count) { return narrow(values, dim, first, count); };
-  const auto steps = [&](int64_t first, int64_t count) {
+  const auto samples = [&](Size first, Size count) { return narrow(values, dim, first, count); };
+  const auto steps = [&](Size first, Size count) {
     return given.dim() == 0 ? given : narrow(given, dim, first, count);
   };
-  const auto parabolas = [&](int64_t first, int64_t count, int place) {
+  const auto parabolas = [&](Size first, Size count, int place) {
     return parabola_slope({samples(first, count), samples(first + 1, count), samples(first + 2, count)},
                           steps(first, count), steps(first + 1, count), place);
   };
-  const auto line = [&](int64_t first) { return (samples(first + 1, 1) - samples(first, 1)) / steps(first, 1); };
+  const auto line = [&](Size first) { return (samples(first + 1, 1) - samples(first, 1)) / steps(first, 1); };
 
   // Between equal steps, a sample has no part in its own slope.
   const Tensor interior =
