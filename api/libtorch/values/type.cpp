@@ -104,9 +104,9 @@ TypePtr Type::create(TypeKind kind, const std::vector<TypePtr>& parts) {
   TORCH_CHECK(kind <= TypeKind::OptionalType &&
                   (kind == TypeKind::TupleType || parts.size() == (kind == TypeKind::DictType ? 2 : 1)),
               "no such type can be made of ", parts.size(), " parts");
-  std::vector<relight::TypePtr> own_parts = natives_of(parts);
+  const std::vector<relight::TypePtr> own_parts = natives_of(parts);
   return wrap(own_kind == Kind::Optional ? relight::Type::optional(own_parts[0])
-                                         : relight::Type::composed(own_kind, std::move(own_parts)));
+                                         : relight::Type::composed(own_kind, own_parts));
 }
 
 TypeKind Type::kind() const {

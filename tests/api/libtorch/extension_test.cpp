@@ -200,7 +200,7 @@ TEST(RelightLibrary, OneOutsideABlockTakesASchemaInParts) {
   static int64_t total = 0;
   c10::FunctionSchema schema("count", "by", {c10::Argument("step", c10::IntType::get(), std::nullopt, 3)}, {});
   schema.setAliasAnalysis(c10::AliasAnalysisKind::CONSERVATIVE);
-  library.def(std::move(schema), [](int64_t step) { total += step; });
+  library.def(schema, [](int64_t step) { total += step; });
   library.def(torch::schema("total() -> int", c10::AliasAnalysisKind::CONSERVATIVE), [] { return total; });
   torch::jit::Module module = module_of(R"(
 def forward(self) -> int:

@@ -113,6 +113,7 @@ TEST(LibtorchUtilities, ElementTypesAreRelated) {
   EXPECT_EQ(c10::toComplexType(at::kBFloat16), at::kComplexFloat);
   EXPECT_TRUE(c10::isReducedFloatingType(at::kHalf) && c10::isQIntType(at::kQUInt8) && !c10::isQIntType(at::kBFloat16));
   const auto bytes_of = [](at::ScalarType type) {
+    // NOLINTNEXTLINE(readability-identifier-naming): `scalar_t` is the name that libtorch gives it.
     return AT_DISPATCH_FLOATING_AND_COMPLEX_TYPES(type, "bytes_of", [] { return sizeof(scalar_t); });
   };
   EXPECT_EQ(bytes_of(at::kComplexDouble), 16U);
