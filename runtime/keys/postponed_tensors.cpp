@@ -48,7 +48,8 @@ void PostponedTensors::add(const Operator& op, Args args, const IValue& results)
 std::optional<std::vector<IValue>> PostponedTensors::computed(Args args) {
   if (!can_compute(args)) return std::nullopt;
   const LocalKeys none({});
-  for (const Call& call : std::exchange(pending_, {})) {
+  for (; !pending_.empty(); pending_.pop_front()) {
+    const Call& call = pending_.front();
     const Tensors values = tensors_in(as_args(evaluate_known(*call.op, with_elements(call.args))));
     const Tensors shapes = tensors_in(as_args(call.results));
     for (size_t i = 0; i < shapes.size(); ++i)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
@@ -38,7 +39,7 @@ class PostponedTensors {
   std::vector<IValue> with_elements(Args args) const;
 
   std::unordered_set<const Storage*> storages_;
-  std::vector<Call> pending_;
+  std::deque<Call> pending_;
   /// The elements of each result of such calls. They are null while it is pending.
   std::unordered_map<const Storage*, std::shared_ptr<Storage>> elements_;
 };
