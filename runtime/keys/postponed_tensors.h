@@ -15,7 +15,7 @@ IValue evaluate_known(const Operator& op, Args args);
 /// The tensors of one capture that would have been known, had they not depended on a variable size.
 ///
 /// Those with plain sizes of their own, such as `torch.tensor([height, width])`, can still be computed if the model
-/// reads one. That pins the sizes that went into them, and leaves all others variable.
+/// reads one. All of them so far are then computed, which pins the sizes that went into any, and no others.
 class PostponedTensors {
  public:
   /// Whether each tensor in `args` is known or postponed.
